@@ -1,0 +1,193 @@
+/* AVX-512 F, BW, DQ and VL. avx2.h says what each operation does. */
+#ifndef FK_SIMD_AVX512_H
+#define FK_SIMD_AVX512_H
+
+#include <immintrin.h>
+
+#define VEC_ISA avx512
+#define VEC_BYTES 64
+#define VEC_REGISTERS 32
+
+#include "simd/generic.h"
+
+/* ---- Memory ---- */
+
+FK_INLINE __mmask16 first_words(ptrdiff_t bytes) {
+    return (__mmask16)_bzhi_u32(0xffff, (unsigned)bytes / 4);
+}
+
+FK_INLINE vec vec_load_part(const void *from, ptrdiff_t bytes) {
+    return _mm512_maskz_loadu_epi32(first_words(bytes), from);
+}
+
+FK_INLINE void vec_store_part(void *to, vec v, ptrdiff_t bytes) {
+    _mm512_mask_storeu_epi32(to, first_words(bytes), v);
+}
+
+FK_INLINE void vec_stream(void *to, vec v) { _mm512_stream_si512(to, v); }
+FK_INLINE void vec_stream_fence(void) { _mm_sfence(); }
+
+/* ---- Shuffles ---- */
+
+FK_INLINE vec vec_from_cells(const cell cells[VEC_CELLS]) {
+    vec v = _mm512_castsi128_si512((__m128i)cells[0]);
+    v = _mm512_inserti32x4(v, (__m128i)cells[1], 1);
+    v = _mm512_inserti32x4(v, (__m128i)cells[2], 2);
+    return _mm512_inserti32x4(v, (__m128i)cells[3], 3);
+}
+
+FK_INLINE cell vec_cell(vec v, int which) {
+    switch (which) {
+    case 0: return (cell)_mm512_castsi512_si128(v);
+    case 1: return (cell)_mm512_extracti32x4_epi32(v, 1);
+    case 2: return (cell)_mm512_extracti32x4_epi32(v, 2);
+    default: return (cell)_mm512_extracti32x4_epi32(v, 3);
+    }
+}
+
+FK_INLINE vec vec_weave_cells(const vec *v, int count, int which) {
+    vec picks = {0};
+    __mmask8 in_second_pair = 0;
+    FK_UNROLL
+    for (int lane = 0; lane < 8; lane++) {
+        int place = which * VEC_CELLS + lane / 2, source = place % count;
+        picks[lane] = source % 2 * 8 + place / count * 2 + lane % 2;
+        in_second_pair |= (source >= 2) << lane;
+    }
+    vec woven = _mm512_permutex2var_epi64(v[0], picks, v[1]);
+    if (count == 2) return woven;
+    if (count == 3) return _mm512_mask_permutexvar_epi64(woven, in_second_pair, picks, v[2]);
+    return _mm512_mask_blend_epi64(in_second_pair, woven,
+                                   _mm512_permutex2var_epi64(v[2], picks, v[3]));
+}
+
+FK_INLINE vec vec_pick_bytes(vec v, vec picks) { return _mm512_shuffle_epi8(v, picks); }
+
+FK_INLINE cell cell_pick_bytes(cell c, cell picks) {
+    return (cell)_mm_shuffle_epi8((__m128i)c, (__m128i)picks);
+}
+
+FK_INLINE vec vec_zip(vec a, vec b, int size, bool high) {
+    switch (size) {
+    case 1: return high ? _mm512_unpackhi_epi8(a, b) : _mm512_unpacklo_epi8(a, b);
+    case 2: return high ? _mm512_unpackhi_epi16(a, b) : _mm512_unpacklo_epi16(a, b);
+    case 4: return high ? _mm512_unpackhi_epi32(a, b) : _mm512_unpacklo_epi32(a, b);
+    default: return high ? _mm512_unpackhi_epi64(a, b) : _mm512_unpacklo_epi64(a, b);
+    }
+}
+
+FK_INLINE vec vec_evens_and_odds(vec a, vec b, int size) {
+    const vec_i32 words = {0, 2, 4, 6, 8, 10, 12, 14, 17, 19, 21, 23, 25, 27, 29, 31};
+    const vec longs = {0, 2, 4, 6, 9, 11, 13, 15};
+    return size == 4 ? (vec)_mm512_permutex2var_epi32(a, (vec)words, b)
+                     : (vec)_mm512_permutex2var_epi64(a, longs, b);
+}
+
+FK_INLINE vec vec_swap(vec v, int bytes) {
+    switch (bytes) {
+    case 1: return _mm512_slli_epi16(v, 8) | _mm512_srli_epi16(v, 8);
+    case 2: return _mm512_rol_epi32(v, 16);
+    case 4: return _mm512_shuffle_epi32(v, (_MM_PERM_ENUM)0xb1);
+    case 8: return _mm512_shuffle_epi32(v, (_MM_PERM_ENUM)0x4e);
+    case 16: return _mm512_shuffle_i32x4(v, v, 0xb1);
+    default: return _mm512_shuffle_i32x4(v, v, 0x4e);
+    }
+}
+
+/* ---- Arithmetic ---- */
+
+FK_INLINE vec_f32 vec_fma_f32(vec_f32 a, vec_f32 b, vec_f32 c) { return _mm512_fmadd_ps(a, b, c); }
+FK_INLINE vec_f64 vec_fma_f64(vec_f64 a, vec_f64 b, vec_f64 c) { return _mm512_fmadd_pd(a, b, c); }
+
+/* ---- Comparisons ---- */
+
+typedef uint64_t vec_mask;
+
+FK_INLINE bool mask_any(vec_mask mask) { return mask != 0; }
+FK_INLINE int mask_first(vec_mask mask, int size) { return (void)size, __builtin_ctzll(mask); }
+
+FK_INLINE vec vec_select(vec_mask mask, vec yes, vec no, int size) {
+    switch (size) {
+    case 1: return _mm512_mask_blend_epi8(mask, no, yes);
+    case 2: return _mm512_mask_blend_epi16((__mmask32)mask, no, yes);
+    case 4: return _mm512_mask_blend_epi32((__mmask16)mask, no, yes);
+    default: return _mm512_mask_blend_epi64((__mmask8)mask, no, yes);
+    }
+}
+
+FK_INLINE vec_mask vec_greater(vec a, vec b, int size) {
+    switch (size) {
+    case 1: return _mm512_cmpgt_epi8_mask(a, b);
+    case 2: return _mm512_cmpgt_epi16_mask(a, b);
+    case 4: return _mm512_cmpgt_epi32_mask(a, b);
+    default: return _mm512_cmpgt_epi64_mask(a, b);
+    }
+}
+
+FK_INLINE vec_mask vec_equal(vec a, vec b, int size) {
+    switch (size) {
+    case 1: return _mm512_cmpeq_epi8_mask(a, b);
+    case 2: return _mm512_cmpeq_epi16_mask(a, b);
+    case 4: return _mm512_cmpeq_epi32_mask(a, b);
+    default: return _mm512_cmpeq_epi64_mask(a, b);
+    }
+}
+
+FK_INLINE vec vec_max(vec a, vec b, int size) {
+    switch (size) {
+    case 1: return _mm512_max_epi8(a, b);
+    case 2: return _mm512_max_epi16(a, b);
+    case 4: return _mm512_max_epi32(a, b);
+    default: return _mm512_max_epi64(a, b);
+    }
+}
+
+FK_INLINE vec vec_abs(vec v, int size) {
+    switch (size) {
+    case 1: return _mm512_abs_epi8(v);
+    case 2: return _mm512_abs_epi16(v);
+    case 4: return _mm512_abs_epi32(v);
+    default: return _mm512_abs_epi64(v);
+    }
+}
+
+FK_INLINE vec vec_truth(vec v) { return _mm512_min_epu8(v, _mm512_set1_epi8(1)); }
+
+FK_INLINE vec vec_with_sign_i16(vec magnitude, vec sign) {
+    return _mm512_mask_sub_epi16(magnitude, _mm512_movepi16_mask(sign), (vec){0}, magnitude);
+}
+
+FK_INLINE vec vec_float_max(vec a, vec b, int size) {
+    return size == 4 ? (vec)_mm512_max_ps((__m512)a, (__m512)b)
+                     : (vec)_mm512_max_pd((__m512d)a, (__m512d)b);
+}
+
+#define FLOAT_COMPARE(a, b, size, predicate)                                                       \
+    ((size) == 4 ? (vec_mask)_mm512_cmp_ps_mask((__m512)(a), (__m512)(b), predicate)               \
+                 : (vec_mask)_mm512_cmp_pd_mask((__m512d)(a), (__m512d)(b), predicate))
+
+#include "simd/x86.h"
+
+FK_INLINE vec vec_set_where(vec_mask mask, vec v, int size) {
+    return vec_select(mask, ~(vec){0}, v, size);
+}
+
+/* ---- 16-bit floats ---- */
+
+FK_INLINE vec_f32 vec_load_float16(const void *from) {
+    return _mm512_cvtph_ps(_mm256_loadu_si256(from));
+}
+
+FK_INLINE void vec_store_float16(void *to, vec_f32 v) {
+    _mm256_storeu_si256(to, _mm512_cvtps_ph(v, _MM_FROUND_TO_NEAREST_INT));
+}
+
+FK_INLINE vec_u32 vec_load_u16(const void *from) {
+    return (vec_u32)_mm512_cvtepu16_epi32(_mm256_loadu_si256(from));
+}
+
+FK_INLINE void vec_store_u16(void *to, vec_u32 v) {
+    _mm256_storeu_si256(to, _mm512_cvtepi32_epi16((vec)v));
+}
+
+#endif
