@@ -1,0 +1,221 @@
+/* Butterflies on vectors. A template: see each_type.h. */
+
+/* sum + x or sum - x, lane by lane, where `sign` came from signs_of. A product with 1 or -1 is
+ * exact, so the fused form rounds as the plain sum does. */
+FK_INLINE VECTOR NAME(add_signed)(VECTOR sum, VECTOR x, VECTOR sign) {
+#if FLOATING
+    return NAME(vec_fma)(x, sign, sum);
+#else
+    return sum + ((x ^ sign) - sign);
+#endif
+}
+
+/* Minus in the lanes whose number shares a bit with `bits`, plus in the others. */
+FK_INLINE VECTOR NAME(signs_of)(int bits) {
+    VECTOR signs = {0};
+    FK_UNROLL
+    for (int lane = 0; lane < LANES; lane++) signs[lane] = lane & bits ? (ITEM)-1 : FLOATING;
+    return signs;
+}
+
+FK_INLINE void NAME(lane_butterflies)(VECTOR *v, int count, int first, int end) {
+    FK_UNROLL
+    for (int stage = 0; stage < LANE_STAGES; stage++) {
+        if (stage < first || stage >= end) continue;
+        FK_UNROLL
+        for (int i = 0; i < count; i++) {
+            VECTOR partner = (VECTOR)vec_swap((vec)v[i], sizeof(ITEM) << stage);
+            v[i] = NAME(add_signed)(partner, v[i], NAME(signs_of)(1 << stage));
+        }
+    }
+}
+
+/* Stages among 2^stages vectors. Where nothing else needs the multipliers, they take the
+ * differences. */
+FK_INLINE void NAME(vector_butterflies)(VECTOR *v, int stages, bool on_multipliers) {
+    VECTOR minus = (VECTOR)vec_pin((vec)((VECTOR){0} - 1));
+    FK_UNROLL
+    for (int stage = 0; stage < stages; stage++) {
+        FK_UNROLL
+        for (int i = 0; i < 1 << stages; i++) {
+            if (i >> stage & 1) continue;
+            VECTOR a = v[i], b = v[i + (1 << stage)];
+            v[i] = a + b;
+            v[i + (1 << stage)] = FLOATING && VEC_HAS_SPARE_MULTIPLIERS && on_multipliers
+                                      ? NAME(add_signed)(a, b, minus)
+                                      : a - b;
+        }
+    }
+}
+
+FK_INLINE void NAME(load_legs)(VECTOR *v, int count, const char *src, ptrdiff_t leg) {
+    char *from = (char *)src;
+    FK_UNROLL
+    for (int i = 0; i < count; i++)
+        v[i] = (VECTOR)vec_pin(vec_load(strided_address(&from, i, leg)));
+}
+
+FK_INLINE void NAME(scale_all)(VECTOR *v, int count, const ITEM *scale) {
+    if (!FLOATING || !scale) return;
+    ITEM factor = *scale;
+    FK_UNROLL
+    for (int i = 0; i < count; i++) v[i] *= factor;
+}
+
+FK_INLINE void NAME(store_legs)(const VECTOR *v, int count, char *dst, ptrdiff_t leg) {
+    FK_UNROLL
+    for (int i = 0; i < count; i++) vec_store(strided_address(&dst, i, leg), (vec)v[i]);
+}
+
+/* 2^stages adjacent vectors. */
+FK_INLINE void NAME(head_step)(char *dst, const char *src, int first, int end, int stages,
+                               const ITEM *scale) {
+    VECTOR v[MOST_LEGS];
+    NAME(load_legs)(v, 1 << stages, src, VEC_BYTES);
+    NAME(lane_butterflies)(v, 1 << stages, first, end);
+    NAME(vector_butterflies)(v, stages, false);
+    NAME(scale_all)(v, 1 << stages, scale);
+    NAME(store_legs)(v, 1 << stages, dst, VEC_BYTES);
+}
+
+/* One vector of each of 2^stages legs. */
+FK_INLINE void NAME(radix_step)(char *dst, ptrdiff_t dst_leg, const char *src, ptrdiff_t src_leg,
+                                int stages, const ITEM *scale) {
+    VECTOR v[MOST_LEGS];
+    NAME(load_legs)(v, 1 << stages, src, src_leg);
+    NAME(vector_butterflies)(v, stages, true);
+    NAME(scale_all)(v, 1 << stages, scale);
+    NAME(store_legs)(v, 1 << stages, dst, dst_leg);
+}
+
+FK_INLINE void NAME(head_lines)(const fk_head_job *job, int first, int end, int stages,
+                                const ITEM *scale) {
+    const ptrdiff_t step = VEC_BYTES << stages, bytes = job->width * (ptrdiff_t)sizeof(ITEM);
+    fetcher ahead[2] = {start_fetcher(job->fetch[0]), start_fetcher(job->fetch[1])};
+    for (ptrdiff_t line = 0; line < job->lines; line++) {
+        char *dst = job->dst.data + line * job->dst.pitch;
+        const char *src = job->src.data + line * job->src.pitch;
+        ptrdiff_t at = 0;
+        for (; at + step <= bytes; at += step) {
+            NAME(head_step)(dst + at, src + at, first, end, stages, scale);
+            fetch(&ahead[0], step);
+            fetch(&ahead[1], step);
+        }
+        if (stages == 0 && at < bytes) {
+            vec part = vec_load_part(src + at, bytes - at);
+            NAME(head_step)((char *)&part, (char *)&part, first, end, 0, scale);
+            vec_store_part(dst + at, part, bytes - at);
+        }
+    }
+}
+
+/* Blocks of 8 x 8 vectors. The first sweep is bound by arithmetic and the second by stores, so each
+ * block's second sweep runs alongside the next block's first. */
+FK_INLINE void NAME(deep_head_lines)(const fk_head_job *job, int first) {
+    enum { ROW = 8 * VEC_BYTES, BLOCK = 8 * ROW };
+    const ptrdiff_t bytes = job->width * (ptrdiff_t)sizeof(ITEM);
+    fetcher ahead[2] = {start_fetcher(job->fetch[0]), start_fetcher(job->fetch[1])};
+    char *previous = NULL;
+    for (ptrdiff_t line = 0; line < job->lines; line++) {
+        for (ptrdiff_t at = 0; at < bytes; at += BLOCK) {
+            char *dst = job->dst.data + line * job->dst.pitch + at;
+            const char *src = job->src.data + line * job->src.pitch + at;
+#pragma GCC unroll 1
+            for (int i = 0; i < 8; i++) {
+                NAME(head_step)(dst + i * ROW, src + i * ROW, first, LANE_STAGES, 3, NULL);
+                fetch(&ahead[1], ROW);
+                if (previous)
+                    NAME(radix_step)(previous + i * VEC_BYTES, ROW, previous + i * VEC_BYTES, ROW,
+                                     3, NULL);
+                fetch(&ahead[0], ROW);
+            }
+            previous = dst;
+        }
+    }
+    for (int i = 0; i < 8; i++)
+        NAME(radix_step)(previous + i * VEC_BYTES, ROW, previous + i * VEC_BYTES, ROW, 3, NULL);
+}
+
+FK_INLINE void NAME(head_from)(const fk_head_job *job, int first, const ITEM *scale) {
+    switch (job->end - LANE_STAGES) {
+    case 0: NAME(head_lines)(job, first, LANE_STAGES, 0, scale); break;
+    case 1: NAME(head_lines)(job, first, LANE_STAGES, 1, scale); break;
+    case 2: NAME(head_lines)(job, first, LANE_STAGES, 2, scale); break;
+    case 3: NAME(head_lines)(job, first, LANE_STAGES, 3, scale); break;
+    case 4: NAME(head_lines)(job, first, LANE_STAGES, 4, scale); break;
+    default: NAME(deep_head_lines)(job, first);
+    }
+}
+
+static void NAME(head)(const fk_head_job *shared) {
+    fk_head_job job = *shared;
+    ITEM factor = (ITEM)job.scale;
+    const ITEM *scale = job.scale == 1 ? NULL : &factor;
+    if (job.dst.pitch == job.src.pitch && job.dst.pitch == job.width * (ptrdiff_t)sizeof(ITEM)) {
+        job.width *= job.lines;
+        job.lines = 1;
+    }
+    if (job.end < LANE_STAGES || job.first == job.end)
+        NAME(head_lines)(&job, job.first, job.end, 0, scale);
+    else if (FLOATING && job.first == 0)
+        NAME(head_from)(&job, 0, scale);
+    else
+        NAME(head_from)(&job, job.first, scale);
+}
+
+/* Up to one vector of each leg, into `v`. Out of line, because only the ends of a line need it. */
+static void NAME(radix_edge)(VECTOR *v, const fk_radix_job *job, const char *src, ptrdiff_t bytes,
+                             const ITEM *scale) {
+    for (int i = 0; i < 1 << job->stages && bytes < VEC_BYTES; i++)
+        v[i] = (VECTOR)vec_load_part(src + i * job->src.leg, bytes);
+    ptrdiff_t leg = bytes < VEC_BYTES ? VEC_BYTES : job->src.leg;
+    if (bytes < VEC_BYTES) src = (char *)v;
+    switch (job->stages) {
+    case 1: NAME(radix_step)((char *)v, VEC_BYTES, src, leg, 1, scale); break;
+    case 2: NAME(radix_step)((char *)v, VEC_BYTES, src, leg, 2, scale); break;
+    case 3: NAME(radix_step)((char *)v, VEC_BYTES, src, leg, 3, scale); break;
+    default: NAME(radix_step)((char *)v, VEC_BYTES, src, leg, RADIX_STAGES, scale);
+    }
+}
+
+/* A long line's stores are aligned. Its two ends are whole vectors that overlap the middle, read
+ * before it is written so that the line may be transformed in place. */
+FK_INLINE void NAME(radix_lines)(const fk_radix_job *job, int stages, const ITEM *scale) {
+    const ptrdiff_t size = sizeof(ITEM), bytes = job->width * size;
+    const ptrdiff_t dst_leg = job->dst.leg, src_leg = job->src.leg;
+    fetcher ahead = start_fetcher(job->fetch);
+    for (ptrdiff_t group = 0; group < job->groups; group++) {
+        for (ptrdiff_t line = 0; line < job->lines; line++) {
+            char *dst = fk_first_leg(&job->dst, group, line);
+            const char *src = fk_first_leg(&job->src, group, line);
+            ptrdiff_t start =
+                bytes < PEELED_BYTES ? 0 : (ptrdiff_t)(-(uintptr_t)dst % VEC_BYTES) & -size;
+            bool ragged = (bytes - start) % VEC_BYTES;
+            VECTOR front[MOST_LEGS], back[MOST_LEGS];
+            if (start) NAME(radix_edge)(front, job, src, VEC_BYTES, scale);
+            if (ragged)
+                NAME(radix_edge)(back, job, src + fk_max(bytes - VEC_BYTES, 0), bytes, scale);
+            for (ptrdiff_t at = start; at + VEC_BYTES <= bytes; at += VEC_BYTES) {
+                NAME(radix_step)(dst + at, dst_leg, src + at, src_leg, stages, scale);
+                fetch(&ahead, VEC_BYTES << stages);
+            }
+            if (start) NAME(store_legs)(front, 1 << stages, dst, dst_leg);
+            if (bytes < VEC_BYTES)
+                for (int i = 0; i < 1 << stages; i++)
+                    vec_store_part(dst + i * dst_leg, (vec)back[i], bytes);
+            else if (ragged)
+                NAME(store_legs)(back, 1 << stages, dst + bytes - VEC_BYTES, dst_leg);
+        }
+    }
+}
+
+static void NAME(radix)(const fk_radix_job *job) {
+    ITEM factor = (ITEM)job->scale;
+    const ITEM *scale = job->scale == 1 ? NULL : &factor;
+    switch (job->stages) {
+    case 1: NAME(radix_lines)(job, 1, scale); break;
+    case 2: NAME(radix_lines)(job, 2, scale); break;
+    case 3: NAME(radix_lines)(job, 3, scale); break;
+    default: NAME(radix_lines)(job, RADIX_STAGES, scale);
+    }
+}

@@ -1,0 +1,129 @@
+#include "hadamard/order.h"
+
+#include <string.h>
+
+#include "core/compiler.h"
+#include "core/layout.h"
+#include "core/loops.h"
+
+/* Where natural coefficient j stands in the order. Dyadic order reverses the bits, and sequency
+ * order then undoes a Gray code. Both are linear: rank(a ^ b) == rank(a) ^ rank(b). */
+static ptrdiff_t rank(ptrdiff_t j, int bits, fk_order order) {
+    ptrdiff_t place = 0;
+    for (; j; j &= j - 1) {
+        ptrdiff_t bit = fk_pow2(bits - 1 - __builtin_ctzll(j));
+        place ^= order == FK_SEQUENCY ? 2 * bit - 1 : bit;
+    }
+    return place;
+}
+
+/* The inverse of rank, at 2^bit. */
+static ptrdiff_t natural_of_bit(int bit, int bits, fk_order order) {
+    ptrdiff_t reversed = fk_pow2(bits - 1 - bit);
+    return order == FK_SEQUENCY && bit ? 3 * reversed : reversed;
+}
+
+void fk_order_sources(uint16_t *sources, int bits, fk_order order, bool inverse) {
+    sources[0] = 0;
+    for (int bit = 0; bit < bits; bit++) {
+        ptrdiff_t image =
+            inverse ? rank(fk_pow2(bit), bits, order) : natural_of_bit(bit, bits, order);
+        for (ptrdiff_t i = 0; i < fk_pow2(bit); i++)
+            sources[fk_pow2(bit) + i] = (uint16_t)(sources[i] ^ image);
+    }
+}
+
+enum { DST, SRC, POSITION };
+
+/* A square joins the lowest and the highest bits of the index, so that both orders are read and
+ * written in runs. Items as wide as two cache lines are runs already. */
+enum { SIDE_BITS = 5, WIDE_ITEM = 2 * FK_CACHE_LINE };
+
+typedef struct {
+    char *dst;
+    const char *src;
+    ptrdiff_t item, dst_step, src_step, available;
+    int bits, side_bits;
+    fk_order order;
+    bool inverse;
+    fk_loops squares; /* the innermost loop counts the middle bits */
+    ptrdiff_t low_ranks[1 << SIDE_BITS], high_ranks[1 << SIDE_BITS];
+} reordering;
+
+FK_INLINE void read_item(char *to, const char *src, ptrdiff_t step, ptrdiff_t index,
+                         ptrdiff_t available, ptrdiff_t item) {
+    if (index < available)
+        memcpy(to, src + index * step, item);
+    else
+        memset(to, 0, item);
+}
+
+FK_INLINE void move_square(const reordering *r, const fk_cursor *at, char *square, ptrdiff_t item) {
+    const ptrdiff_t side = fk_pow2(SIDE_BITS), high = fk_pow2(r->bits - SIDE_BITS);
+    const ptrdiff_t dst_step = r->dst_step, src_step = r->src_step;
+    const ptrdiff_t available = r->available - at->offsets[POSITION];
+    const ptrdiff_t middle = at->indices[0] * side, middle_rank = rank(middle, r->bits, r->order);
+    char *dst = r->dst + at->offsets[DST];
+    const char *src = r->src + at->offsets[SRC];
+    for (ptrdiff_t run = 0; run < side; run++)
+        for (ptrdiff_t i = 0; i < side; i++)
+            read_item(square + (run * side + i) * item, src, src_step,
+                      r->inverse ? r->low_ranks[run] ^ middle_rank ^ r->high_ranks[i]
+                                 : run * high + middle + i,
+                      available, item);
+    for (ptrdiff_t run = 0; run < side; run++)
+        for (ptrdiff_t i = 0; i < side; i++) {
+            ptrdiff_t index = r->inverse ? run * high + middle + i
+                                         : r->low_ranks[run] ^ middle_rank ^ r->high_ranks[i];
+            memcpy(dst + index * dst_step, square + (i * side + run) * item, item);
+        }
+}
+
+static void move_item(const reordering *r, const fk_cursor *at) {
+    ptrdiff_t natural = at->indices[0], ordered = rank(natural, r->bits, r->order);
+    read_item(r->dst + at->offsets[DST] + (r->inverse ? natural : ordered) * r->dst_step,
+              r->src + at->offsets[SRC], r->src_step, r->inverse ? ordered : natural,
+              r->available - at->offsets[POSITION], r->item);
+}
+
+static void reorder_range(void *argument, ptrdiff_t begin, ptrdiff_t end, char *scratch) {
+    const reordering *r = argument;
+    fk_cursor at;
+    fk_cursor_seek(&at, &r->squares, begin);
+    for (; begin < end; begin++, fk_cursor_advance(&at, &r->squares)) {
+        if (!r->side_bits)
+            move_item(r, &at);
+        else if (r->item == 2)
+            move_square(r, &at, scratch, 2);
+        else if (r->item == 4)
+            move_square(r, &at, scratch, 4);
+        else if (r->item == 8)
+            move_square(r, &at, scratch, 8);
+        else
+            move_square(r, &at, scratch, r->item);
+    }
+}
+
+void fk_reorder(fk_team *team, const fk_array *dst, const fk_array *src, int axis, ptrdiff_t length,
+                fk_order order, bool inverse) {
+    reordering r = {dst->data,          src->data,          dst->itemsize,
+                    dst->strides[axis], src->strides[axis], src->shape[axis],
+                    fk_log2(length),    .order = order,     .inverse = inverse};
+    for (int other = 0; other < dst->ndim; other++)
+        if (other != axis)
+            fk_loops_add(&r.squares,
+                         (fk_loop){dst->shape[other], {dst->strides[other], src->strides[other]}});
+    fk_loops_add(&r.squares, fk_loop_of_pieces(
+                                 (fk_loop){dst->shape[axis], {r.dst_step, r.src_step, 1}}, length));
+    fk_loops_simplify(&r.squares, DST);
+    const ptrdiff_t *inner = r.squares.at[0].strides;
+    if (inner[DST] == r.item && inner[SRC] == r.item) r.item *= fk_loops_take(&r.squares, 0).extent;
+    r.side_bits = r.item < WIDE_ITEM && r.bits >= 2 * SIDE_BITS ? SIDE_BITS : 0;
+    for (ptrdiff_t i = 0; i < fk_pow2(r.side_bits); i++) {
+        r.low_ranks[i] = rank(i, r.bits, order);
+        r.high_ranks[i] = rank(i << (r.bits - r.side_bits), r.bits, order);
+    }
+    fk_loops_insert(&r.squares, 0, (fk_loop){.extent = length >> 2 * r.side_bits});
+    fk_team_run(team, reorder_range, &r, fk_loops_size(&r.squares),
+                fk_array_size(dst) * dst->itemsize);
+}

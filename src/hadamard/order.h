@@ -1,0 +1,17 @@
+/* Sequency and dyadic order, for lengths that are powers of two. */
+#ifndef FK_HADAMARD_ORDER_H
+#define FK_HADAMARD_ORDER_H
+
+#include "core/team.h"
+#include "fastkern.h"
+
+/* Fills `sources` so that item i of the reordered line is item sources[i] of the given one: from
+ * natural order into `order`, or back if `inverse`. The length, 2^bits, is at most 65536. */
+void fk_order_sources(uint16_t *sources, int bits, fk_order order, bool inverse);
+
+/* Copies `src` to `dst`, which are apart and have one item size, reordering each `length` items
+ * along `axis`. Where `src` is shorter on that axis, zeros are read. */
+void fk_reorder(fk_team *team, const fk_array *dst, const fk_array *src, int axis, ptrdiff_t length,
+                fk_order order, bool inverse);
+
+#endif

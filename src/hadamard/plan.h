@@ -1,0 +1,12 @@
+/* The Hadamard transform on the CPU. */
+#ifndef FK_HADAMARD_PLAN_H
+#define FK_HADAMARD_PLAN_H
+
+#include "core/team.h"
+#include "fastkern.h"
+
+/* No two items of `out` overlap. Every allocation is made before anything is written. */
+fk_status fk_hadamard(fk_team *team, const fk_hadamard_args *args, const fk_array *out,
+                      const fk_array *in);
+
+#endif

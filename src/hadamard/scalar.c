@@ -1,0 +1,21 @@
+/* The Hadamard kernels in plain C: the fallback, and the oracle for the vector kernels. */
+#include "core/integers.h"
+#include "hadamard/kernels.h"
+
+fk_hadamard_table fk_hadamard_tables[FK_ISA_COUNT];
+
+static int base_entry(fk_base_matrix base, ptrdiff_t row, ptrdiff_t column) {
+    unsigned quad = base.quads[row * fk_ceil_div(base.order, 4) + column / 4];
+    unsigned differs = quad << 1 >> column % 4 & 1;
+    return differs ^ quad >> 3 ? -1 : 1;
+}
+
+#define TEMPLATE "hadamard/scalar_template.h"
+#include "hadamard/each_type.h"
+
+void fk_hadamard_kernels_scalar(fk_hadamard_table table) {
+    install_f32(&table[FK_FLOAT32]);
+    install_f64(&table[FK_FLOAT64]);
+    install_u32(&table[FK_INT32]);
+    install_u64(&table[FK_INT64]);
+}

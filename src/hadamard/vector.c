@@ -1,0 +1,78 @@
+/* The Hadamard kernels of one ISA. */
+#include "core/integers.h"
+#include "core/prefetch.h"
+#include "hadamard/kernels.h"
+#include "simd/vec.h"
+
+enum {
+    /* Half of the registers hold legs. The head may spill a few: that is cheaper than a sweep. */
+    RADIX_STAGES = VEC_REGISTERS < 32 ? 3 : 4,
+    HEAD_STAGES = 4,
+    DEEP_STAGES = 6,
+    MOST_LEGS = 16,
+    /* On a shorter line, the two extra ends cost more than aligned stores save. */
+    PEELED_BYTES = 16 * VEC_BYTES,
+    /* Eight independent sums hide the latency of an FMA. */
+    MIX_VECTORS = FK_MIX_BYTES / VEC_BYTES,
+    MIX_ROWS = 8 / MIX_VECTORS,
+};
+
+typedef struct {
+    const char *data;
+    ptrdiff_t at, line_end, pitch, line_bytes;
+} fetcher;
+
+FK_INLINE fetcher start_fetcher(fk_fetch sheet) {
+    ptrdiff_t line_end = sheet.pitch == sheet.line_bytes ? PTRDIFF_MAX : sheet.line_bytes;
+    return (fetcher){sheet.data, 0, line_end, sheet.pitch, sheet.line_bytes};
+}
+
+FK_INLINE void fetch(fetcher *f, int bytes) {
+    if (!f->data) return;
+    FK_UNROLL
+    for (int part = 0; part < bytes; part += FK_CACHE_LINE) fk_prefetch_far(f->data, f->at + part);
+    if ((f->at += bytes) < f->line_end) return;
+    fk_prefetch_far(f->data, f->line_end - 1);
+    f->line_end += f->pitch;
+    f->at = f->line_end - f->line_bytes;
+}
+
+#define TEMPLATE "hadamard/vector_template.h"
+#include "hadamard/each_type.h"
+
+/* ---- 16-bit floats, which the compiler does not vectorise well ---- */
+
+enum { FLOATS = VEC_BYTES / sizeof(float) };
+
+static void widen_halves(char *dst, const char *src, ptrdiff_t count, fk_dtype from) {
+    ptrdiff_t i = 0;
+    for (; from == FK_FLOAT16 && i + FLOATS <= count; i += FLOATS)
+        vec_store(dst + 4 * i, (vec)vec_load_float16(src + 2 * i));
+    for (; from == FK_BFLOAT16 && i + FLOATS <= count; i += FLOATS)
+        vec_store(dst + 4 * i, (vec)(vec_load_u16(src + 2 * i) << 16));
+    if (i < count) widen_f32(dst + 4 * i, src + 2 * i, count - i, from);
+}
+
+FK_INLINE vec_u32 round_to_bfloat16(vec value) {
+    vec_u32 bits = (vec_u32)value;
+    vec rounded = (vec)(bits + 0x7fff + (bits >> 16 & 1));
+    return (vec_u32)vec_set_where(vec_either_nan(value, value, 4), rounded, 4) >> 16;
+}
+
+static void narrow_to_halves(char *dst, const char *src, ptrdiff_t count, fk_dtype to) {
+    ptrdiff_t i = 0;
+    for (; to == FK_FLOAT16 && i + FLOATS <= count; i += FLOATS)
+        vec_store_float16(dst + 2 * i, (vec_f32)vec_load(src + 4 * i));
+    for (; to == FK_BFLOAT16 && i + FLOATS <= count; i += FLOATS)
+        vec_store_u16(dst + 2 * i, round_to_bfloat16(vec_load(src + 4 * i)));
+    if (i < count) narrow_f32(dst + 2 * i, src + 4 * i, count - i, to);
+}
+
+void PER_ISA(fk_hadamard_kernels)(fk_hadamard_table table) {
+    install_f32(&table[FK_FLOAT32]);
+    install_f64(&table[FK_FLOAT64]);
+    install_u32(&table[FK_INT32]);
+    install_u64(&table[FK_INT64]);
+    table[FK_FLOAT32].widen = widen_halves;
+    table[FK_FLOAT32].narrow = narrow_to_halves;
+}
