@@ -1,0 +1,141 @@
+/* Every reduction is a maximum of keys. A key is as wide as its item, and is a signed integer
+ * except for float32 and float64. A minimum differs from a maximum only by constants. */
+#ifndef FK_REDUCE_KEYS_H
+#define FK_REDUCE_KEYS_H
+
+#include "reduce/kernels.h"
+#include "simd/vec.h"
+
+typedef enum { BOOLEAN, INTEGER, TIME, HALF, FLOAT } number_kind;
+
+/* Known at compile time: each combination in use is one pair of kernels. */
+typedef struct {
+    number_kind kind;
+    int size;
+    bool magnitude, skips_nan, wants_index, stepped;
+} key_type;
+
+typedef struct {
+    vec flip;    /* XORed into each item */
+    vec offset;  /* TIME: then added, which carries NaT to one end. HALF, FLOAT: the infinity. */
+    vec nan_key; /* HALF */
+    vec top;     /* the integer key that cannot be beaten */
+    ptrdiff_t step;
+    fk_fetching fetching;
+} key_rule;
+
+FK_INLINE key_rule rule_for(const fk_scan *scan, fk_extreme extreme, key_type k) {
+    const int64_t largest = fk_largest_signed(k.size), sign = ~largest;
+    const bool least = extreme == FK_MIN, floating = k.kind == HALF || k.kind == FLOAT;
+    int64_t flip = !least ? 0 : floating ? sign : -1, offset = 0, top = largest;
+    if (k.kind == INTEGER && (k.magnitude || !fk_is_signed(scan->dtype))) flip ^= sign;
+    if (k.kind == BOOLEAN) top = least ? -1 : 1;
+    if (k.kind == TIME) offset = least - (scan->nan == FK_NAN_WINS);
+    if (floating) offset = fk_infinity(scan->dtype);
+    int64_t nan_key = !k.skips_nan ? largest : k.wants_index ? -offset : sign;
+    return (key_rule){vec_splat(flip, k.size),
+                      vec_splat(offset, k.size),
+                      vec_splat(nan_key, k.size),
+                      vec_splat(top, k.size),
+                      scan->step,
+                      scan->fetching};
+}
+
+/* Its own inverse: orders 16-bit floats as integers, with -0 below +0. */
+FK_INLINE vec fold_sign(vec half) { return half ^ (vec)((vec_u16)((vec_i16)half >> 15) >> 1); }
+
+FK_INLINE vec half_key(vec item, const key_rule *rule, key_type k) {
+    vec magnitude = item & vec_splat(0x7fff, 2), flipped = item ^ rule->flip;
+    vec key = k.magnitude     ? magnitude
+              : k.wants_index ? vec_with_sign_i16(magnitude, flipped)
+                              : fold_sign(flipped);
+    return vec_select(vec_greater(magnitude, rule->offset, 2), rule->nan_key, key, 2);
+}
+
+FK_INLINE vec float_key(vec item, const key_rule *rule, key_type k) {
+    const int64_t largest = fk_largest_signed(k.size);
+    if (k.magnitude) return item & vec_splat(largest, k.size);
+    if (!(k.skips_nan && k.wants_index)) return item ^ rule->flip;
+    return vec_float_max(item ^ rule->flip, rule->offset | vec_splat(~largest, k.size), k.size);
+}
+
+FK_INLINE vec key_of(vec item, const key_rule *rule, key_type k) {
+    switch (k.kind) {
+    case BOOLEAN: return vec_truth(item) ^ rule->flip;
+    case INTEGER: return (k.magnitude ? vec_abs(item, k.size) : item) ^ rule->flip;
+    case TIME: return (vec)((vec_u64)(item ^ rule->flip) + (vec_u64)rule->offset);
+    case HALF: return half_key(item, rule, k);
+    default: return float_key(item, rule, k);
+    }
+}
+
+/* The keys that would start `at` bytes into the row, were it contiguous. */
+FK_INLINE vec load_key(const char *row, ptrdiff_t at, const key_rule *rule, key_type k) {
+    if (!k.stepped) return key_of(vec_load(row + at), rule, k);
+    return key_of(vec_gather(row + (at >> __builtin_ctz(k.size)) * rule->step, rule->step, k.size),
+                  rule, k);
+}
+
+/* The item of a key, for types that want no index. */
+FK_INLINE vec value_of(vec key, const key_rule *rule, key_type k) {
+    if (k.kind == TIME) key = (vec)((vec_u64)key - (vec_u64)rule->offset);
+    if (k.kind == HALF) key = fold_sign(key);
+    return key ^ rule->flip;
+}
+
+FK_INLINE bool nan_key_wins(key_type k) { return k.kind == FLOAT && !k.skips_nan; }
+FK_INLINE bool nan_key_loses(key_type k) {
+    return k.kind == FLOAT && k.skips_nan && !k.wants_index;
+}
+
+/* The winning key of each lane. */
+FK_INLINE vec better(vec key, vec best, key_type k) {
+    if (k.kind != FLOAT) return vec_max(key, best, k.size);
+    if (nan_key_wins(k) && VEC_MAX_KEEPS_NAN) return vec_quick_max(key, best, k.size);
+    vec greater = vec_float_max(key, best, k.size);
+    if (nan_key_wins(k)) return vec_set_where(vec_either_nan(key, key, k.size), greater, k.size);
+    if (nan_key_loses(k)) return vec_select(vec_is_number(best, k.size), greater, key, k.size);
+    return greater;
+}
+
+/* One test of a pair finds a NaN in either. */
+FK_INLINE vec better_of_four(const vec *keys, key_type k) {
+    if (!nan_key_wins(k) || VEC_MAX_KEEPS_NAN)
+        return better(better(keys[0], keys[1], k), better(keys[2], keys[3], k), k);
+    vec_mask nan =
+        vec_either_nan(keys[0], keys[1], k.size) | vec_either_nan(keys[2], keys[3], k.size);
+    vec greatest = vec_float_max(vec_float_max(keys[0], keys[1], k.size),
+                                 vec_float_max(keys[2], keys[3], k.size), k.size);
+    return vec_set_where(nan, greatest, k.size);
+}
+
+/* Where `key` strictly wins. Of two losing NaNs, either may. */
+FK_INLINE vec_mask beats(vec key, vec best, key_type k) {
+    if (k.kind != FLOAT) return vec_greater(key, best, k.size);
+    vec_mask greater = vec_greater_or_nan(key, best, k.size);
+    if (nan_key_wins(k)) return greater & vec_is_number(best, k.size);
+    return nan_key_loses(k) ? greater & vec_is_number(key, k.size) : greater;
+}
+
+/* Where `key` ties with `best`, which it does not beat. */
+FK_INLINE vec_mask ties(vec key, vec best, key_type k) {
+    if (k.kind != FLOAT) return vec_equal(key, best, k.size);
+    vec_mask equal = vec_float_equal(key, best, k.size);
+    return nan_key_wins(k) ? equal | vec_either_nan(key, key, k.size) : equal;
+}
+
+/* In every lane. */
+FK_INLINE bool is_unbeatable(vec best, const key_rule *rule, key_type k) {
+    if (k.kind != FLOAT) return !mask_any(vec_greater(rule->top, best, k.size));
+    return nan_key_wins(k) && !mask_any(vec_is_number(best, k.size));
+}
+
+/* The best key of all lanes, in every lane. */
+FK_INLINE vec spread_best(vec keys, key_type k) {
+    FK_UNROLL
+    for (int step = __builtin_ctz(k.size); step < __builtin_ctz(VEC_BYTES); step++)
+        keys = better(vec_swap(keys, 1 << step), keys, k);
+    return keys;
+}
+
+#endif

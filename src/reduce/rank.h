@@ -1,0 +1,83 @@
+/* The order of items, in plain C: what every reduce kernel must agree with. */
+#ifndef FK_REDUCE_RANK_H
+#define FK_REDUCE_RANK_H
+
+#include "core/compiler.h"
+#include "core/dtypes.h"
+
+typedef enum {
+    FK_NAN_WINS,
+    FK_NAN_LOSES,    /* to every number, as in nanmax */
+    FK_NAN_AS_WORST, /* it ties with the worst infinity, as in nanargmax */
+} fk_nan_rule;
+
+typedef struct {
+    fk_dtype dtype;
+    fk_extreme extreme;
+    fk_nan_rule nan;
+} fk_ordering;
+
+/* The bits of a floating dtype's infinity; larger magnitudes are NaN. */
+static inline int64_t fk_infinity(fk_dtype dtype) {
+    switch (dtype) {
+    case FK_FLOAT16: return 0x7c00;
+    case FK_BFLOAT16: return 0x7f80;
+    case FK_FLOAT32: return 0x7f800000;
+    default: return 0x7ff0000000000000;
+    }
+}
+
+/* An item's bits, extended as a signed integer's. */
+FK_INLINE int64_t fk_read_bits(const char *item, ptrdiff_t size) {
+    switch (size) {
+    case 1: return (int8_t)*item;
+    case 2: return *(const fk_unaligned_i16 *)item;
+    case 4: return *(const fk_unaligned_i32 *)item;
+    default: return *(const fk_unaligned_i64 *)item;
+    }
+}
+
+FK_INLINE void fk_write_bits(char *item, ptrdiff_t size, int64_t bits) {
+    switch (size) {
+    case 1: *item = (char)bits; break;
+    case 2: *(fk_unaligned_i16 *)item = (int16_t)bits; break;
+    case 4: *(fk_unaligned_i32 *)item = (int32_t)bits; break;
+    default: *(fk_unaligned_i64 *)item = bits;
+    }
+}
+
+FK_INLINE int64_t fk_largest_signed(ptrdiff_t size) { return INT64_MAX >> (64 - 8 * size); }
+
+/* NaT counts as a NaN. */
+FK_INLINE bool fk_is_nan(int64_t bits, fk_dtype dtype, ptrdiff_t size) {
+    if (dtype == FK_TIME) return bits == INT64_MIN;
+    return fk_is_float(dtype) && (bits & fk_largest_signed(size)) > fk_infinity(dtype);
+}
+
+/* Of two items, the one with the greater rank wins; equal ranks are a tie. */
+FK_INLINE int64_t fk_rank(int64_t bits, ptrdiff_t size, fk_ordering order) {
+    fk_dtype dtype = order.dtype;
+    if (fk_is_nan(bits, dtype, size)) {
+        if (order.nan == FK_NAN_AS_WORST) return -fk_infinity(dtype);
+        return order.nan == FK_NAN_WINS ? INT64_MAX : INT64_MIN;
+    }
+    if (fk_is_float(dtype)) {
+        int64_t magnitude = bits & fk_largest_signed(size);
+        if (order.extreme == FK_ABSMAX) return magnitude;
+        return (bits < 0) == (order.extreme == FK_MIN) ? magnitude : -magnitude;
+    }
+    if (dtype == FK_TIME) {
+        int64_t rank =
+            order.extreme == FK_MIN || (order.extreme == FK_ABSMAX && bits < 0) ? -bits : bits;
+        return rank - (order.nan == FK_NAN_WINS); /* leaves the top rank to NaT */
+    }
+    if (dtype == FK_BOOL)
+        bits = bits != 0;
+    else if (!fk_is_signed(dtype))
+        bits ^= INT64_MIN;
+    else if (order.extreme == FK_ABSMAX)
+        bits = (int64_t)(bits < 0 ? -(uint64_t)bits : (uint64_t)bits) ^ INT64_MIN;
+    return order.extreme == FK_MIN ? ~bits : bits;
+}
+
+#endif

@@ -1,0 +1,55 @@
+#include "reduce/results.h"
+
+FK_INLINE void store_as(char *restrict to, ptrdiff_t step, int size,
+                        const int64_t *restrict indices, ptrdiff_t count) {
+    if (step == size)
+        for (ptrdiff_t i = 0; i < count; i++) fk_write_bits(to + i * size, size, indices[i]);
+    else
+        for (ptrdiff_t i = 0; i < count; i++) fk_write_bits(to + i * step, size, indices[i]);
+}
+
+void fk_store_indices(char *to, ptrdiff_t step, fk_dtype dtype, const int64_t *indices,
+                      ptrdiff_t count) {
+    if (dtype == FK_BOOL) {
+        for (ptrdiff_t i = 0; i < count; i++) to[i * step] = indices[i] != 0;
+        return;
+    }
+    switch (fk_dtype_size(dtype)) {
+    case 1: store_as(to, step, 1, indices, count); break;
+    case 2: store_as(to, step, 2, indices, count); break;
+    case 4: store_as(to, step, 4, indices, count); break;
+    default: store_as(to, step, 8, indices, count);
+    }
+}
+
+void fk_store_winners(char *to, ptrdiff_t step, const char *slices, ptrdiff_t between_slices,
+                      ptrdiff_t between_items, ptrdiff_t size, const int64_t *indices,
+                      ptrdiff_t count) {
+    for (ptrdiff_t i = 0; i < count; i++)
+        fk_write_bits(to + i * step, size,
+                      fk_read_bits(slices + i * between_slices + indices[i] * between_items, size));
+}
+
+/* Without a comparison, so that the baseline instruction set can vectorise it: the difference is
+ * negative just for a NaN. */
+FK_INLINE bool any_above(const char *items, ptrdiff_t count, int size, int64_t infinity) {
+    int64_t wide = 0;
+    int32_t narrow = 0;
+    for (ptrdiff_t i = 0; i < count; i++) {
+        int64_t magnitude = fk_read_bits(items + i * size, size) & fk_largest_signed(size);
+        if (size == 8)
+            wide |= infinity - magnitude;
+        else
+            narrow |= (int32_t)infinity - (int32_t)magnitude;
+    }
+    return wide < 0 || narrow < 0;
+}
+
+bool fk_any_nan(const char *items, ptrdiff_t count, fk_dtype dtype) {
+    if (dtype == FK_FLOAT64) return any_above(items, count, 8, fk_infinity(dtype));
+    if (dtype == FK_FLOAT32) return any_above(items, count, 4, fk_infinity(dtype));
+    if (dtype != FK_TIME) return any_above(items, count, 2, fk_infinity(dtype));
+    for (ptrdiff_t i = 0; i < count; i++)
+        if (fk_read_bits(items + 8 * i, 8) == INT64_MIN) return true;
+    return false;
+}

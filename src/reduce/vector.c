@@ -1,0 +1,70 @@
+/* The reduce kernels of one ISA: one pair for each type of key. */
+#include "reduce/columns.h"
+#include "reduce/rows.h"
+
+#define FUNCTIONS(name, ...)                                                                       \
+    static bool name##_rows(const fk_scan *scan) {                                                 \
+        return scan_rows(scan, (key_type){__VA_ARGS__});                                           \
+    }                                                                                              \
+    static bool name##_columns(const fk_scan *scan) {                                              \
+        return scan_columns(scan, (key_type){__VA_ARGS__});                                        \
+    }
+
+#define KERNELS(name, kind, size, ...)                                                             \
+    FUNCTIONS(name, kind, size, __VA_ARGS__)                                                       \
+    static const fk_reduce_kernels name = {name##_rows, name##_columns, .lanes = VEC_BYTES / size};
+
+/* A vector of wide items is so little work that staging it would cost more. */
+#define STEPPED_KERNELS(name, kind, size, ...)                                                     \
+    FUNCTIONS(name, kind, size, __VA_ARGS__)                                                       \
+    FUNCTIONS(name##_stepped, kind, size, __VA_ARGS__, .stepped = true)                            \
+    static const fk_reduce_kernels name = {name##_rows, name##_columns, name##_stepped_rows,       \
+                                           name##_stepped_columns, VEC_BYTES / size};
+
+#define PLAIN_KERNELS(name, kind, size, COMMON)                                                    \
+    COMMON(name##_value, kind, size, .wants_index = false)                                         \
+    COMMON(name##_index, kind, size, .wants_index = true)
+
+#define SIGNED_KERNELS(name, kind, size, COMMON)                                                   \
+    PLAIN_KERNELS(name, kind, size, COMMON)                                                        \
+    KERNELS(name##_magnitude, kind, size, .wants_index = true, .magnitude = true)
+
+#define FLOAT_KERNELS(name, kind, size, COMMON)                                                    \
+    SIGNED_KERNELS(name, kind, size, COMMON)                                                       \
+    COMMON(name##_number, kind, size, .skips_nan = true)                                           \
+    KERNELS(name##_number_index, kind, size, .skips_nan = true, .wants_index = true)
+
+PLAIN_KERNELS(boolean, BOOLEAN, 1, KERNELS)
+PLAIN_KERNELS(time, TIME, 8, STEPPED_KERNELS)
+SIGNED_KERNELS(i8, INTEGER, 1, KERNELS)
+SIGNED_KERNELS(i16, INTEGER, 2, KERNELS)
+SIGNED_KERNELS(i32, INTEGER, 4, STEPPED_KERNELS)
+SIGNED_KERNELS(i64, INTEGER, 8, STEPPED_KERNELS)
+FLOAT_KERNELS(half, HALF, 2, KERNELS)
+FLOAT_KERNELS(f32, FLOAT, 4, STEPPED_KERNELS)
+FLOAT_KERNELS(f64, FLOAT, 8, STEPPED_KERNELS)
+
+enum { VALUE, INDEX, NUMBER, NUMBER_INDEX, MAGNITUDE, VARIANTS };
+
+/* An unsigned item is its own magnitude. NaT is the largest magnitude, as the least int64 is. */
+static const fk_reduce_kernels *const table[FK_DTYPE_COUNT][VARIANTS] = {
+    [FK_BOOL] = {&boolean_value, &boolean_index, [MAGNITUDE] = &boolean_index},
+    [FK_INT8] = {&i8_value, &i8_index, [MAGNITUDE] = &i8_magnitude},
+    [FK_INT16] = {&i16_value, &i16_index, [MAGNITUDE] = &i16_magnitude},
+    [FK_INT32] = {&i32_value, &i32_index, [MAGNITUDE] = &i32_magnitude},
+    [FK_INT64] = {&i64_value, &i64_index, [MAGNITUDE] = &i64_magnitude},
+    [FK_UINT8] = {&i8_value, &i8_index, [MAGNITUDE] = &i8_index},
+    [FK_UINT16] = {&i16_value, &i16_index, [MAGNITUDE] = &i16_index},
+    [FK_UINT32] = {&i32_value, &i32_index, [MAGNITUDE] = &i32_index},
+    [FK_UINT64] = {&i64_value, &i64_index, [MAGNITUDE] = &i64_index},
+    [FK_TIME] = {&time_value, &time_index, &time_value, [MAGNITUDE] = &i64_magnitude},
+    [FK_FLOAT16] = {&half_value, &half_index, &half_number, &half_number_index, &half_magnitude},
+    [FK_BFLOAT16] = {&half_value, &half_index, &half_number, &half_number_index, &half_magnitude},
+    [FK_FLOAT32] = {&f32_value, &f32_index, &f32_number, &f32_number_index, &f32_magnitude},
+    [FK_FLOAT64] = {&f64_value, &f64_index, &f64_number, &f64_number_index, &f64_magnitude},
+};
+
+const fk_reduce_kernels *PER_ISA(fk_reduce_kernels)(fk_ordering order, bool wants_index) {
+    if (order.extreme == FK_ABSMAX) return table[order.dtype][MAGNITUDE];
+    return table[order.dtype][(order.nan == FK_NAN_WINS ? VALUE : NUMBER) + wants_index];
+}
