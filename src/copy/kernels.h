@@ -1,0 +1,42 @@
+/* The serial inner loops of the copy family, one table per ISA. */
+#ifndef FK_COPY_KERNELS_H
+#define FK_COPY_KERNELS_H
+
+#include "copy/plane.h"
+
+enum {
+    FK_SHUFFLE_BYTES = 16, /* the widest item that kernels move inside registers */
+    FK_MAX_CHANNELS = 4,   /* beyond this, a transpose takes fewer shuffles than picking bytes */
+};
+
+/* A kernel copies the whole plane and returns true, or touches nothing and returns false. */
+typedef bool fk_plane_kernel(const fk_plane *plane);
+
+typedef struct {
+    /* Each column is contiguous in the source, and each row in the destination. */
+    fk_plane_kernel *transpose;
+    /* The rows are channels that lie interleaved in the source. */
+    fk_plane_kernel *split;
+    /* The columns are channels to interleave. */
+    fk_plane_kernel *weave;
+    /* The destination is contiguous, and the source is near: reversed, stepped or permuted. */
+    fk_plane_kernel *shuffle;
+    /* Each row repeats one item. */
+    fk_plane_kernel *fill;
+    /* Takes every plane. */
+    fk_plane_kernel *strided;
+    /* A memcpy of at least a cache line, which stays in L1. */
+    void (*move)(char *dst, const char *src, ptrdiff_t bytes);
+    /* A memcpy that goes past the cache. Other threads see its stores after `fence`. */
+    void (*stream)(char *dst, const char *src, ptrdiff_t bytes);
+    void (*fence)(void);
+} fk_copy_kernels;
+
+extern fk_copy_kernels fk_copy_tables[FK_ISA_COUNT];
+
+void fk_copy_kernels_scalar(fk_copy_kernels *table);
+void fk_copy_kernels_neon(fk_copy_kernels *table);
+void fk_copy_kernels_avx2(fk_copy_kernels *table);
+void fk_copy_kernels_avx512(fk_copy_kernels *table);
+
+#endif

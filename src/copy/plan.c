@@ -1,0 +1,177 @@
+#include "copy/plan.h"
+
+#include <string.h>
+
+#include "copy/kernels.h"
+#include "copy/tiles.h"
+#include "core/compiler.h"
+#include "core/layout.h"
+#include "core/system.h"
+
+enum {
+    /* Source and destination of a plane this small both fit in L1, so tiling gains nothing. */
+    UNTILED_BYTES = 16 << 10,
+    /* From here on memcpy uses a string instruction, which is slow to start, and on some processors
+     * several times slower still for some pairs of addresses. */
+    STRING_MOVE_BYTES = 2 << 10,
+    /* Threads share a long run in pieces of this size. */
+    PIECE_BYTES = 64 << 10,
+};
+
+static void simplify(fk_copy_layout *layout, const fk_array *dst, const fk_array *src) {
+    fk_loops *loops = &layout->loops;
+    layout->dst = dst->data;
+    layout->src = src->data;
+    layout->item = dst->itemsize;
+    layout->bytes = fk_array_size(dst) * dst->itemsize;
+    loops->count = 0;
+    for (int axis = dst->ndim - 1; axis >= 0 && layout->bytes; axis--) {
+        fk_loop loop = {dst->shape[axis], {dst->strides[axis], src->strides[axis]}};
+        if (loop.strides[FK_DST] < 0) {
+            layout->dst += (loop.extent - 1) * loop.strides[FK_DST];
+            layout->src += (loop.extent - 1) * loop.strides[FK_SRC];
+            loop = (fk_loop){loop.extent, {-loop.strides[FK_DST], -loop.strides[FK_SRC]}};
+        }
+        fk_loops_add(loops, loop);
+    }
+    fk_loops_simplify(loops, FK_DST);
+    const ptrdiff_t *inner = loops->at[0].strides;
+    if (loops->count && inner[FK_DST] == layout->item && inner[FK_SRC] == layout->item)
+        layout->item *= fk_loops_take(loops, 0).extent;
+}
+
+typedef struct {
+    const fk_copy_layout *layout;
+    const fk_copy_kernels *kernels;
+    ptrdiff_t pieces; /* per run */
+    bool stream;
+} run_job;
+
+static void copy_run_range(void *argument, ptrdiff_t begin, ptrdiff_t end, char *scratch) {
+    const run_job *job = argument;
+    const fk_copy_layout *layout = job->layout;
+    fk_cursor cursor;
+    fk_cursor_seek(&cursor, &layout->loops, begin / job->pieces);
+    for (ptrdiff_t run = begin - begin % job->pieces; run < end; run += job->pieces) {
+        ptrdiff_t start = fk_max(begin - run, 0) * PIECE_BYTES;
+        ptrdiff_t bytes = fk_min((end - run) * PIECE_BYTES, layout->item) - start;
+        char *dst = layout->dst + cursor.offsets[FK_DST] + start;
+        const char *src = layout->src + cursor.offsets[FK_SRC] + start;
+        if (job->stream)
+            job->kernels->stream(dst, src, bytes);
+        else
+            memcpy(dst, src, bytes);
+        fk_cursor_advance(&cursor, &layout->loops);
+    }
+    if (job->stream) job->kernels->fence();
+    (void)scratch;
+}
+
+static void copy_runs(fk_team *team, const fk_copy_layout *layout, bool stream) {
+    run_job job = {layout, &fk_copy_tables[team->isa], fk_ceil_div(layout->item, PIECE_BYTES),
+                   stream};
+    fk_team_run(team, copy_run_range, &job, job.pieces * fk_loops_size(&layout->loops),
+                layout->bytes);
+}
+
+static void copy_one_plane(fk_isa isa, fk_copy_layout *layout) {
+    fk_loop columns = fk_loops_take(&layout->loops, 0), rows = fk_loops_take(&layout->loops, 0);
+    fk_copy_plane(isa, &(fk_plane){.dst = layout->dst,
+                                   .src = layout->src,
+                                   .rows = rows.extent,
+                                   .columns = columns.extent,
+                                   .item = layout->item,
+                                   .dst_row = rows.strides[FK_DST],
+                                   .dst_column = columns.strides[FK_DST],
+                                   .src_row = rows.strides[FK_SRC],
+                                   .src_column = columns.strides[FK_SRC]});
+}
+
+/* Whether a tile writes to many places at once, as a transpose does. */
+static bool is_scattered(const fk_copy_layout *layout) {
+    const fk_loops *loops = &layout->loops;
+    int finest = fk_loops_finest(loops, FK_SRC);
+    if (finest < 1 || layout->item > FK_MAX_TILED_ITEM) return false;
+    return loops->count > 2 ||
+           fk_min(loops->at[0].extent, loops->at[finest].extent) > FK_MAX_CHANNELS;
+}
+
+static void copy_apart(fk_team *team, fk_copy_layout *layout) {
+    bool has_runs = layout->loops.count == 0 || layout->item > FK_MAX_TILED_ITEM;
+    bool stream = layout->bytes >=
+                  (is_scattered(layout) ? team->sizes.scatter_bytes : team->sizes.stream_bytes);
+    bool alone = !stream && fk_team_size(team, layout->bytes) == 1;
+    int loops = layout->loops.count;
+    if (alone && loops == 0)
+        memcpy(layout->dst, layout->src, layout->item);
+    else if (has_runs)
+        copy_runs(team, layout, stream);
+    else if (alone && (loops == 1 || (loops == 2 && layout->bytes <= UNTILED_BYTES)))
+        copy_one_plane(team->isa, layout);
+    else
+        fk_copy_tiles(team, layout, stream);
+}
+
+/* One line moved along itself needs no temporary, only the right direction: each piece is saved in
+ * scratch before anything can overwrite it. */
+static bool shift_line(fk_team *team, const fk_copy_layout *layout) {
+    const fk_loop *line = &layout->loops.at[0];
+    if (layout->loops.count != 1 || line->strides[FK_DST] != line->strides[FK_SRC]) return false;
+    ptrdiff_t item = layout->item, step = line->strides[FK_DST];
+    ptrdiff_t piece = fk_max(1, UNTILED_BYTES / item);
+    for (ptrdiff_t done = 0; done < line->extent; done += piece) {
+        ptrdiff_t count = fk_min(piece, line->extent - done);
+        ptrdiff_t at = (layout->dst < layout->src ? done : line->extent - done - count) * step;
+        if (count == 1) {
+            memmove(layout->dst + at, layout->src + at, item);
+            continue;
+        }
+        fk_plane move = {.dst = team->scratch,
+                         .src = layout->src + at,
+                         .rows = 1,
+                         .columns = count,
+                         .item = item,
+                         .dst_column = item,
+                         .src_column = step};
+        fk_copy_plane(team->isa, &move);
+        move.dst = layout->dst + at, move.dst_column = step;
+        move.src = team->scratch, move.src_column = item;
+        fk_copy_plane(team->isa, &move);
+    }
+    return true;
+}
+
+static fk_status copy_through_temporary(fk_team *team, const fk_array *dst, const fk_array *src) {
+    fk_temporary saved;
+    if (!fk_temporary_like(&saved, dst, dst->dtype, dst->itemsize)) return FK_NO_MEMORY;
+    fk_copy(team, &saved.array, src);
+    fk_copy(team, dst, &saved.array);
+    fk_free(saved.array.data);
+    return FK_OK;
+}
+
+FK_NOINLINE fk_status copy_planned(fk_team *team, const fk_array *dst, const fk_array *src) {
+    fk_copy_layout layout;
+    simplify(&layout, dst, src);
+    if (layout.bytes == 0 || fk_same_places(dst, src)) return FK_OK;
+    if (!fk_may_overlap(dst, src))
+        copy_apart(team, &layout);
+    else if (layout.loops.count == 0)
+        memmove(layout.dst, layout.src, layout.item);
+    else if (!shift_line(team, &layout))
+        return copy_through_temporary(team, dst, src);
+    return FK_OK;
+}
+
+fk_status fk_copy(fk_team *team, const fk_array *dst, const fk_array *src) {
+    bool one_run =
+        dst->ndim == 1 && dst->strides[0] == dst->itemsize && src->strides[0] == dst->itemsize;
+    ptrdiff_t bytes = one_run ? dst->shape[0] * dst->itemsize : 0;
+    if (!one_run || bytes >= team->sizes.grain_bytes) return copy_planned(team, dst, src);
+    bool are_apart = fk_abs((intptr_t)dst->data - (intptr_t)src->data) >= bytes;
+    if (bytes > STRING_MOVE_BYTES && bytes <= UNTILED_BYTES && are_apart)
+        fk_copy_tables[team->isa].move(dst->data, src->data, bytes);
+    else
+        memmove(dst->data, src->data, bytes);
+    return FK_OK;
+}

@@ -1,0 +1,12 @@
+/* Copies between any two layouts. */
+#ifndef FK_COPY_PLAN_H
+#define FK_COPY_PLAN_H
+
+#include "core/team.h"
+#include "fastkern.h"
+
+/* The arrays have one shape and item size, and no two items of `dst` overlap. If `src` overlaps
+ * `dst`, the result is as if it had been copied first. */
+fk_status fk_copy(fk_team *team, const fk_array *dst, const fk_array *src);
+
+#endif

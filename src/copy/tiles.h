@@ -1,0 +1,24 @@
+/* Copies in tiles, each a box of the loop nest whose runs are long on both sides. */
+#ifndef FK_COPY_TILES_H
+#define FK_COPY_TILES_H
+
+#include "core/loops.h"
+#include "core/team.h"
+
+enum { FK_DST, FK_SRC };
+
+/* A copy in its simplest form: the loops are merged and run forwards through the destination in
+ * its order, and an innermost contiguous loop has become the item. */
+typedef struct {
+    char *dst;
+    const char *src;
+    ptrdiff_t item, bytes;
+    fk_loops loops;
+} fk_copy_layout;
+
+/* The layout has at least one loop, and items of at most this size. */
+enum { FK_MAX_TILED_ITEM = 4096 };
+
+void fk_copy_tiles(fk_team *team, const fk_copy_layout *layout, bool stream);
+
+#endif
