@@ -1,0 +1,88 @@
+#define _GNU_SOURCE
+#include "offload/library.h"
+
+#include <stdatomic.h>
+#include <stdio.h>
+#include <string.h>
+
+#include "core/system.h"
+
+static struct {
+    const fk_gpu_plugin *_Atomic plugin;
+    const char *_Atomic absence;
+    atomic_bool is_starting, has_message;
+    atomic_int devices;
+    char message[FK_MESSAGE_BYTES];
+} gpu;
+
+/* Several threads may find out at once; one of them writes the reason. */
+static void give_up(const char *reason) {
+    if (atomic_exchange(&gpu.has_message, true)) {
+        while (!atomic_load(&gpu.absence)) continue;
+        return;
+    }
+    snprintf(gpu.message, sizeof gpu.message, "%s", reason);
+    atomic_store(&gpu.absence, gpu.message);
+}
+
+static void leave_gpu_to_parent(void) {
+    if (atomic_load(&gpu.is_starting) && !atomic_load(&gpu.absence))
+        atomic_store(&gpu.absence, "this process was forked after its parent had started the GPU");
+}
+
+void fk_gpu_init(void) { fk_on_fork(leave_gpu_to_parent); }
+
+void fk_attach_gpu(const fk_gpu_plugin *plugin, const char *why_not) {
+    if (plugin)
+        atomic_store(&gpu.plugin, plugin);
+    else
+        give_up(why_not);
+}
+
+const char *fk_gpu_absence(void) { return atomic_load(&gpu.absence); }
+const fk_gpu_plugin *fk_gpu_library(void) {
+    return fk_gpu_absence() ? NULL : atomic_load(&gpu.plugin);
+}
+bool fk_gpu_is_attached(void) { return fk_gpu_absence() || atomic_load(&gpu.plugin); }
+bool fk_gpu_is_started(void) { return atomic_load(&gpu.devices) > 0; }
+
+int fk_start_gpu(void) {
+    const fk_gpu_plugin *plugin = fk_gpu_library();
+    if (!plugin) return 0;
+    if (fk_gpu_is_started()) return atomic_load(&gpu.devices);
+    char message[FK_MESSAGE_BYTES] = "the driver found no GPU";
+    atomic_store(&gpu.is_starting, true);
+    int devices = plugin->count_devices(message);
+    if (devices)
+        atomic_store(&gpu.devices, devices);
+    else
+        give_up(message);
+    return devices;
+}
+
+#ifdef __linux__
+#include <dlfcn.h>
+#include <link.h>
+
+static int find_driver(struct dl_phdr_info *object, size_t size, void *path) {
+    if (!strstr(object->dlpi_name, "/libcuda.so")) return 0;
+    return (void)size, *(const char **)path = object->dlpi_name, 1;
+}
+
+/* Importing PyTorch loads the driver, but only work on a GPU activates that GPU's context. */
+bool fk_process_uses_cuda(void) {
+    const char *path = NULL;
+    void *driver =
+        dl_iterate_phdr(find_driver, &path) ? dlopen(path, RTLD_LAZY | RTLD_NOLOAD) : NULL;
+    if (!driver) return false;
+    int (*get_state)(int device, unsigned *flags, int *active) =
+        dlsym(driver, "cuDevicePrimaryCtxGetState");
+    unsigned flags;
+    int active = 0;
+    for (int device = 0; get_state && !active && get_state(device, &flags, &active) == 0;) device++;
+    dlclose(driver);
+    return active;
+}
+#else
+bool fk_process_uses_cuda(void) { return false; }
+#endif

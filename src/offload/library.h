@@ -1,0 +1,30 @@
+/* The one GPU library of this process, and whether its driver has started. */
+#ifndef FK_OFFLOAD_LIBRARY_H
+#define FK_OFFLOAD_LIBRARY_H
+
+#include "gpu/plugin.h"
+
+/* Call once, before anything else. */
+void fk_gpu_init(void);
+
+/* Answers FK_NEED_GPU_LIBRARY with a library's table, or with NULL and why there is none. Call it
+ * once: the library is never unloaded. */
+void fk_attach_gpu(const fk_gpu_plugin *plugin, const char *why_not);
+
+bool fk_gpu_is_attached(void);
+bool fk_gpu_is_started(void);
+
+/* The attached library. NULL before it is attached, or once it is known to be of no use. */
+const fk_gpu_plugin *fk_gpu_library(void);
+
+/* Why it is known to be of no use, or NULL. */
+const char *fk_gpu_absence(void);
+
+/* Starts the attached library's driver if need be. Returns the number of devices, which is 0 if
+ * fk_gpu_absence has a reason. */
+int fk_start_gpu(void);
+
+/* Whether some other library has started CUDA. It starts nothing. */
+bool fk_process_uses_cuda(void);
+
+#endif
