@@ -1,0 +1,14 @@
+/* The three families on device memory. Each only queues work, and throws Failure. */
+#pragma once
+
+#include "gpu/cuda/layout.cuh"
+
+/* The arrays may overlap, and have any alignment. */
+void copy(const Queue &queue, const View &dst, const View &src);
+
+/* The arrays are aligned, and either apart or in place. */
+void transform(const Queue &queue, const fk_hadamard_args &args, const View &out, const View &in);
+
+/* The input is aligned. Returns true if it was to wait for NaN, and some slice held nothing else.
+ */
+bool reduce(const Queue &queue, const fk_reduce_args &args, const View &in);

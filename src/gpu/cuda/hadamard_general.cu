@@ -1,0 +1,272 @@
+/* Any dtype, strides, padding and order. Each pass takes one digit of the position through shared
+ * memory, for a batch of all the other indices; the base matrix is a pass of its own. */
+#include <cuda_bf16.h>
+#include <cuda_fp16.h>
+
+#include <type_traits>
+
+#include "gpu/cuda/hadamard.cuh"
+
+namespace {
+
+enum { TO, FROM, POSITION };
+constexpr int THREADS = 256, TILE_BITS = 12, TILE = 1 << TILE_BITS;
+/* A tile holds at most 2^BATCH_BITS transforms; at least 2^RUN_BITS where those lie side by side.
+ */
+constexpr int BATCH_BITS = 9, RUN_BITS = 4;
+
+/* An array along the axis. Complex items are two real ones. */
+struct Side {
+    char *data;
+    int64_t step;
+    fk_dtype dtype;
+    fk_order order;
+    const void *signs;
+};
+
+struct Pass {
+    Side to, from;
+    int64_t available, signs_length, batches, divisor;
+    double factor;
+    int length_bits, done, stages, batch_bits;
+    bool batch_is_inner;
+    Loops<3> batch;
+};
+
+template <class T> __device__ T &as(char *address) { return *reinterpret_cast<T *>(address); }
+
+/* Integers work unsigned, so that their sums wrap. */
+template <class Work> __device__ __noinline__ Work read(char *at, fk_dtype dtype) {
+    switch (dtype) {
+    case FK_BOOL: return *at != 0;
+    case FK_INT8: return Work(as<int8_t>(at));
+    case FK_INT16: return Work(as<int16_t>(at));
+    case FK_INT32: return Work(as<int32_t>(at));
+    case FK_INT64: return Work(as<int64_t>(at));
+    case FK_UINT8: return Work(as<uint8_t>(at));
+    case FK_UINT16: return Work(as<uint16_t>(at));
+    case FK_UINT32: return Work(as<uint32_t>(at));
+    case FK_UINT64: return Work(as<uint64_t>(at));
+    case FK_FLOAT16: return Work(__half2float(as<__half>(at)));
+    case FK_BFLOAT16: return Work(__bfloat162float(as<__nv_bfloat16>(at)));
+    case FK_FLOAT32: return Work(as<float>(at));
+    default: return Work(as<double>(at));
+    }
+}
+
+template <class Work>
+constexpr fk_dtype DTYPE = std::is_same_v<Work, float>    ? FK_FLOAT32
+                           : std::is_same_v<Work, double> ? FK_FLOAT64
+                           : sizeof(Work) == 4            ? FK_INT32
+                                                          : FK_INT64;
+
+/* bfloat16 is reached through float32, as on the CPU. */
+template <class Work> __device__ void write(char *at, fk_dtype dtype, Work value) {
+    if (dtype == DTYPE<Work>)
+        as<Work>(at) = value;
+    else if (dtype == FK_FLOAT32)
+        as<float>(at) = float(value);
+    else if (dtype == FK_BFLOAT16)
+        as<__nv_bfloat16>(at) = __float2bfloat16_rn(float(value));
+    else
+        as<__half>(at) =
+            sizeof(Work) == 4 ? __float2half_rn(float(value)) : __double2half(double(value));
+}
+
+/* Where natural position `position` stands in `order`: the bits reversed, then a Gray code undone.
+ */
+__device__ int64_t place_of(int64_t position, int bits, fk_order order) {
+    if (order == FK_NATURAL || bits == 0) return position;
+    uint64_t rank = __brevll(position) >> (64 - bits);
+    for (int shift = 1; order == FK_SEQUENCY && shift < bits; shift *= 2) rank ^= rank >> shift;
+    return position >> bits << bits | rank;
+}
+
+template <class Work>
+__device__ Work with_sign(const Pass &pass, const Side &side, int64_t position, Work value) {
+    return side.signs ? value * static_cast<const Work *>(side.signs)[position % pass.signs_length]
+                      : value;
+}
+
+template <class Work> __device__ Work load(const Pass &pass, int64_t offset, int64_t position) {
+    int64_t place = place_of(position, pass.length_bits, pass.from.order);
+    char *at = pass.from.data + offset + place * pass.from.step;
+    Work value = place >= pass.available          ? 0
+                 : pass.from.dtype == DTYPE<Work> ? as<Work>(at)
+                                                  : read<Work>(at, pass.from.dtype);
+    return with_sign(pass, pass.from, position, value);
+}
+
+template <class Work>
+__device__ void store(const Pass &pass, int64_t offset, int64_t position, Work value) {
+    if constexpr (std::is_floating_point_v<Work>) {
+        value *= Work(pass.factor);
+    } else if (pass.divisor != 1) {
+        int64_t sum = std::make_signed_t<Work>(value);
+        value = Work(sum / pass.divisor - (sum % pass.divisor < 0));
+    }
+    char *at =
+        pass.to.data + offset + place_of(position, pass.length_bits, pass.to.order) * pass.to.step;
+    write(at, pass.to.dtype, with_sign(pass, pass.to, position, value));
+}
+
+template <class Work>
+__global__ void __launch_bounds__(THREADS) butterflies(const __grid_constant__ Pass pass) {
+    __shared__ Work tile[TILE];
+    __shared__ Offsets<3> starts[1 << BATCH_BITS];
+    const int64_t first = int64_t{blockIdx.x} << pass.batch_bits;
+    const int members = int(min(int64_t{1} << pass.batch_bits, pass.batches - first));
+    const int items = 1 << (pass.batch_bits + pass.stages);
+    const int digit_shift = pass.batch_is_inner ? pass.batch_bits : 0,
+              member_shift = pass.batch_is_inner ? 0 : pass.stages;
+    auto member_of = [&](int i) { return i >> member_shift & ((1 << pass.batch_bits) - 1); };
+    auto position_of = [&](int i) {
+        return starts[member_of(i)].of[POSITION] +
+               (int64_t{i >> digit_shift & ((1 << pass.stages) - 1)} << pass.done);
+    };
+
+    for (int i = threadIdx.x; i < members; i += THREADS) starts[i] = pass.batch.offsets(first + i);
+    __syncthreads();
+#pragma unroll 4
+    for (int i = threadIdx.x; i < items; i += THREADS)
+        tile[i] = member_of(i) < members
+                      ? load<Work>(pass, starts[member_of(i)].of[FROM], position_of(i))
+                      : 0;
+    for (int bit = digit_shift; bit < digit_shift + pass.stages; bit++) {
+        __syncthreads();
+        for (int pair = threadIdx.x; pair < items / 2; pair += THREADS) {
+            int low = pair + (pair >> bit << bit), high = low + (1 << bit);
+            Work a = tile[low], b = tile[high];
+            tile[low] = a + b;
+            tile[high] = a - b;
+        }
+    }
+    __syncthreads();
+    for (int i = threadIdx.x; i < items; i += THREADS)
+        if (member_of(i) < members)
+            store(pass, starts[member_of(i)].of[TO], position_of(i), tile[i]);
+}
+
+constexpr int MIX_ROWS = 8;
+
+/* Column by column, `pitch` entries apart. */
+template <class Work>
+__global__ void expand_quads(Work *matrix, const uint8_t *quads, int order, int pitch) {
+    const int column = blockIdx.x;
+    for (int row = threadIdx.x; row < pitch; row += blockDim.x)
+        matrix[column * pitch + row] =
+            Work(row < order ? base_entry(quads, order, row, column) : 0);
+}
+
+/* Each thread forms MIX_ROWS rows of one product. The source has the working type. */
+template <class Work>
+__global__ void mix(const __grid_constant__ Pass pass, const Work *matrix, int order, int pitch) {
+    const int groups = pitch / MIX_ROWS, first_row = blockIdx.x % groups * MIX_ROWS;
+    const int64_t member = int64_t{blockIdx.x / groups} * THREADS + threadIdx.x;
+    if (member >= pass.batches) return;
+    const Offsets<3> start = pass.batch.offsets(member);
+    Work sums[MIX_ROWS] = {};
+    for (int64_t column = 0; column < order; column++) {
+        Work item = as<Work>(pass.from.data + start.of[FROM] +
+                             (start.of[POSITION] + (column << pass.done)) * pass.from.step);
+        for (int r = 0; r < MIX_ROWS; r++) sums[r] += matrix[column * pitch + first_row + r] * item;
+    }
+#pragma unroll
+    for (int r = 0; r < MIX_ROWS; r++)
+        if (first_row + r < order)
+            store(pass, start.of[TO], start.of[POSITION] + (int64_t{first_row + r} << pass.done),
+                  sums[r]);
+}
+
+bool is_complex(const View &view) {
+    return view.dtype == FK_COMPLEX64 || view.dtype == FK_COMPLEX128;
+}
+
+Side side_of(const View &view, int axis) {
+    fk_dtype part = view.dtype == FK_COMPLEX64    ? FK_FLOAT32
+                    : view.dtype == FK_COMPLEX128 ? FK_FLOAT64
+                                                  : view.dtype;
+    return {view.data, view.strides[axis], part, FK_NATURAL, nullptr};
+}
+
+/* A pass over a digit of `extent` values above `done` bits. */
+Pass plan_pass(const AxisTransform &job, const View &to, const View &from, int done, int64_t extent,
+               bool first, bool last) {
+    const fk_hadamard_args &args = job.args;
+    Pass pass;
+    pass.to = side_of(to, job.axis), pass.from = side_of(from, job.axis);
+    if (first)
+        pass.from.order = args.inverse ? args.order : FK_NATURAL,
+        pass.from.signs = args.inverse ? nullptr : args.signs;
+    if (last)
+        pass.to.order = args.inverse ? FK_NATURAL : args.order,
+        pass.to.signs = args.inverse ? args.signs : nullptr;
+    pass.available = from.shape[job.axis], pass.signs_length = args.signs_length;
+    pass.factor = last ? args.factor : 1, pass.divisor = last ? args.divisor : 1;
+    pass.length_bits = floor_log2(job.length), pass.done = done, pass.stages = floor_log2(extent);
+
+    if (is_complex(to)) pass.batch.add({2, {to.itemsize / 2, from.itemsize / 2}});
+    for (int axis = 0; axis < to.ndim; axis++)
+        if (axis != job.axis)
+            pass.batch.add({to.shape[axis], {to.strides[axis], from.strides[axis]}});
+    pass.batch.add({int64_t{1} << done, {0, 0, 1}});
+    pass.batch.add({to.shape[job.axis] / (extent << done), {0, 0, extent << done}});
+    auto distance = [&](auto &loop) {
+        return loop.strides[TO] + loop.strides[POSITION] * pass.to.step;
+    };
+    pass.batch.simplify(distance);
+    pass.batches = pass.batch.size();
+    pass.batch_is_inner =
+        pass.batch.count && std::abs(distance(pass.batch.at[0])) < std::abs(pass.to.step) << done;
+    pass.batch_bits = std::min({TILE_BITS - pass.stages, BATCH_BITS, ceil_log2(pass.batches)});
+    return pass;
+}
+
+template <class Work>
+void transform_as(const Queue &queue, const AxisTransform &job, const View &to, const View &from) {
+    /* The first pass leaves room for the items that lie between those of the axis. */
+    const int64_t part_bytes = to.itemsize >> is_complex(to),
+                  inner = std::abs(to.strides[job.axis]) / part_bytes;
+    const bool can_wait_in_output =
+        has_working_type(to, job.args.work) && job.args.order == FK_NATURAL;
+    const bool fits = job.stages <= TILE_BITS && !can_wait_in_output;
+    const int first_stages =
+        std::min(job.stages, TILE_BITS - (fits ? 0 : std::min(RUN_BITS, ceil_log2(inner))));
+    const bool needs_scratch = job.base.quads || (first_stages < job.stages && !can_wait_in_output);
+    const int order = int(job.base.order), pitch = int(ceil_div(order, MIX_ROWS)) * MIX_ROWS;
+    Scratch scratch(queue), quads(queue), entries(queue);
+    Work *matrix = nullptr;
+    if (job.base.quads) {
+        matrix = reinterpret_cast<Work *>(entries.allocate(order * pitch * sizeof(Work)));
+        queue.launch(expand_quads<Work>, order, 128, 0, matrix,
+                     upload_quads(queue, quads, job.base), order, pitch);
+    }
+    const View between = needs_scratch ? working_like(scratch, to, job.args.work) : to;
+
+    int done = 0;
+    do {
+        int stages = done ? std::min(job.stages - done, TILE_BITS - RUN_BITS) : first_stages;
+        bool last = done + stages == job.stages && !job.base.quads;
+        Pass pass = plan_pass(job, last ? to : between, done ? between : from, done,
+                              int64_t{1} << stages, done == 0, last);
+        queue.launch(butterflies<Work>, ceil_div(pass.batches, int64_t{1} << pass.batch_bits),
+                     THREADS, 0, pass);
+        done += stages;
+    } while (done < job.stages);
+    if (!job.base.quads) return;
+    Pass pass = plan_pass(job, to, between, done, order, false, true);
+    queue.launch(mix<Work>, ceil_div(pass.batches, THREADS) * (pitch / MIX_ROWS), THREADS, 0, pass,
+                 static_cast<const Work *>(matrix), order, pitch);
+}
+
+} // namespace
+
+void general_transform(const Queue &queue, const AxisTransform &job, const View &to,
+                       const View &from) {
+    switch (job.args.work) {
+    case FK_FLOAT32: return transform_as<float>(queue, job, to, from);
+    case FK_FLOAT64: return transform_as<double>(queue, job, to, from);
+    case FK_INT32: return transform_as<uint32_t>(queue, job, to, from);
+    default: return transform_as<uint64_t>(queue, job, to, from);
+    }
+}

@@ -1,0 +1,153 @@
+/* Views of device memory, and loop nests that a kernel can walk from a flat index. */
+#pragma once
+
+#include <algorithm>
+#include <cstdlib>
+
+#include "gpu/cuda/device.cuh"
+
+/* An array that owns its shape and strides. */
+struct View {
+    char *data;
+    int64_t itemsize;
+    int ndim;
+    fk_dtype dtype;
+    int64_t shape[FK_MAX_DIMS], strides[FK_MAX_DIMS];
+
+    View(const fk_array &array)
+        : data(array.data), itemsize(array.itemsize), ndim(array.ndim), dtype(array.dtype) {
+        std::copy_n(array.shape, ndim, shape);
+        std::copy_n(array.strides, ndim, strides);
+    }
+
+    int64_t size() const {
+        int64_t size = 1;
+        for (int axis = 0; axis < ndim; axis++) size *= shape[axis];
+        return size;
+    }
+
+    /* The same shape and order of axes, with no gaps and no memory yet. */
+    View packed(fk_dtype type, int64_t bytes) const {
+        View view = *this;
+        view.data = nullptr, view.dtype = type, view.itemsize = bytes;
+        for (int axis = 0; axis < ndim; axis++) {
+            view.strides[axis] = bytes;
+            for (int inner = 0; inner < ndim; inner++) {
+                int64_t a = std::abs(strides[inner]), b = std::abs(strides[axis]);
+                if (a < b || (a == b && inner > axis)) view.strides[axis] *= shape[inner];
+            }
+        }
+        return view;
+    }
+
+    /* The same shape, and the same places counted in items. */
+    bool is_laid_out_like(const View &other) const {
+        for (int axis = 0; axis < ndim; axis++) {
+            if (shape[axis] != other.shape[axis]) return false;
+            if (shape[axis] > 1 && strides[axis] * other.itemsize != other.strides[axis] * itemsize)
+                return false;
+        }
+        return true;
+    }
+
+    bool is_packed() const { return is_laid_out_like(packed(dtype, itemsize)); }
+
+    bool is_in_place_of(const View &other) const {
+        return data == other.data && itemsize == other.itemsize && is_laid_out_like(other);
+    }
+
+    /* The GPU faults on an item that is not aligned to its size, or that of its parts. */
+    bool is_aligned() const {
+        uintptr_t bits = uintptr_t(data);
+        for (int axis = 0; axis < ndim; axis++) bits |= shape[axis] > 1 ? strides[axis] : 0;
+        return bits % (dtype == FK_COMPLEX64 || dtype == FK_COMPLEX128 ? itemsize / 2 : itemsize) ==
+               0;
+    }
+
+    /* The first byte, or the one after the last. */
+    uintptr_t bound(bool upper) const {
+        uintptr_t at = uintptr_t(data) + (upper ? itemsize : 0);
+        for (int axis = 0; axis < ndim; axis++)
+            if ((strides[axis] > 0) == upper) at += (shape[axis] - 1) * strides[axis];
+        return at;
+    }
+
+    bool may_overlap(const View &other) const {
+        return size() && other.size() && bound(false) < other.bound(true) &&
+               other.bound(false) < bound(true);
+    }
+};
+
+/* A packed view in scratch memory. */
+inline View temporary_like(Scratch &scratch, const View &model, fk_dtype dtype, int64_t itemsize) {
+    View view = model.packed(dtype, itemsize);
+    view.data = scratch.allocate(view.size() * itemsize);
+    return view;
+}
+
+template <int OPERANDS> struct Loop {
+    int64_t extent, strides[OPERANDS];
+};
+
+template <int OPERANDS> struct Offsets {
+    int64_t of[OPERANDS];
+};
+
+/* No loop has one step, so 2^40 items, far more than a GPU holds, need at most 40; plans add a few.
+ */
+constexpr int MOST_LOOPS = 44;
+
+/* The innermost loop comes first. */
+template <int OPERANDS, int CAPACITY = MOST_LOOPS> struct Loops {
+    int count = 0;
+    Loop<OPERANDS> at[CAPACITY];
+
+    void add(Loop<OPERANDS> loop) {
+        if (loop.extent == 1) return;
+        if (count == CAPACITY) throw Failure{cudaErrorInvalidValue};
+        at[count++] = loop;
+    }
+
+    /* A position that does not exist gives a loop of one step. */
+    Loop<OPERANDS> take(int position) {
+        if (position < 0 || position >= count) return {1, {}};
+        Loop<OPERANDS> loop = at[position];
+        std::copy(at + position + 1, at + count, at + position);
+        count--;
+        return loop;
+    }
+
+    int64_t size() const {
+        int64_t size = 1;
+        for (int i = 0; i < count; i++) size *= at[i].extent;
+        return size;
+    }
+
+    /* Sorts the loops by `weight`, and joins those that continue each other in every operand. */
+    template <class Weight> void simplify(Weight weight) {
+        auto lighter = [&](auto &a, auto &b) { return std::abs(weight(a)) < std::abs(weight(b)); };
+        for (int i = 1; i < count; i++)
+            std::rotate(std::upper_bound(at, at + i, at[i], lighter), at + i, at + i + 1);
+        for (int i = count - 1; i > 0; i--) {
+            bool continues = true;
+            for (int k = 0; k < OPERANDS; k++)
+                continues &= at[i].strides[k] == at[i - 1].strides[k] * at[i - 1].extent;
+            if (continues) at[i - 1].extent *= take(i).extent;
+        }
+    }
+
+    void simplify() {
+        simplify([](auto &loop) { return loop.strides[0]; });
+    }
+
+    __device__ Offsets<OPERANDS> offsets(uint64_t index) const {
+        Offsets<OPERANDS> offsets = {};
+        for (int i = 0; i < count; i++) {
+            uint64_t outer = i + 1 < count ? index / uint64_t(at[i].extent) : 0;
+            int64_t step = index - outer * at[i].extent;
+            for (int k = 0; k < OPERANDS; k++) offsets.of[k] += step * at[i].strides[k];
+            index = outer;
+        }
+        return offsets;
+    }
+};
