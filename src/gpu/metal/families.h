@@ -1,0 +1,17 @@
+/* The three families. Each takes a call that the library has not refused, and waits for it. */
+#ifndef FK_GPU_METAL_FAMILIES_H
+#define FK_GPU_METAL_FAMILIES_H
+
+#include "gpu/metal/job.h"
+
+fk_status run_copy(const fk_call *call, char *message);
+fk_status run_transform(const fk_call *call, char *message);
+fk_status run_reduction(const fk_call *call, char *message);
+
+/* Adds to the job a packed copy of `array`, whose strides are written to `strides`. */
+placed saved_copy(job *j, const placed *array, ptrdiff_t *strides);
+
+/* Whether all three give known answers. */
+bool pass_self_test(char *message);
+
+#endif
