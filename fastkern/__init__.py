@@ -1,0 +1,77 @@
+"""SIMD and GPU kernels with NumPy's exact answers: Hadamard transforms, argmax and copies."""
+
+from fastkern import _config, _gpu_library, _runtime, _threadpoolctl
+from fastkern._batch import batch
+from fastkern._config import config, get_config, set_config
+from fastkern._copy import ascontiguousarray, asfortranarray, copy, copyto, tobytes
+from fastkern._device_array import DeviceArray, pinned_empty, wrap
+from fastkern._hadamard import fwht, fwhtn, hadamard, ifwht, ifwhtn
+from fastkern._info import info, last_route
+from fastkern._reduce import (
+    argabsmax,
+    argmax,
+    argmin,
+    argminmax,
+    max,
+    max_with_index,
+    min,
+    min_with_index,
+    minmax,
+    nanargmax,
+    nanargmin,
+    nanmax,
+    nanmin,
+)
+from fastkern._transfer import to_device
+from fastkern._version import __version__
+
+amax = max
+amin = min
+
+__all__ = [
+    "DeviceArray",
+    "__version__",
+    "amax",
+    "amin",
+    "argabsmax",
+    "argmax",
+    "argmin",
+    "argminmax",
+    "ascontiguousarray",
+    "asfortranarray",
+    "batch",
+    "config",
+    "copy",
+    "copyto",
+    "fwht",
+    "fwhtn",
+    "get_config",
+    "hadamard",
+    "ifwht",
+    "ifwhtn",
+    "info",
+    "last_route",
+    "max",
+    "max_with_index",
+    "min",
+    "min_with_index",
+    "minmax",
+    "nanargmax",
+    "nanargmin",
+    "nanmax",
+    "nanmin",
+    "pinned_empty",
+    "set_config",
+    "to_device",
+    "tobytes",
+    "wrap",
+]
+
+_runtime.set_providers(_gpu_library.open_library, _gpu_library.prepare_routing)
+_config.apply_defaults()
+_threadpoolctl.join()
+
+# So that a pickle names the public place.
+for _name in __all__:
+    if callable(globals()[_name]) and _name != "DeviceArray":
+        globals()[_name].__module__ = __name__

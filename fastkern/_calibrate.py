@@ -1,0 +1,83 @@
+"""Measures this machine's rates for the cost model."""
+
+import time
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+import fastkern as fk
+from fastkern import _calibration
+from fastkern._calibration import DEFAULTS, SIZES, WORKS
+from fastkern._stopwatch import sample_seconds
+
+_Vector = NDArray[np.float32]
+_CALLS: dict[str, Callable[[_Vector, _Vector], object]] = {
+    "short_transform": lambda x, out: fk.fwht(x, block=128, out=out),
+    "long_transform": lambda x, out: fk.fwht(x, out=out),
+    "reduction": lambda x, out: fk.argmax(x),
+    "copy": lambda x, out: fk.copyto(out, x),
+}
+
+
+def _seconds(call: Callable[..., object], *arguments: Any) -> float:
+    return sample_seconds(lambda: call(*arguments), 0.05)[0]
+
+
+def _cpu_rates(x: _Vector, out: _Vector, threads: int) -> dict[str, list[float]]:
+    with fk.config(device="cpu", threads=threads):
+        return {
+            work: [
+                size / _seconds(_CALLS[work], x[: size // 4], out[: size // 4]) for size in SIZES
+            ]
+            for work in WORKS
+        }
+
+
+def _cuda_rates(x: _Vector, out: _Vector) -> dict[str, float]:
+    """Nothing where there is no CUDA GPU: Metal is timed on its first large call."""
+    start = time.perf_counter()
+    if not any(gpu.device.startswith("cuda") for gpu in fk.info().gpus):
+        return {}
+    with fk.config(device="cuda"):
+        fk.fwht(x[:64], out=out[:64])
+        rates = {
+            "start_seconds": time.perf_counter() - start,
+            "call_seconds": _seconds(_CALLS["long_transform"], x[:64], out[:64]),
+        }
+    x = x[: x.size // 4]
+    locked, there, peak = fk.pinned_empty(x.shape, x.dtype), fk.to_device(x), fk.to_device(x[:1])
+    locked[...] = x
+    kernel = sample_seconds(lambda: fk.fwht(there, norm="ortho", out=there), 0.05, peak.to_numpy)[0]
+    rows = x.reshape(-1, 1024)[:, :-1]  # which has gaps, and so is staged
+    with fk.config(device="cuda"):
+        rates["staging_rate"] = rows.nbytes / _seconds(fk.argmax, rows)
+    return rates | {
+        "link_rate": x.nbytes / _seconds(fk.copyto, there, locked),
+        "pin_seconds": _seconds(fk.wrap, x[:64]),
+        "pin_rate": x.nbytes / _seconds(fk.wrap, x),
+        "kernel_rate": x.nbytes / kernel,
+    }
+
+
+def calibrate() -> None:
+    """Measure, print and store the rates."""
+    x = np.resize(np.random.default_rng(0).standard_normal(2**20, np.float32), SIZES[-1] // 4)
+    out, rates = x.copy(), dict(DEFAULTS)
+    print(f"{'GB/s at':30}", *(f"{size >> 20:4} MiB" for size in SIZES))
+    for name, threads in (("one_thread", 1), ("all_threads", fk.get_config().threads)):
+        rates[name] = _cpu_rates(x, out, threads)
+        for work, row in rates[name].items():
+            print(
+                f"{f'{work}, {name}'.replace('_', ' '):30}",
+                *(f"{rate / 1e9:8.1f}" for rate in row),
+                flush=True,
+            )
+    measured = _cuda_rates(x, out)
+    for name, value in measured.items():
+        print(f"{'GPU ' + name.replace('_', ' '):30} {value:8.3g}")
+    if not measured:
+        print("There is no CUDA GPU, so its rates keep their defaults.")
+    _calibration.store(rates | measured)
+    print(f"Stored in {_calibration.path()}")

@@ -1,0 +1,18 @@
+cimport numpy as cnp
+from libc.stddef cimport ptrdiff_t
+
+from fastkern cimport _frame as c
+from fastkern._ndarray cimport bytes_in
+from fastkern._runtime cimport run
+from fastkern._visit cimport Visit, place_of
+
+
+cdef inline int run_copy(Visit visit, c.fk_array dst, c.fk_array src) except -1:
+    cdef c.fk_call call
+    call.family, call.place = c.FK_COPY, place_of(visit)
+    call.out, call.input = dst, src
+    return run(&call, bytes_in(&dst))
+
+
+cdef bint copy_into(Visit visit, cnp.ndarray dst, cnp.ndarray src) except -1
+cdef int write_first_items(Visit visit, char *target, cnp.ndarray a, ptrdiff_t count) except -1

@@ -1,0 +1,40 @@
+"""How many threads this process can keep busy."""
+
+import math
+import os
+
+_CGROUPS = "/sys/fs/cgroup"
+_CPUS = "/sys/devices/system/cpu"
+
+
+def _words_in(path: str) -> list[str]:
+    try:
+        with open(path, "rb", buffering=0) as file:
+            return file.read().decode(errors="replace").split()
+    except OSError:
+        return []
+
+
+def physical_cores(cpus: set[int], root: str = _CPUS) -> int:
+    """Hardware threads of one core share its vector units, so they count once."""
+    lists = ((cpu, _words_in(f"{root}/cpu{cpu}/topology/thread_siblings_list")) for cpu in cpus)
+    return len({siblings[0] if siblings else cpu for cpu, siblings in lists})
+
+
+def cgroup_quota(root: str = _CGROUPS, membership: str = "/proc/self/cgroup") -> float:
+    """The CPUs' worth of time that the tightest enclosing cgroup allows, in version 1 or 2."""
+    limits = [
+        _words_in(f"{root}/cpu/cpu.cfs_quota_us") + _words_in(f"{root}/cpu/cpu.cfs_period_us")
+    ]
+    own = next((line[3:] for line in _words_in(membership) if line.startswith("0::")), "")
+    parts = own.rstrip("/").split("/")
+    limits += [_words_in(f"{root}{'/'.join(parts[: i + 1])}/cpu.max") for i in range(len(parts))]
+    numeric = [words for words in limits if len(words) == 2 and all(map(str.isdigit, words))]
+    return min((int(quota) / int(period) for quota, period in numeric), default=math.inf)
+
+
+def usable_cores() -> int:
+    """The least of the affinity mask, the physical cores and the cgroup quota."""
+    if not hasattr(os, "sched_getaffinity"):
+        return os.cpu_count() or 1
+    return max(1, math.ceil(min(physical_cores(os.sched_getaffinity(0)), cgroup_quota())))

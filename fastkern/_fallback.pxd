@@ -1,0 +1,2 @@
+cdef object reduce_by_numpy(int wanted, a, axis, out, keepdims, initial, where)
+cdef int refuse_on_gpu(int wanted, a, axis, out, keepdims) except -1

@@ -1,0 +1,63 @@
+"""The call frames of many arrays. A public function that is given a Batch in place of its array
+checks its arguments against each array, defers the calls, and then runs them all."""
+
+cimport cython
+cimport numpy as cnp
+from cpython.mem cimport PyMem_RawFree, PyMem_RawMalloc
+
+from fastkern._copying cimport copy_into
+from fastkern._frame cimport FK_MAX_DIMS, FK_OK
+from fastkern._runtime cimport run_many
+
+import numpy as np
+
+cnp.import_array()
+
+
+@cython.final
+cdef class Batch:
+    def __cinit__(self, tuple arrays not None, tuple outs):
+        cdef ptrdiff_t i, words = 0
+        self.arrays, self.outs, self.count, self.position = arrays, outs, len(arrays), -1
+        self.results = [None] * self.count
+        self.kept, self.visits, self.late_copies, self.converted_signs = [], [], [], {}
+        for a in arrays:
+            words += 2 + 2 * (
+                cnp.PyArray_NDIM(<cnp.ndarray>a) if cnp.PyArray_CheckExact(a) else FK_MAX_DIMS)
+        self.calls = <fk_call *>PyMem_RawMalloc(
+            self.count * (sizeof(fk_call) + sizeof(fk_status)) + words * sizeof(ptrdiff_t))
+        if self.calls == NULL:
+            raise MemoryError(f"no room for the call frames of {self.count} arrays")
+        self.free_words = <ptrdiff_t *>(self.calls + self.count)
+        self.statuses = <fk_status *>(self.free_words + words)
+        for i in range(self.count):
+            self.statuses[i] = FK_OK
+
+    def __dealloc__(self):
+        PyMem_RawFree(self.calls)
+
+    cdef int keep(self, owner) except -1:
+        """Keeps alive what a frame points into. Most arrays need what the one before did."""
+        cdef ptrdiff_t i
+        for i in range(max(len(self.kept) - 4, 0), len(self.kept)):
+            if self.kept[i] is owner:
+                return 0
+        self.kept.append(owner)
+        return 0
+
+    cdef int copy_later(self, Visit visit, out, temporary) except -1:
+        """For a result that has to wait until every call has succeeded."""
+        self.late_copies.append((visit, out, temporary))
+        return 0
+
+    cdef int run(self) except -1:
+        return run_many(self.calls, self.statuses, self.count, &self.position)
+
+    cdef list finish(self):
+        for visit, out, temporary in self.late_copies:
+            may_have_kernel = cnp.PyArray_CheckExact(out) and not out.dtype.hasobject
+            if not (may_have_kernel and copy_into(visit, out, temporary)):
+                np.copyto(out, temporary)
+        for self.position, visit in self.visits:
+            self.results[self.position] = (<Visit>visit).finish(self.results[self.position])
+        return self.results

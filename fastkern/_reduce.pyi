@@ -1,0 +1,69 @@
+from typing import Any, NamedTuple, SupportsIndex, TypeAlias
+
+from numpy._globals import _NoValueType
+from numpy.typing import ArrayLike
+
+_Axis: TypeAlias = SupportsIndex | None
+_Axes: TypeAlias = SupportsIndex | tuple[SupportsIndex, ...] | None
+
+class ValuesAndIndices(NamedTuple):
+    values: Any
+    indices: Any
+
+class ArgMinMax(NamedTuple):
+    argmin: Any
+    argmax: Any
+
+class MinMax(NamedTuple):
+    min: Any
+    max: Any
+
+def argmax(
+    a: Any, axis: _Axis = None, out: Any = None, *, keepdims: bool | _NoValueType = ...
+) -> Any: ...
+def argmin(
+    a: Any, axis: _Axis = None, out: Any = None, *, keepdims: bool | _NoValueType = ...
+) -> Any: ...
+def nanargmax(
+    a: Any, axis: _Axis = None, out: Any = None, *, keepdims: bool | _NoValueType = ...
+) -> Any: ...
+def nanargmin(
+    a: Any, axis: _Axis = None, out: Any = None, *, keepdims: bool | _NoValueType = ...
+) -> Any: ...
+def max(
+    a: Any,
+    axis: _Axes = None,
+    out: Any = None,
+    keepdims: bool | _NoValueType = ...,
+    initial: Any = ...,
+    where: ArrayLike | _NoValueType = ...,
+) -> Any: ...
+def min(
+    a: Any,
+    axis: _Axes = None,
+    out: Any = None,
+    keepdims: bool | _NoValueType = ...,
+    initial: Any = ...,
+    where: ArrayLike | _NoValueType = ...,
+) -> Any: ...
+def nanmax(
+    a: Any,
+    axis: _Axes = None,
+    out: Any = None,
+    keepdims: bool | _NoValueType = ...,
+    initial: Any = ...,
+    where: ArrayLike | _NoValueType = ...,
+) -> Any: ...
+def nanmin(
+    a: Any,
+    axis: _Axes = None,
+    out: Any = None,
+    keepdims: bool | _NoValueType = ...,
+    initial: Any = ...,
+    where: ArrayLike | _NoValueType = ...,
+) -> Any: ...
+def max_with_index(a: Any, axis: _Axis = None, *, keepdims: bool = False) -> ValuesAndIndices: ...
+def min_with_index(a: Any, axis: _Axis = None, *, keepdims: bool = False) -> ValuesAndIndices: ...
+def argminmax(a: Any, axis: _Axis = None, *, keepdims: bool = False) -> ArgMinMax: ...
+def minmax(a: Any, axis: _Axes = None, *, keepdims: bool = False) -> MinMax: ...
+def argabsmax(a: Any, axis: _Axis = None, *, keepdims: bool = False) -> Any: ...

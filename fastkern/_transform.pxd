@@ -1,0 +1,19 @@
+from libc.stddef cimport ptrdiff_t
+
+from fastkern._frame cimport FK_MAX_DIMS, fk_base_matrix, fk_call
+from fastkern._frames cimport Batch
+from fastkern._visit cimport Visit
+
+
+# A transform's call frame, with the arrays that it points to.
+cdef struct Transform:
+    fk_call call
+    const char *name  # of the public function, for errors
+    ptrdiff_t shape[FK_MAX_DIMS]  # of the result
+    fk_base_matrix bases[FK_MAX_DIMS]
+
+cdef object start_transform(Transform *t, const char *name, x, bint inverse)
+cdef int add_axis(Transform *t, axis, n) except -1
+cdef ptrdiff_t read_length(const Transform *t, str what, value) except -1
+cdef object run_transform(Transform *t, Batch batch, Visit visit, x, norm, order, scale, signs,
+                          matrix, dtype, out)

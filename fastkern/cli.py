@@ -1,0 +1,48 @@
+"""The `fastkern` command."""
+
+import argparse
+import os
+import sys
+from collections.abc import Sequence
+
+import fastkern
+from fastkern._calibrate import calibrate
+from fastkern._selftest import selftest
+from fastkern.report import command as report
+
+
+def _run(options: argparse.Namespace) -> bool:
+    if options.command == "report":
+        return report.report(options)
+    if options.command == "selftest":
+        return selftest()
+    if options.command == "calibrate":
+        calibrate()
+    else:
+        print(fastkern.info())
+    return True
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    """Returns 1 after a wrong result, and 2 after a bad argument or file."""
+    parser = argparse.ArgumentParser(prog="fastkern", description=fastkern.__doc__)
+    parser.add_argument("--version", action="version", version=f"fastkern {fastkern.__version__}")
+    commands = parser.add_subparsers(dest="command", required=True)
+    commands.add_parser("info", help="show the backends, and why any is missing")
+    report.add_arguments(
+        commands.add_parser(
+            "report", help="check results, then time NumPy, peers, the CPU and the GPU"
+        )
+    )
+    commands.add_parser("calibrate", help="measure this machine for the choice between CPU and GPU")
+    commands.add_parser("selftest", help="check every backend against the plain C kernels")
+    try:
+        return 0 if _run(parser.parse_args(arguments)) else 1
+    except KeyboardInterrupt:
+        return 130
+    except BrokenPipeError:  # as with `| head`; Python would complain again when it flushes
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return 141
+    except (OSError, ValueError) as error:
+        print(f"fastkern: {error}", file=sys.stderr)
+        return 2

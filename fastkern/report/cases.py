@@ -1,0 +1,114 @@
+"""What the report measures."""
+
+import math
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+import fastkern as fk
+from fastkern.report import peers
+
+Function = Callable[[Any, Any], Any]
+
+
+@dataclass(frozen=True)
+class Operation:
+    """Each function takes the input and a C-ordered `out`. Reductions ignore the latter."""
+
+    name: str
+    dtype: str
+    shapes: list[tuple[int, ...]]
+    limit: str
+    numpy: Function
+    fastkern: Function
+    peers: Callable[[], dict[str, Function]]
+    axes: tuple[int, ...] | None = None  # of the view that is the input
+
+    def make_input(self, shape: tuple[int, ...]) -> NDArray[Any]:
+        values = np.random.default_rng(0).standard_normal(shape, np.float32)
+        scaled = values if np.dtype(self.dtype).kind == "f" else np.abs(values) * 40
+        return scaled.astype(self.dtype).transpose(self.axes or range(len(shape)))
+
+
+def size_label(shape: tuple[int, ...]) -> str:
+    is_power = len(shape) == 1 and shape[0].bit_count() == 1
+    return f"2^{int(math.log2(shape[0]))}" if is_power else "x".join(map(str, shape))
+
+
+def _numpy_fwht(x: NDArray[Any], out: NDArray[Any]) -> NDArray[Any]:
+    """NumPy has no Hadamard transform, so this is what its users write: one sweep per stage."""
+    out[...] = x
+    for stage in range(x.shape[-1].bit_length() - 1):
+        low, high = out.reshape(-1, 2, 1 << stage).swapaxes(0, 1)
+        difference = low - high
+        low += high
+        high[...] = difference
+    return out
+
+
+def _transform(name: str, shapes: list[tuple[int, ...]]) -> Operation:
+    return Operation(
+        name,
+        "float32",
+        shapes,
+        "copy",
+        _numpy_fwht,
+        lambda x, out: fk.fwht(x, out=out),
+        peers.transforms,
+    )
+
+
+def _argmax(name: str, shapes: list[tuple[int, ...]]) -> Operation:
+    return Operation(
+        name,
+        "float32",
+        shapes,
+        "read",
+        lambda x, _: x.argmax(-1),
+        lambda x, _: fk.argmax(x, -1),
+        peers.argmaxes,
+    )
+
+
+def _copy_by(library: Any, x: Any, out: Any) -> Any:
+    library.copyto(out, x)
+    return out
+
+
+def _copy(name: str, dtype: str, shapes: list[tuple[int, ...]], axes: tuple[int, ...]) -> Operation:
+    return Operation(
+        name,
+        dtype,
+        shapes,
+        "copy",
+        partial(_copy_by, np),
+        partial(_copy_by, fk),
+        partial(peers.copies, len(axes)),
+        axes,
+    )
+
+
+def operations() -> Iterator[Operation]:
+    squares: list[tuple[int, ...]] = [(side, side) for side in (512, 1024, 2048, 4096)]
+    yield _transform("fwht, one float32 vector", [(2**k,) for k in (10, 14, 17, 20, 22, 24)])
+    yield _transform("fwht, float32 rows of 4096", [(rows, 4096) for rows in (16, 256, 2048)])
+    yield _argmax("argmax, one float32 vector", [(2**k,) for k in (12, 16, 20, 24)])
+    yield _argmax("argmax, float32 rows of 10", [(2**k, 10) for k in (10, 15, 20)])
+    for dtype in ("float16", "float32", "int32", "int64"):
+        yield Operation(
+            f"max with index, axis 0, {dtype}",
+            dtype,
+            squares,
+            "read",
+            lambda x, _: (x.max(0), x.argmax(0)),
+            lambda x, _: fk.max_with_index(x, 0),
+            peers.maxima_with_index,
+        )
+    yield _copy("transpose, float32", "float32", [(256, 256), (1000, 1000), (4096, 4096)], (1, 0))
+    yield _copy(
+        "CHW to HWC, uint8", "uint8", [(3, 224, 224), (3, 1080, 1920), (3, 2160, 3840)], (1, 2, 0)
+    )

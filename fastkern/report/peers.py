@@ -1,0 +1,65 @@
+"""Other libraries' ways to the same results, on one thread, for those that are installed."""
+
+import importlib
+import warnings
+from collections.abc import Callable
+from functools import cache
+from typing import Any
+
+Peers = dict[str, Callable[[Any, Any], Any]]
+NAMES = ("fht_cpu", "numkong", "cv2", "torch")
+
+
+@cache
+def load(name: str) -> Any:
+    """The module, or None."""
+    try:
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore")
+            module = importlib.import_module(name)
+    except (ImportError, OSError):
+        return None
+    if name in ("cv2", "torch"):
+        (module.setNumThreads if name == "cv2" else module.set_num_threads)(1)
+    return module
+
+
+def _installed(peers: Peers) -> Peers:
+    return {name: function for name, function in peers.items() if load(name)}
+
+
+def transforms() -> Peers:
+    return _installed({"fht_cpu": lambda x, out: load("fht_cpu").fht(x, out=out, num_threads=1)})
+
+
+def argmaxes() -> Peers:
+    return _installed(
+        {
+            "numkong": lambda x, _: load("numkong").argmax(
+                x, axis=None if x.ndim == 1 else x.ndim - 1
+            ),
+            "torch": lambda x, _: load("torch").from_numpy(x).argmax(-1),
+        }
+    )
+
+
+def maxima_with_index() -> Peers:
+    return _installed({"torch": lambda x, _: load("torch").from_numpy(x).max(0)})
+
+
+def copies(ndim: int) -> Peers:
+    def by_opencv(x: Any, out: Any) -> Any:
+        return (
+            load("cv2").transpose(x.T, out)
+            if ndim == 2
+            else load("cv2").merge(list(x.transpose(2, 0, 1)), out)
+        )
+
+    return _installed(
+        {
+            "cv2": by_opencv,
+            "torch": lambda x, out: (
+                load("torch").from_numpy(out).copy_(load("torch").from_numpy(x))
+            ),
+        }
+    )

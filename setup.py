@@ -1,0 +1,75 @@
+"""Builds the Cython modules, the C core (once per ISA), and the CUDA or Metal library.
+
+docs/platforms.md lists the environment variables.
+"""
+
+import shutil
+import sys
+from pathlib import Path
+
+import numpy
+from Cython.Build import cythonize
+from setuptools import Extension, setup
+from setuptools.command.build_ext import build_ext
+from setuptools.errors import CompileError
+
+sys.path.insert(0, str(Path(__file__).parent))
+from build_support import core, cuda, metal
+
+# GCC otherwise leaves our inline functions as calls, which slows a small call by a tenth.
+FORCED_INLINING = ("CYTHON_INLINE", "inline __attribute__((always_inline, unused))")
+
+
+class BuildKernels(build_ext):
+    def build_extensions(self) -> None:
+        objects = core.compile_core(self.compiler, Path(self.build_temp), self.force)
+        tuning = core.accepted(self.compiler, core.TUNING)
+        for extension in self.extensions:
+            extension.extra_compile_args += tuning
+            if extension.name == "fastkern._runtime":
+                extension.extra_objects = objects
+                extension.depends += objects
+        self.parallel = self.parallel or core.JOBS
+        super().build_extensions()
+
+    def build_extension(self, extension: Extension) -> None:
+        try:
+            super().build_extension(extension)
+        except CompileError:  # some versions of Cython declare a recursive function inline
+            print(f"fastkern: compiling {extension.name} again, without forced inlining")
+            extension.define_macros.remove(FORCED_INLINING)
+            super().build_extension(extension)
+
+    def run(self) -> None:
+        super().run()
+        package = Path(self.get_ext_fullpath("fastkern._runtime")).parent
+        cuda.place_library(package, Path(self.build_temp))
+        if {"__APPLE__", "__aarch64__"} <= set(core.target_macros(self.compiler)):
+            library = metal.build_library(self.compiler.compiler_so, Path(self.build_temp, "metal"))
+            shutil.copy(library, package)
+
+
+def extension(source: Path) -> Extension:
+    return Extension(
+        f"fastkern.{source.stem}",
+        [str(source)],
+        include_dirs=["src", numpy.get_include()],
+        define_macros=[("NPY_NO_DEPRECATED_API", "NPY_1_22_API_VERSION"), FORCED_INLINING],
+        extra_compile_args=["-O2", "-g0", "-fvisibility=hidden", *core.warning_flags()],
+        extra_link_args=["-pthread"],
+        libraries=["m", "dl"],
+        depends=sorted(
+            map(str, [Path("src/dispatch.h"), *core.headers_of(Path("src/dispatch.h"))])
+        ),
+    )
+
+
+setup(
+    cmdclass={"build_ext": BuildKernels},
+    ext_modules=cythonize(
+        [extension(source) for source in sorted(Path("fastkern").glob("*.pyx"))],
+        # The generated C fits only the NumPy whose declarations it was made from.
+        build_dir=f"build/cython-numpy{numpy.__version__}",
+        compiler_directives={"language_level": 3, "binding": True, "auto_pickle": False},
+    ),
+)
