@@ -1,0 +1,53 @@
+"""For scripts that run with native/cpu_plugin.c as their GPU library."""
+
+import ctypes
+import os
+import warnings
+
+import numpy as np
+
+import fastkern as fk
+from fastkern import _calibration, _runtime
+
+warnings.simplefilter("error")
+CPU = fk.get_config().isa
+SIGNAL = np.random.default_rng(0).standard_normal((64, 4096), np.float32)
+with fk.config(device="cpu"):
+    SPECTRUM = fk.fwht(SIGNAL)
+
+
+class Counts(ctypes.Structure):
+    _fields_ = [
+        (name, ctypes.c_int64)
+        for name in (
+            "starts",
+            "crossings",
+            "calls",
+            "staged_bytes",
+            "used_bytes",
+            "most_used_bytes",
+            "pins",
+        )
+    ]
+
+
+def counts():
+    return Counts.in_dll(ctypes.CDLL(os.environ["FASTKERN_GPU_LIBRARY"]), "test_plugin_counts")
+
+
+def plant(fault):
+    os.putenv("TEST_PLUGIN_FAULT", fault)
+
+
+def favour_gpu(**changes):
+    """A fast GPU that starts at once, and chunks so small that SIGNAL makes sixteen."""
+    _runtime.attach_gpu()
+    _runtime.swap_thresholds({"chunk_bytes": SIGNAL.nbytes // 8})
+    slow = {work: [1e6] * 5 for work in _calibration.WORKS} | {"copy": [1e10] * 5}
+    rates = {"one_thread": slow, "all_threads": slow, "start_seconds": 0, "pin_rate": 1}
+    _calibration.use(_calibration.DEFAULTS | rates | changes)
+
+
+def backend_of_right_answer(x=SIGNAL, **options):
+    assert np.array_equal(fk.fwht(x, **options), SPECTRUM)
+    return fk.last_route().backend

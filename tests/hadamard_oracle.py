@@ -1,0 +1,127 @@
+"""The Hadamard functions in slow NumPy, for valid arguments. Powers of two get their exact bits."""
+
+import math
+
+import numpy as np
+
+import fastkern as fk
+
+
+def staged_sums(rows):
+    """Stage by stage, pairing neighbours first."""
+    length = rows.shape[-1]
+    for stage in range(length.bit_length() - 1):
+        halves = rows.reshape(-1, length >> (stage + 1), 2, 1 << stage)
+        low, high = halves[:, :, :1], halves[:, :, 1:]
+        rows = np.concatenate([low + high, low - high], axis=2).reshape(rows.shape)
+    return rows
+
+
+def natural_rows(length, order):
+    """Which natural row each row of `order` is."""
+    if order in ("natural", "hadamard"):
+        return np.arange(length)
+    reversed_bits = np.arange(length).reshape((2,) * (length.bit_length() - 1)).T.ravel()
+    counting = np.arange(length)
+    return reversed_bits if order == "dyadic" else reversed_bits[counting ^ counting >> 1]
+
+
+def base_of(length, matrix):
+    """H_m, as the corners of the whole matrix's blocks. test_matrices.py pins those down."""
+    if isinstance(matrix, np.ndarray):
+        return matrix
+    odd = length // (length & -length)
+    if odd == 1:
+        return np.ones((1, 1), int)
+    order = {5: 40 if matrix and length % 40 == 0 else 20, 25: 200}.get(odd, 4 * odd)
+    return fk.hadamard(order, matrix=matrix)
+
+
+def rescaled(y, length, norm, scale, inverse):
+    power = {None: 0, "backward": 0, "ortho": 0.5, "forward": 1}[norm]
+    power = 1 - power if inverse else power
+    if y.dtype.kind == "i":
+        return y // length if power else y
+    divisor = math.sqrt(length) if power == 0.5 else length**power
+    return y * y.dtype.type(1 / divisor * (1 if scale is None else scale))
+
+
+def one_axis(x, axis, n, inverse, order, finish, signs=None, block=None, matrix=None):
+    x = np.moveaxis(x, axis, -1)[..., :n]
+    y = np.pad(x, [(0, 0)] * (x.ndim - 1) + [(0, n - x.shape[-1])])
+    shape, length = y.shape, block or n
+    base, rows = base_of(length, matrix).astype(y.dtype), natural_rows(length, order)
+    signs = (
+        np.ones(1, y.dtype) if signs is None else np.tile(signs, n // len(signs)).astype(y.dtype)
+    )
+    y = (y if inverse else y * signs).reshape(-1, length)
+    y = staged_sums((y[:, np.argsort(rows)] if inverse else y).reshape(len(y), len(base), -1))
+    if len(base) > 1 or base[0, 0] != 1:
+        y = (base.T if inverse else base) @ y
+    y = finish(y.reshape(-1, length))
+    return np.moveaxis(y.reshape(shape) * signs if inverse else y[:, rows].reshape(shape), -1, axis)
+
+
+def in_working_type(real_transform, x, dtype, fractional):
+    integers = x.dtype.kind in "biu"
+    result = np.dtype(dtype or (x.dtype if not integers else "f8" if fractional else "i8"))
+    doubles = {result} if integers else {result, x.dtype}
+    work = (
+        result
+        if result.kind == "i"
+        else "f8"
+        if doubles & {np.dtype("f8"), np.dtype("c16")}
+        else "f4"
+    )
+    with np.errstate(all="ignore"):
+        real = real_transform(x.real.astype(work)).astype(result)
+        if result.kind == "c":
+            real.imag = real_transform(
+                (x.imag if x.dtype.kind == "c" else np.zeros(x.shape)).astype(work)
+            )
+    return real
+
+
+def is_scaled(norm, inverse):
+    return norm != "forward" if inverse else norm in ("ortho", "forward")
+
+
+def transform(
+    x,
+    n=None,
+    axis=-1,
+    norm=None,
+    *,
+    inverse=False,
+    order="natural",
+    scale=None,
+    signs=None,
+    block=None,
+    matrix=None,
+    dtype=None,
+):
+    n = n or x.shape[axis]
+
+    def finish(y):
+        return rescaled(y, block or n, norm, scale, inverse)
+
+    fractional = (
+        is_scaled(norm, inverse)
+        or scale is not None
+        or (signs is not None and signs.dtype.kind != "i")
+    )
+    return in_working_type(
+        lambda part: one_axis(part, axis, n, inverse, order, finish, signs, block, matrix),
+        x,
+        dtype,
+        fractional,
+    )
+
+
+def transform_n(x, s, axes, norm=None, *, inverse=False, order="natural", dtype=None):
+    def all_axes(y):
+        for axis, n in sorted(zip(axes, s, strict=True), reverse=True):
+            y = one_axis(y, axis, n, inverse, order, lambda same: same)
+        return rescaled(y, math.prod(s), norm, None, inverse)
+
+    return in_working_type(all_axes, x, dtype, is_scaled(norm, inverse))

@@ -1,0 +1,45 @@
+# The C checks. For example: make -C tests/native CC=clang SANITIZE=address,undefined check_kernels
+# The programs go to OUT. RUN may name an emulator, ARGS is passed on, and VECTOR_FLAGS is added
+# for the SIMD kernels.
+SRC := ../../src
+OUT ?= ../../build/native
+OPTIMISE ?= -O2
+FLAGS := -std=gnu11 $(OPTIMISE) -ffp-contract=off -pthread -Wall -Wextra -Werror -I$(SRC)
+ifdef SANITIZE
+FLAGS += -gline-tables-only -fsanitize=$(SANITIZE) -fno-sanitize-recover=all
+endif
+
+avx2 := -mavx2 -mfma -mf16c -mbmi -mbmi2
+avx512 := $(avx2) -mavx512f -mavx512bw -mavx512dq -mavx512vl
+ISAS := $(if $(findstring x86_64,$(shell $(CC) -dumpmachine)),avx2 avx512,neon)
+LIBS := -lm $(if $(findstring windows,$(CC)),,-ldl)
+FAMILIES := copy hadamard reduce
+PLAIN := $(filter-out %/vector.c,$(wildcard $(SRC)/*.c $(SRC)/*/*.c))
+CORE := $(PLAIN:$(SRC)/%.c=$(OUT)/%.o) $(foreach isa,$(ISAS),$(FAMILIES:%=$(OUT)/$(isa)/%.o))
+HEADERS := $(wildcard $(SRC)/*.h $(SRC)/*/*.h)
+
+check_kernels check_pool fuzz_plans: %: $(OUT)/%
+	$(RUN) $< $(ARGS)
+
+$(OUT)/check_kernels: check_kernels.c $(FAMILIES:%=check_%.c) $(CORE) guarded.h
+	$(CC) $(FLAGS) $(filter-out %.h,$^) $(LIBS) -o $@
+
+$(OUT)/check_pool: check_pool.c $(CORE)
+	$(CC) $(FLAGS) $^ $(LIBS) -o $@
+
+# It needs SANITIZE=address,undefined,fuzzer-no-link.
+$(OUT)/fuzz_plans: fuzz_plans.c $(CORE)
+	$(CC) $(FLAGS) -fsanitize=fuzzer $^ $(LIBS) -o $@
+
+define vector_rule
+$(OUT)/$(1)/%.o: $(SRC)/%/vector.c $(HEADERS)
+	@mkdir -p $$(@D)
+	$(CC) $(FLAGS) $($(1)) $(VECTOR_FLAGS) -c $$< -o $$@
+endef
+$(foreach isa,$(ISAS),$(eval $(call vector_rule,$(isa))))
+
+$(OUT)/%.o: $(SRC)/%.c $(HEADERS)
+	@mkdir -p $(@D)
+	$(CC) $(FLAGS) -c $< -o $@
+
+.PHONY: check_kernels check_pool fuzz_plans

@@ -1,0 +1,145 @@
+#include "core/dtypes.h"
+#include "core/integers.h"
+#include "guarded.h"
+#include "hadamard/kernels.h"
+
+typedef struct {
+    harness *h;
+    fk_dtype work;
+    const fk_hadamard_kernels *vector, *plain;
+} pair;
+
+/* Odd numbers from 1 to 127, whose sums are exact in any order. */
+static const char *place_source(const pair *p, ptrdiff_t items, int at) {
+    static char small[ARENA_BYTES / 4];
+    for (ptrdiff_t i = 0; i < items; i++) small[i] = (char)(noise(128) | 1);
+    char *source = place(p->h->source, items * p->plain->size, at);
+    p->plain->widen(source, small, items, FK_INT8);
+    return source;
+}
+
+static twin place_result(const pair *p, ptrdiff_t items, int at) {
+    return place_twin(p->h, items * p->plain->size, at % AT_END ? at * 5 % AT_END : at);
+}
+
+static void check_head(const pair *p, int first, int end, ptrdiff_t width, int at) {
+    const ptrdiff_t pitch = width * p->plain->size, lines = 1 + noise(2);
+    const bool is_deep = end - p->vector->lane_stages > p->vector->head_stages;
+    twin t = place_result(p, lines * width, at);
+    fk_head_job job = {{t.want, pitch},
+                       {(char *)place_source(p, lines * width, at), pitch},
+                       lines,
+                       width,
+                       first,
+                       end,
+                       .scale = fk_is_float(p->work) && !is_deep && noise(2) ? 0.3 : 1};
+    p->plain->head(&job);
+    job.dst.data = t.got;
+    p->vector->head(&job);
+    expect(p->h, twins_agree(t), "head of dtype %d, stages %d to %d, width %td, placement %d",
+           p->work, first, end, width, at);
+}
+
+static fk_legs legs_at(const char *data, ptrdiff_t leg) {
+    return (fk_legs){(char *)data, .leg = leg};
+}
+
+static void check_radix(const pair *p, int stages, ptrdiff_t width, int at) {
+    const ptrdiff_t leg = width * p->plain->size;
+    twin t = place_result(p, width << stages, at);
+    fk_radix_job job = {legs_at(t.want, leg),
+                        legs_at(place_source(p, width << stages, at), leg),
+                        1,
+                        1,
+                        width,
+                        stages,
+                        .scale = fk_is_float(p->work) && noise(2) ? 0.3 : 1};
+    p->plain->radix(&job);
+    if (noise(2)) job.src.data = memcpy(t.got, job.src.data, leg << stages);
+    job.dst.data = t.got;
+    p->vector->radix(&job);
+    expect(p->h, twins_agree(t), "radix of dtype %d, %d stages, width %td, placement %d", p->work,
+           stages, width, at);
+}
+
+/* Any signs will do for a matrix. An odd number of odd terms never gives a zero, whose sign may
+ * differ. */
+static void check_mix(const pair *p, ptrdiff_t order, ptrdiff_t width, int at) {
+    static _Alignas(64) char room[4 * FK_MIX_SUMS * FK_MIX_BYTES];
+    uint8_t quads[13 * 4];
+    for (size_t i = 0; i < sizeof quads; i++) quads[i] = (uint8_t)noise(16);
+    const ptrdiff_t leg = width * p->plain->size;
+    twin t = place_result(p, order * width, at);
+    fk_mix_job job = {legs_at(t.want, leg),
+                      legs_at(place_source(p, order * width, at), leg),
+                      1,
+                      1,
+                      width,
+                      {order, quads},
+                      1,
+                      room};
+    p->plain->mix(&job);
+    job.dst.data = t.got;
+    p->vector->mix(&job);
+    expect(p->h, twins_agree(t), "mix of dtype %d, order %td, width %td, placement %d", p->work,
+           order, width, at);
+}
+
+static void check_multiply(const pair *p, ptrdiff_t step, ptrdiff_t width, int at) {
+    twin t = place_result(p, width, at);
+    const fk_sheet factors = {(char *)place_source(p, (width - 1) * fk_max(step, 1) + 1, at), 0};
+    p->plain->multiply((fk_sheet){t.want, 0}, factors, factors, step * p->plain->size, 1, width);
+    p->vector->multiply((fk_sheet){t.got, 0}, factors, factors, step * p->plain->size, 1, width);
+    expect(p->h, twins_agree(t), "multiply of dtype %d, step %td, width %td, placement %d", p->work,
+           step, width, at);
+}
+
+static void check_conversions(const pair *p, fk_dtype other, ptrdiff_t count, int at) {
+    const ptrdiff_t size = fk_dtype_size(other);
+    char *source = place(p->h->source, count * size, at);
+    for (ptrdiff_t i = 0; i < count * size; i++)
+        source[i] = (char)(noise(256) & 0xbf); /* never NaN */
+    twin t = place_result(p, count, at);
+    p->plain->widen(t.want, source, count, other);
+    p->vector->widen(t.got, source, count, other);
+    expect(p->h, twins_agree(t), "widening dtype %d to %d, count %td, placement %d", other, p->work,
+           count, at);
+    if (!fk_is_float(other)) return;
+    source = place(p->h->source, count * p->plain->size, at);
+    for (ptrdiff_t i = 0; i < count * p->plain->size; i++) source[i] = (char)(noise(256) & 0xbf);
+    t = place_twin(p->h, count * size, at);
+    p->plain->narrow(t.want, source, count, other);
+    p->vector->narrow(t.got, source, count, other);
+    expect(p->h, twins_agree(t), "narrowing dtype %d to %d, count %td, placement %d", p->work,
+           other, count, at);
+}
+
+static void check_type(const pair *p, int at) {
+    const int lanes = 1 << p->vector->lane_stages;
+    for (int end = 0; end <= p->vector->lane_stages + p->vector->deep_stages; end++) {
+        const int beyond = end - p->vector->lane_stages;
+        if (beyond > p->vector->head_stages && beyond != p->vector->deep_stages) continue;
+        for (int first = 0; first <= end && first < p->vector->lane_stages; first++)
+            for (ptrdiff_t width = fk_pow2(end); width <= fk_max(5 * lanes, 3 << end);
+                 width += fk_pow2(end))
+                check_head(p, first, end, width, at);
+    }
+    for (ptrdiff_t width = 1; width <= 19 * lanes; width++) {
+        for (int stages = 1; stages <= p->vector->radix_stages; stages++)
+            check_radix(p, stages, width, at);
+        check_mix(p, 1 + 2 * (width % 7), width, at);
+        check_multiply(p, width % 3, width, at);
+        for (fk_dtype other = FK_BOOL;
+             other < (fk_is_float(p->work) ? p->work : FK_FLOAT16) && width <= 5 * lanes; other++)
+            check_conversions(p, other, width, at);
+    }
+}
+
+void check_hadamard_kernels(harness *h) {
+    static const fk_dtype types[] = {FK_INT32, FK_INT64, FK_FLOAT32, FK_FLOAT64};
+    for (int i = 0; i < 4; i++) {
+        const pair p = {h, types[i], &fk_hadamard_tables[h->isa][types[i]],
+                        &fk_hadamard_tables[FK_SCALAR][types[i]]};
+        for (int at = 0; at < PLACEMENTS; at = next_placement(h, at)) check_type(&p, at);
+    }
+}

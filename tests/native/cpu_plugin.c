@@ -1,0 +1,230 @@
+/* A GPU library that runs the plain C kernels, for testing everything around a GPU where there is
+ * none. Like a GPU, it starts with garbage in its memory, and puts off transfers until it must.
+ *
+ * TEST_PLUGIN_BYTES caps its memory. TEST_PLUGIN_FAULT is "abi", "driver", "refusal", or a step and
+ * how many times it works before it fails for good, such as "upload 2". */
+#include <pthread.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "copy/kernels.h"
+#include "copy/plan.h"
+#include "gpu/plugin.h"
+#include "hadamard/kernels.h"
+#include "hadamard/plan.h"
+#include "reduce/kernels.h"
+#include "reduce/plan.h"
+
+/* For the tests to read. */
+__attribute__((visibility("default"))) struct {
+    int64_t starts, crossings, calls, staged_bytes, used_bytes, most_used_bytes, pins;
+} test_plugin_counts;
+#define counts test_plugin_counts
+
+enum { MOST_BLOCKS = 4096, MOST_QUEUED = 4096 };
+
+typedef struct {
+    char *start;
+    int64_t bytes;
+    enum { UNUSED, ON_GPU, PAGE_LOCKED, PINNED } kind;
+} range;
+
+/* A transfer; or with NULL `from`, the release of `to`. */
+typedef struct {
+    void *to;
+    const void *from;
+    int64_t bytes;
+} command;
+
+static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+static range ranges[MOST_BLOCKS];
+static int range_count;
+static command queue[MOST_QUEUED];
+static intptr_t queued, completed;
+
+static bool has_fault(const char *name) {
+    const char *fault = getenv("TEST_PLUGIN_FAULT");
+    return fault && strncmp(fault, name, strlen(name)) == 0;
+}
+
+static bool fails(const char *step, char *message) {
+    if (!has_fault(step)) return false;
+    char later[64];
+    int lives = atoi(getenv("TEST_PLUGIN_FAULT") + strlen(step));
+    snprintf(later, sizeof later, "%s %d", step, lives - 1);
+    setenv("TEST_PLUGIN_FAULT", later, true);
+    snprintf(message, FK_MESSAGE_BYTES, "a planted fault in %s", step);
+    return lives <= 0;
+}
+
+static range *range_around(const void *address, int64_t bytes, unsigned kind) {
+    for (range *r = ranges; r < ranges + range_count; r++)
+        if (r->kind == kind && r->start <= (char *)address &&
+            (char *)address + bytes <= r->start + r->bytes)
+            return r;
+    return NULL;
+}
+
+static void add_range(range added) {
+    range *r = ranges;
+    while (r->kind != UNUSED) r++;
+    if (r == ranges + range_count && ++range_count == MOST_BLOCKS) abort();
+    *r = added;
+}
+
+static void free_block(void *block, unsigned kind) {
+    range *r = range_around(block, 1, kind);
+    if (kind == ON_GPU) counts.used_bytes -= r->bytes;
+    r->kind = UNUSED;
+    free(block);
+}
+
+static void complete(intptr_t end) {
+    for (; completed < end; completed++) {
+        command c = queue[completed % MOST_QUEUED];
+        c.from ? (void)memcpy(c.to, c.from, c.bytes) : free_block(c.to, ON_GPU);
+    }
+}
+
+static void enqueue(command c) {
+    complete(queued + 1 - MOST_QUEUED);
+    queue[queued++ % MOST_QUEUED] = c;
+}
+
+static fk_status unlock_with(fk_status status) { return pthread_mutex_unlock(&lock), status; }
+
+static int count_devices(char *message) {
+    counts.starts++;
+    snprintf(message, FK_MESSAGE_BYTES, "the test driver is missing");
+    return !has_fault("driver");
+}
+
+static void describe_device(int index, fk_gpu_device *device) {
+    snprintf(device->name, sizeof device->name, "Test GPU %d", index);
+    device->memory_bytes = (int64_t)1 << 30;
+}
+
+static const char *refusal(const fk_call *call) {
+    return has_fault("refusal") && call->in.dtype == FK_FLOAT64 ? "the test plug-in lacks float64"
+                                                                : NULL;
+}
+
+static fk_status run_one(const fk_call *call) {
+    static _Alignas(4096) char scratch[FK_SCRATCH_BYTES];
+    fk_team team = {FK_SCALAR, 1, 1, {1 << 20, PTRDIFF_MAX, PTRDIFF_MAX, 0}, scratch};
+    if (call->family == FK_HADAMARD)
+        return fk_hadamard(&team, &call->hadamard, &call->out, &call->in);
+    if (call->family == FK_COPY) return fk_copy(&team, &call->out, &call->in);
+    fk_status status = fk_reduce(&team, &call->reduce, &call->in);
+    return status == FK_ALL_NAN && !call->reduce.waits_for_nan ? FK_OK : status;
+}
+
+static fk_status run(const fk_call *calls, ptrdiff_t count, ptrdiff_t *done, char *message) {
+    fk_status status = FK_OK;
+    pthread_mutex_lock(&lock);
+    complete(queued);
+    counts.crossings++;
+    for (*done = 0; *done < count && status == FK_OK; *done += status == FK_OK, counts.calls++)
+        status = fails("launch", message) ? FK_GPU_FAILED : run_one(&calls[*done]);
+    return unlock_with(status);
+}
+
+static fk_status find_gpu(const void *address, int *gpu, char *message) {
+    return (void)address, (void)message, *gpu = 0, FK_OK;
+}
+
+static fk_status allocate(fk_place place, int64_t bytes, void **block, char *message) {
+    const char *cap = getenv("TEST_PLUGIN_BYTES");
+    bool on_gpu = place.gpu != FK_HOST;
+    pthread_mutex_lock(&lock);
+    if (fails(on_gpu ? "allocate" : "staging", message)) return unlock_with(FK_GPU_FULL);
+    snprintf(message, FK_MESSAGE_BYTES, "the test GPU is out of memory");
+    bytes += !bytes;
+    if (on_gpu && counts.used_bytes + bytes > (cap ? atoll(cap) : 1 << 30))
+        return unlock_with(FK_GPU_FULL);
+    *block = memset(malloc(bytes), 0xa5, bytes);
+    add_range((range){*block, bytes, on_gpu ? ON_GPU : PAGE_LOCKED});
+    if (on_gpu) counts.used_bytes += bytes;
+    counts.most_used_bytes = fk_max(counts.most_used_bytes, counts.used_bytes);
+    return unlock_with(FK_OK);
+}
+
+static void release(fk_place place, void *block, bool shared) {
+    pthread_mutex_lock(&lock);
+    place.gpu == FK_HOST ? free_block(block, PAGE_LOCKED) : enqueue((command){block, NULL, 0});
+    if (shared || completed + 1 == queued) complete(queued);
+    pthread_mutex_unlock(&lock);
+}
+
+static fk_status pin(char *start, int64_t bytes, bool *must_unpin, char *message) {
+    pthread_mutex_lock(&lock);
+    if (fails("pin", message)) return unlock_with(FK_GPU_FAILED);
+    add_range((range){start, bytes, PINNED});
+    counts.pins++;
+    *must_unpin = true;
+    return unlock_with(FK_OK);
+}
+
+static void unpin(char *start, int64_t bytes) {
+    pthread_mutex_lock(&lock);
+    range *r = ranges;
+    while (r->kind != PINNED || r->start != start || r->bytes != bytes) r++;
+    r->kind = UNUSED;
+    counts.pins--;
+    pthread_mutex_unlock(&lock);
+}
+
+static bool is_pinned(const char *start, int64_t bytes) {
+    pthread_mutex_lock(&lock);
+    bool found = range_around(start, bytes, PINNED) || range_around(start, bytes, PAGE_LOCKED);
+    return pthread_mutex_unlock(&lock), found;
+}
+
+static fk_status transfer(fk_place place, void *to, const void *from, int64_t bytes,
+                          char *message) {
+    enum { RING_BYTES = 32 << 20 };
+    pthread_mutex_lock(&lock);
+    bool is_upload = range_around(to, bytes, ON_GPU);
+    if (fails(is_upload ? "upload" : "download", message)) return unlock_with(FK_GPU_FAILED);
+    const range *host = range_around(is_upload ? from : to, bytes, PAGE_LOCKED);
+    if (host && host->bytes == RING_BYTES) counts.staged_bytes += bytes;
+    enqueue((command){to, from, bytes});
+    return (void)place, unlock_with(FK_OK);
+}
+
+static fk_status pass(void *mark, char *message) {
+    pthread_mutex_lock(&lock);
+    complete(mark ? (intptr_t)mark - 1 : queued);
+    return unlock_with(fails("wait", message) ? FK_GPU_FAILED : FK_OK);
+}
+
+static fk_status wait(fk_place place, char *message) { return (void)place, pass(NULL, message); }
+static fk_status order(fk_place place, void *later, char *message) {
+    return (void)later, wait(place, message);
+}
+static bool is_reached(void *mark) { return (intptr_t)mark - 1 <= completed; }
+
+static fk_status mark(fk_place place, void **made, char *message) {
+    pthread_mutex_lock(&lock);
+    if (fails("mark", message)) return unlock_with(FK_GPU_FAILED);
+    *made = (void *)(queued + 1);
+    return (void)place, unlock_with(FK_OK);
+}
+
+static fk_status find_lanes(fk_place lanes[FK_GPU_LANES], char *message) {
+    for (int lane = 0; lane < FK_GPU_LANES; lane++) lanes[lane] = (fk_place){0, &lanes[lane]};
+    return fails("lanes", message) ? FK_GPU_FAILED : FK_OK;
+}
+
+const fk_gpu_plugin *fk_gpu_open(uint32_t abi_version) {
+    static const fk_gpu_plugin plugin = {
+        FK_GPU_CUDA, false,      count_devices, describe_device, refusal,   run,      find_gpu,
+        allocate,    release,    pin,           unpin,           is_pinned, transfer, wait,
+        order,       find_lanes, mark,          is_reached,      pass};
+    fk_copy_kernels_scalar(&fk_copy_tables[FK_SCALAR]);
+    fk_hadamard_kernels_scalar(fk_hadamard_tables[FK_SCALAR]);
+    fk_reduce_tables[FK_SCALAR] = fk_reduce_kernels_scalar;
+    uint32_t built_for = FK_GPU_ABI_VERSION + has_fault("abi");
+    return abi_version == built_for ? &plugin : NULL;
+}

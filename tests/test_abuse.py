@@ -1,0 +1,127 @@
+"""Many threads, processes, signals, exits and a million calls."""
+
+import os
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+import pytest
+from processes import python, run_script
+
+import fastkern as fk
+
+
+def test_sixteen_threads_with_their_own_settings_get_right_answers():
+    a = np.random.default_rng(0).standard_normal((384, 1024), np.float32)
+    calls = [
+        lambda: fk.fwht(a),
+        lambda: fk.ifwhtn(a[:256], order="sequency"),
+        lambda: fk.fwht(np.sign(a), axis=0, matrix="quarot"),
+        lambda: fk.argminmax(a, 0),
+        lambda: fk.nanmax(a.T),
+        lambda: fk.ascontiguousarray(a.T),
+        lambda: fk.batch(fk.argmax, list(a)),
+    ]
+    answers, isas = [call() for call in calls], fk.info().isas
+
+    def keep_calling(number):
+        isa = isas[number % len(isas)]
+        with fk.config(threads=1 + number % 5, isa=isa, device="cpu"):
+            for turn in np.random.default_rng(number).integers(0, len(calls), 20):
+                assert np.array_equal(calls[turn](), answers[turn])
+                assert fk.last_route().backend == isa
+
+    with ThreadPoolExecutor(16) as callers:
+        assert len(list(callers.map(keep_calling, range(16)))) == 16
+
+
+@pytest.mark.parametrize("method", ["fork", "forkserver", "spawn"])
+def test_multiprocessing_after_the_pool_has_run(tmp_path, method):
+    (tmp_path / "main.py").write_text(
+        f"""
+import multiprocessing, numpy as np, fastkern as fk
+
+def peak(seed):
+    a = np.random.default_rng(seed).standard_normal(2**20)
+    return fk.argmax(a) == a.argmax(), fk.last_route().threads
+
+if __name__ == "__main__":
+    assert peak(0) == (True, 3)
+    with multiprocessing.get_context({method!r}).Pool(2) as pool:
+        assert pool.map(peak, range(4)) == [(True, 3)] * 4
+"""
+    )
+    python(tmp_path / "main.py", FASTKERN_NUM_THREADS=3, FASTKERN_DEVICE="cpu")
+
+
+@pytest.mark.parametrize("repeat", range(3))
+def test_exit_with_work_in_flight_is_clean(repeat):
+    done = run_script(
+        f"""
+        import threading, time
+        def keep_calling(a):
+            while True:
+                fk.batch(fk.argmax, list(fk.fwht(a)))
+        for _ in range(3):
+            threading.Thread(target=keep_calling, args=[np.ones((256, 4096))], daemon=True).start()
+        time.sleep(0.05 + 0.013 * {repeat})
+        """,
+        FASTKERN_NUM_THREADS=3,
+    )
+    assert done.stderr == ""
+
+
+def test_ctrl_c_is_raised_by_the_end_of_a_long_call_and_harms_nothing():
+    run_script(
+        """
+        import os, pytest, signal, threading
+        signal.signal(signal.SIGINT, signal.default_int_handler)
+        x, finished = np.ones(2**25, np.float32), []
+        def interrupt_once_begun():
+            while x[1] == 1:
+                pass
+            os.kill(os.getpid(), signal.SIGINT)
+        threading.Thread(target=interrupt_once_begun).start()
+        with pytest.raises(KeyboardInterrupt):
+            for _ in range(1000):
+                finished.append(fk.fwht(x, out=x))
+                x[...] = 1
+        assert len(finished) < 999 and fk.argmax(fk.fwht(np.ones(2**20))) == 0
+        """,
+        FASTKERN_DEVICE="cpu",
+    )
+
+
+@pytest.mark.skipif(not os.path.exists("/proc/self/statm"), reason="it reads Linux's /proc")
+def test_a_million_calls_leak_neither_memory_nor_references():
+    run_script(
+        """
+        import contextlib, gc, sys
+        from test_dlpack import Lender
+        a, signs, nan = np.ones((4, 12), np.float32), np.ones(12, np.int8), np.full(3, np.nan)
+        calls = [
+            lambda: fk.fwht(a, signs=signs),
+            lambda: fk.ifwhtn(a, dtype=complex),
+            lambda: fk.max_with_index(a, 0),
+            lambda: fk.argmax(Lender(a)),
+            lambda: fk.max(a, initial=0),
+            lambda: fk.tobytes(a.T, limit=5),
+            lambda: fk.batch(fk.minmax, [a, a]),
+            lambda: fk.fwht(a, block=5),
+            lambda: fk.nanargmax(nan),
+            lambda: fk.batch(fk.argmax, [Lender(a), nan], axis=1),
+        ]
+        def state_after(rounds):
+            for call in calls:
+                for _ in range(rounds):
+                    with contextlib.suppress(ValueError):
+                        call()
+            gc.collect()
+            watched = (a, signs, nan, a.dtype, np.dtype(np.intp), fk.argmax(a))
+            held = list(map(sys.getrefcount, watched))
+            return held, sys.getallocatedblocks(), int(open("/proc/self/statm").read().split()[1])
+        state_after(1000)
+        before, after = state_after(1000), state_after(100_000)
+        assert after[0] == before[0], (before, after)
+        assert after[1] - before[1] < 100 and after[2] - before[2] < 256, (before, after)
+        """
+    )

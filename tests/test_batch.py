@@ -1,0 +1,138 @@
+import warnings
+
+import numpy as np
+import pandas as pd
+import pytest
+from awkward import assert_same, contest_values, generators, laid_out, pick, random_shape
+from conftest import require_gpu, require_module
+from hypothesis import given
+
+import fastkern as fk
+
+RNG = np.random.default_rng(0)
+DTYPES = ["?", "u1", "i8", "f2", "f4", "f8"]
+
+
+def mixed_arrays(rng):
+    shapes = [
+        (*random_shape(rng, 300, 3), pick(rng, [1, 2, 12, 64])) for _ in range(rng.integers(1, 9))
+    ]
+    return [
+        laid_out(rng, contest_values(rng, shape, np.dtype(pick(rng, DTYPES)))) for shape in shapes
+    ]
+
+
+def assert_all_same(got, want):
+    assert len(got) == len(want)
+    for one, other in zip(got, want, strict=True):
+        assert type(one) is type(other)
+        if isinstance(one, tuple):
+            assert_all_same(one, other)
+        elif isinstance(one, bytes):
+            assert one == other
+        else:
+            assert_same(one, other)
+
+
+@given(rng=generators)
+def test_reductions_and_copies_match_a_loop_over_numpy(backend, rng):
+    arrays, axis = mixed_arrays(rng), pick(rng, [None, 0, -1])
+    for ours, numpys, options in [
+        (fk.argmax, np.argmax, {"axis": axis}),
+        (fk.min, np.min, {"axis": axis, "keepdims": pick(rng, [False, True])}),
+        (fk.ascontiguousarray, np.ascontiguousarray, {}),
+        (fk.copy, np.copy, {"order": pick(rng, "CFK")}),
+        (fk.tobytes, np.ndarray.tobytes, {"order": pick(rng, "CFA")}),
+    ]:
+        assert_all_same(
+            backend.batch(ours, arrays, **options), [numpys(a, **options) for a in arrays]
+        )
+
+
+@given(rng=generators)
+def test_other_functions_match_a_loop_over_single_calls(backend, rng):
+    arrays = mixed_arrays(rng)
+    for function, options in [
+        (pick(rng, [fk.max_with_index, fk.minmax, fk.argminmax]), {"axis": pick(rng, [None, 0])}),
+        (pick(rng, [fk.fwht, fk.ifwht]), {"n": 24, "signs": rng.choice([-1, 1], 24).tolist()}),
+        (fk.fwht, {"dtype": pick(rng, ["f8", "c16"])}),
+        (fk.fwhtn, {"axes": pick(rng, [(), (-1,)])}),
+        (fk.tobytes, {"limit": 7}),
+    ]:
+        single = getattr(backend, function.__name__)
+        assert_all_same(
+            backend.batch(function, arrays, **options), [single(a, **options) for a in arrays]
+        )
+
+
+def test_each_out_is_returned_and_may_be_its_own_input(backend):
+    arrays = [RNG.standard_normal(n, "f4") for n in (4, 12, 2**19)]
+    want, outs = [backend.fwht(a) for a in arrays], [arrays[0], None, arrays[2]]
+    got = backend.batch(fk.fwht, arrays, out=outs)
+    assert_all_same(got, want)
+    assert got[0] is outs[0]
+    assert got[2] is outs[2]
+
+
+def test_cuda_arrays_and_host_arrays_mix():
+    require_gpu()
+    arrays = [RNG.standard_normal((5, 8), "f4") for _ in range(4)]
+    found = fk.batch(fk.nanargmax, [arrays[0], *map(fk.to_device, arrays[1:])], axis=1)
+    assert_all_same([found[0], *(i.to_numpy() for i in found[1:])], [a.argmax(1) for a in arrays])
+
+
+def test_threads_share_many_small_arrays():
+    arrays = list(RNG.standard_normal((500, 4096), "f4"))
+    with fk.config(threads=3):
+        assert fk.batch(fk.argmax, arrays) == [a.argmax() for a in arrays]
+    assert fk.last_route().threads == 3
+
+
+def test_lists_series_tensors_and_other_callables_are_taken():
+    torch = require_module("torch")
+    arrays = [[1, 7], pd.Series([9, np.nan]), torch.tensor([[2, 5]]), np.array([3, 1])]
+    assert fk.batch(fk.max, iter(arrays)) == [7, 9, 5, 3]
+    assert type(fk.batch(fk.fwht, arrays)[2]) is torch.Tensor
+    assert fk.batch(np.sum, [[1, 2], [3]], keepdims=True) == [[3], [3]]
+    assert fk.batch(fk.argmax, []) == []
+
+
+@pytest.mark.parametrize(
+    ("function", "last", "options", "error"),
+    [
+        (fk.fwht, np.ones(7), {}, ValueError),
+        (fk.fwht, np.array(["text"]), {"dtype": "c16"}, TypeError),
+        (fk.max, np.ones(4), {"axis": 1}, np.exceptions.AxisError),
+        (fk.max, np.ones((4, 0)), {"axis": 1}, ValueError),
+        (fk.nanargmax, np.full((4, 1), np.nan), {"axis": 1}, ValueError),
+    ],
+)
+def test_error_names_the_position_and_nothing_is_written(function, last, options, error):
+    arrays = [np.ones((4, 4)), np.ones((4, 4)).tolist(), last]
+    outs = [np.full_like(function(a, **options), 77) for a in arrays[:2]]
+    with pytest.raises(error, match=r"^arrays\[2\]: \w"):
+        fk.batch(function, arrays, out=[*outs, None], **options)
+    assert all((out == 77).all() for out in outs)
+    fk.batch(function, arrays[:2], out=outs, **options)
+    assert_all_same(outs, [function(a, **options) for a in arrays[:2]])
+
+
+def test_all_nan_slices_warn_as_in_a_loop():
+    with warnings.catch_warnings(record=True) as caught:
+        warnings.simplefilter("always")
+        fk.batch(fk.nanmax, [np.full(3, np.nan), np.ones(3), np.full(3, np.nan)])
+    assert [str(warning.message) for warning in caught] == ["All-NaN slice encountered"] * 2
+
+
+@pytest.mark.parametrize(
+    ("function", "options", "error", "message"),
+    [
+        (fk.copyto, {}, TypeError, "one array"),
+        (fk.copy, {"out": [None]}, TypeError, "takes no out"),
+        (fk.argmax, {"out": []}, ValueError, "0 items"),
+        (fk.argmax, {"axes": 0}, TypeError, "axes"),
+    ],
+)
+def test_bad_arguments_of_batch_itself(function, options, error, message):
+    with pytest.raises(error, match=message):
+        fk.batch(function, [np.ones(2)], **options)

@@ -1,0 +1,307 @@
+"""What only a GPU has: long and many transforms, other libraries, streams, graphs and memory.
+
+The `backend` fixture runs the other files' cases on the GPU too. Tests named "alone" watch the
+memory of the whole GPU, so nothing else may use it meanwhile.
+"""
+
+import gc
+import os
+import sys
+import tracemalloc
+import weakref
+from types import SimpleNamespace
+
+import numpy as np
+import pytest
+from awkward import BFLOAT16, assert_same, assert_same_bits
+from conftest import Backend, require_gpu, require_module
+from processes import run_script
+
+import fastkern as fk
+
+GRID = np.random.default_rng(0).standard_normal((48, 64), np.float32)
+
+
+@pytest.fixture(autouse=True)
+def cuda():
+    require_gpu()
+    return Backend("cuda")
+
+
+@pytest.fixture
+def torch():
+    return require_module("torch")
+
+
+@pytest.fixture
+def cupy():
+    return require_module("cupy")
+
+
+def on_cpu(function, *args, **options):
+    with fk.config(device="cpu"):
+        return function(*args, **options)
+
+
+@pytest.mark.parametrize("dtype", ["f4", "f2", BFLOAT16], ids=str)
+@pytest.mark.parametrize("bits", range(26))
+def test_tuned_kernels_give_the_cpus_bits_at_every_length(cuda, bits, dtype):
+    rng = np.random.default_rng(bits)
+    x = rng.standard_normal((24 if bits < 16 else 1, 2**bits), np.float32).astype(dtype)
+    options = {"norm": "ortho", "signs": rng.choice(np.float32([-1, 1]), 2**bits)}
+    there = fk.to_device(x)
+    assert_same_bits(cuda.ifwht(there, **options).to_numpy(), on_cpu(fk.ifwht, x, **options))
+    assert_same_bits(
+        cuda.fwht(there, **options, out=there).to_numpy(), on_cpu(fk.fwht, x, **options)
+    )
+    want = on_cpu(fk.fwht, x.T, axis=0, norm="ortho")
+    assert_same_bits(cuda.fwht(fk.to_device(x.T), axis=0, norm="ortho").to_numpy(), want)
+
+
+@pytest.mark.parametrize("length", [48, 768, 5120, 11008, 14336, 18944, 29568, 28 << 12])
+@pytest.mark.parametrize("function", ["fwht", "ifwht"])
+def test_tuned_base_matrices_are_exact_on_small_integers(cuda, length, function):
+    rng = np.random.default_rng(length)
+    x = rng.integers(-9, 9, (23, length)).astype("f4")
+    signs, options = (
+        rng.choice([-1, 1], length),
+        {"norm": None if function == "fwht" else "forward"},
+    )
+    got = getattr(cuda, function)(fk.to_device(x), signs=fk.to_device(signs), **options)
+    assert_same(got.to_numpy(), on_cpu(getattr(fk, function), x, signs=signs, **options))
+
+
+@pytest.mark.parametrize("shape", [(1,), (2**13,), (2**24,), (2**27,), (70_001, 128)])
+@pytest.mark.parametrize("threads", [1, 8])
+@pytest.mark.parametrize("allocate", [np.empty, fk.pinned_empty])
+def test_host_arrays_go_through_the_pipeline(cuda, shape, threads, allocate):
+    x = allocate(shape, "f4")
+    np.random.default_rng(0).standard_normal(dtype="f4", out=x)
+    want = on_cpu(fk.fwht, x, norm="ortho")
+    with fk.config(device="cuda", threads=threads):
+        assert_same(cuda.argmax(x, -1), x.argmax(-1))
+        assert_same_bits(cuda.fwht(x, norm="ortho"), want)
+        assert_same_bits(cuda.fwht(x, norm="ortho", out=x), want)
+
+
+def test_auto_joins_a_process_that_uses_cuda_and_a_forked_child_does_not(torch):
+    run_script(
+        """
+        import os, torch
+        x = np.random.default_rng(0).standard_normal(2**24, np.float32)
+        want = fk.fwht(x)
+        assert "starting the GPU" in fk.last_route().reason
+        torch.ones(1, device="cuda")
+        assert np.array_equal(fk.fwht(x), want) and fk.last_route().backend == "cuda"
+        if os.fork() == 0:
+            os._exit(not np.array_equal(fk.fwht(x), want) or "forked" not in fk.last_route().reason)
+        assert os.wait()[1] == 0
+        """,
+        FASTKERN_NUM_THREADS=1,
+    )
+
+
+@pytest.mark.slow
+def test_alone_a_batch_larger_than_the_free_memory_streams_through(cuda, torch):
+    x = np.resize(GRID, (1024, 2**19))
+    fk.to_device(GRID)
+    ballast = torch.empty(torch.cuda.mem_get_info()[0] - 2**29, dtype=torch.uint8, device="cuda")
+    with fk.config(device="cuda"):
+        assert_same(cuda.argmax(x, 0), on_cpu(fk.argmax, x, 0))
+        with pytest.raises(MemoryError, match="out of memory"):
+            fk.fwht(x.ravel())
+    del ballast
+    torch.cuda.empty_cache()
+
+
+def test_huge_transform_in_place_and_indices_past_32_bits(cuda, torch):
+    x = torch.zeros(2**30, device="cuda")
+    x[2**29 + 1] = 1
+    cuda.fwht(x, out=x)
+    assert (x.view(2, -1, 2) == torch.tensor([[[1, -1]], [[-1, 1]]], device="cuda")).all()
+    a = torch.zeros(2**32 + 64, dtype=torch.uint8, device="cuda")
+    a[2**32 + 5] = 1
+    assert cuda.argmax(a) == 2**32 + 5
+    assert cuda.argmax(a.view(-1, 64), 0)[5] == 2**26
+    assert cuda.ascontiguousarray(a.view(-1, 64).T)[5, 2**26] == 1
+
+
+@pytest.mark.parametrize("shape", [(3_000_000, 2), (2, 3_000_000), (70_001, 48), (1000, 1024)])
+@pytest.mark.parametrize("dtype", ["u1", "f2", "f4", "i8"])
+def test_no_grid_limit_is_met_and_ties_hold_across_blocks(cuda, shape, dtype):
+    a = np.random.default_rng(1).integers(0, 250, shape).astype(dtype)
+    there = fk.to_device(a)
+    for axis in (None, 0, 1):
+        assert np.array_equal(
+            [part.to_numpy() for part in cuda.argminmax(there, axis)],
+            [a.argmin(axis), a.argmax(axis)],
+        )
+    assert cuda.tobytes(there, "F") == a.tobytes("F")
+
+
+@pytest.mark.parametrize("dtype", ["uint8", "float16", "float32"])
+@pytest.mark.parametrize("channels", [2, 3, 4])
+def test_channels_of_aligned_images(cuda, torch, dtype, channels):
+    images = torch.randint(0, 200, (3, 32, 48, channels), device="cuda").to(getattr(torch, dtype))
+    planes = cuda.ascontiguousarray(images.permute(0, 3, 1, 2))
+    assert torch.equal(planes, images.permute(0, 3, 1, 2))
+    assert torch.equal(cuda.ascontiguousarray(planes.permute(0, 2, 3, 1)), images)
+
+
+@pytest.mark.parametrize("library", ["torch", "cupy", "jax"])
+def test_each_library_gets_its_own_type_back(cuda, library):
+    os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
+    module = require_module(library)
+    x = {
+        "torch": lambda: module.tensor(GRID, device="cuda"),
+        "cupy": lambda: module.asarray(GRID),
+        "jax": lambda: module.device_put(GRID),
+    }[library]()
+    for got, want in [
+        (cuda.fwht(x.T, axis=0), on_cpu(fk.fwht, GRID.T, axis=0)),
+        (cuda.argmax(x), GRID.argmax()),
+        (cuda.max_with_index(x, 0).values, GRID.max(0)),
+        (cuda.asfortranarray(x), GRID),
+        (cuda.copy(x.T, "C"), GRID.T),
+    ]:
+        assert type(got) is type(x)
+        assert got.device == x.device
+        assert got.tolist() == want.tolist()
+
+
+def test_negative_strides_of_cupy_and_the_bare_array_interface(cuda, cupy):
+    x = cupy.asarray(GRID)[::-1, ::-2]
+    assert cuda.argmax(x, 1).tolist() == GRID[::-1, ::-2].argmax(1).tolist()
+    bare = SimpleNamespace(__cuda_array_interface__=x.__cuda_array_interface__)
+    assert_same(cuda.max(bare, 0).to_numpy(), GRID[::-1, ::-2].max(0))
+    bare.__cuda_array_interface__["mask"] = x
+    with pytest.raises(TypeError, match="mask"):
+        fk.max(bare)
+
+
+def test_copyto_moves_between_host_and_gpu_in_any_layout(cuda, torch):
+    there, back = torch.zeros(64, 48, device="cuda"), np.zeros((48, 128), "f8")
+    cuda.copyto(there.T, GRID)
+    cuda.copyto(back[:, ::2], there.T)
+    assert np.array_equal(back[:, ::2], GRID)
+    cuda.copyto(there, 3)
+    assert cuda.tobytes(there) == np.full(GRID.size, 3, "f4").tobytes()
+
+
+def test_work_follows_a_slow_producer_on_its_stream_without_waiting(cuda, torch):
+    x, own = torch.zeros(4096, device="cuda"), fk.to_device(np.zeros(4096, "f4"))
+    signs = np.ones(4096, "f4")
+    fk.fwht(x, signs=signs, out=own), fk.argmax(x), x[77].fill_(1), torch.cuda._sleep(1)
+    x.zero_()
+    torch.cuda.synchronize()
+    with torch.cuda.stream(side := torch.cuda.Stream()):
+        torch.cuda._sleep(10**9)
+        x[77].fill_(1)
+        index = cuda.argmax(x)
+        cuda.fwht(x, signs=signs, out=own)
+        assert not side.query()
+    assert np.abs(own.to_numpy()).min() == 1
+    assert index == 77
+
+
+def test_calls_can_be_captured_in_a_graph(cuda, torch):
+    x, signs = torch.randn(64, 14336, device="cuda"), np.resize(np.float32([1, -1, -1]), 14336)
+
+    def step():
+        y = cuda.fwht(x, signs=signs.copy())
+        return y, cuda.argmax(y), cuda.ascontiguousarray(y.T)
+
+    step()
+    with torch.cuda.graph(graph := torch.cuda.CUDAGraph()):
+        captured = step()
+    x.normal_()
+    graph.replay()
+    assert all(map(torch.equal, captured, step()))
+
+
+def test_wrap_shares_memory_and_keeps_it_alive_over_overlapping_ranges(cuda, torch, cupy):
+    a = np.ones(100_000, "f4")
+    alive, first, second, whole = (
+        weakref.ref(a),
+        fk.wrap(a[:60_000]),
+        fk.wrap(a[50_000:]),
+        fk.wrap(a),
+    )
+    again = fk.wrap(a)
+    a[55_000] = 9
+    assert [int(cuda.argmax(w).to_numpy()) for w in (first, second, again)] == [
+        55_000,
+        5_000,
+        55_000,
+    ]
+    del first, again
+    assert torch.from_dlpack(whole).data_ptr() == cupy.asarray(whole).data.ptr == a.ctypes.data
+    cuda.copyto(second, fk.to_device(np.float32(4)))
+    assert (a[50_000:] == 4).all()
+    assert_same(fk.to_device(a).to_numpy(), a)
+    del a, whole
+    assert alive() is not None
+    del second
+    gc.collect()
+    assert alive() is None
+
+
+def test_wrapping_page_locked_memory_takes_two_allocations_at_most():
+    a, wrappers = fk.pinned_empty(1000, "f4"), [None] * 100
+    tracemalloc.start()
+    for i in range(100):
+        wrappers[i] = fk.wrap(a)
+    blocks = len(tracemalloc.take_snapshot().traces)
+    tracemalloc.stop()
+    assert 100 <= blocks <= 200
+
+
+def test_exports_hold_a_device_array_until_their_deleters_run(torch, cupy):
+    there = fk.to_device(GRID)
+    references = sys.getrefcount(there)
+    exports = [torch.from_dlpack(there), cupy.from_dlpack(there), there.__dlpack__()]
+    assert sys.getrefcount(there) == references + 3
+    assert exports[0].data_ptr() == exports[1].data.ptr
+    assert exports[0].tolist() == GRID.tolist()
+    del exports
+    assert sys.getrefcount(there) == references
+
+
+@pytest.mark.slow
+def test_alone_ten_thousand_calls_take_no_more_memory(torch):
+    x, own = torch.randn(2**18, device="cuda", dtype=torch.float16), fk.to_device(GRID)
+
+    def used_after(rounds):
+        for _ in range(rounds):
+            fk.fwht(x), fk.argmax(x), fk.copy(own), fk.fwht(own, axis=0)
+        torch.cuda.synchronize()
+        return torch.cuda.memory_allocated(), -torch.cuda.mem_get_info()[0]
+
+    before, after = used_after(10), used_after(2500)
+    assert after[0] == before[0]
+    assert after[1] <= before[1]
+
+
+def test_bad_input_raises_and_leaves_the_gpu_usable(cuda, torch):
+    x, own = torch.tensor(GRID, device="cuda"), fk.to_device(GRID)
+    for error, message, call in [
+        (ValueError, "different devices", lambda: fk.fwht(x, out=GRID.copy())),
+        (ValueError, "different devices", lambda: fk.argmax(GRID, 0, x[0].long())),
+        (
+            ValueError,
+            "read-only",
+            lambda: fk.fwht(x, out=fk.wrap(np.broadcast_to(GRID, GRID.shape))),
+        ),
+        (TypeError, "DLPack dtype", lambda: fk.argmax(x.to(torch.float8_e4m3fn))),
+        (TypeError, "no GPU kernel", lambda: fk.max(x, initial=0)),
+        (TypeError, "no GPU kernel", lambda: fk.argmax(x * 1j)),
+        (TypeError, "no GPU kernel", lambda: fk.copyto(x, x.double())),
+        (TypeError, "to_numpy", lambda: np.asarray(own)),
+        (np.exceptions.AxisError, "axis 2", lambda: fk.argmax(x, 2)),
+        (ValueError, "out needs", lambda: fk.argmax(x, 0, x[:, 0].long())),
+        (MemoryError, "out of memory", lambda: fk.fwht(x, n=2**34)),
+        (MemoryError, "out of memory", lambda: fk.fwht(own, n=2**34)),
+    ]:
+        with pytest.raises(error, match=message):
+            call()
+        assert cuda.argmax(x) == GRID.argmax()

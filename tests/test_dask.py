@@ -1,0 +1,164 @@
+import dask
+import dask.array as da
+import numpy as np
+import pytest
+from awkward import assert_same, contest_values, generators, pick
+from hypothesis import given, settings
+from processes import python
+
+import fastkern as fk
+
+
+@pytest.fixture(autouse=True)
+def on_this_thread():
+    """So that last_route tells of the tasks."""
+    with dask.config.set(scheduler="synchronous"):
+        yield
+
+
+def chunked(rng, a):
+    cuts = [np.sort(rng.integers(0, extent + 1, rng.integers(0, 4))) for extent in a.shape]
+    return da.from_array(
+        a,
+        [
+            tuple(np.diff([0, *at, extent]).tolist())
+            for at, extent in zip(cuts, a.shape, strict=True)
+        ],
+    )
+
+
+def assert_lazily_same(lazy, want):
+    assert isinstance(lazy, da.Array)
+    assert (lazy.shape, lazy.dtype) == (want.shape, want.dtype)
+    fk.argmax([0])
+    assert_same(np.asarray(lazy.compute()), np.asarray(want))
+    assert fk.last_route().backend == fk.get_config().isa
+
+
+@settings(max_examples=100)
+@given(rng=generators)
+def test_transforms_have_the_bits_of_a_single_call(rng):
+    length, axis = pick(rng, [1, 8, 64, 256, 48, 80, 160]), pick(rng, [0, 1, -1])
+    is_power = length & (length - 1) == 0
+    shape = [length + pick(rng, [0, 0, 5, -length // 3]), 3][:: 1 if axis == 0 else -1]
+    values = rng.standard_normal(shape) if is_power else rng.integers(-9, 9, shape)
+    x = (9 * values).astype(pick(rng, ["f2", "f4", "c8", "i4"]))
+    options = {
+        "n": length,
+        "axis": axis,
+        "norm": pick(rng, [None, "ortho", "forward"]),
+        "block": pick(rng, [None, None, max(1, length // 4)]),
+    }
+    options["signs"] = pick(
+        rng, [None, rng.choice([-1, 1], length), rng.choice([-1, 1], options["block"] or length)]
+    )
+    options |= (
+        {"order": pick(rng, ["natural", "natural", "sequency"])}
+        if is_power
+        else {"matrix": pick(rng, [None, "quarot"])}
+    )
+    options |= (
+        {"dtype": "i8"}
+        if x.dtype == "i4" and options["norm"] != "ortho"
+        else {"scale": pick(rng, [None, 0.3])}
+    )
+    function = pick(rng, [fk.fwht, fk.ifwht])
+    assert_lazily_same(function(chunked(rng, x), **options), function(x, **options))
+
+
+@settings(max_examples=30)
+@given(rng=generators)
+def test_several_axes_are_scaled_and_rounded_once(rng):
+    x, function = rng.standard_normal((16, 3, 30)).astype("f2"), pick(rng, [fk.fwhtn, fk.ifwhtn])
+    options = {"s": (16, 32), "axes": (0, -1), "norm": "ortho"}
+    assert_lazily_same(function(chunked(rng, x), **options), function(x, **options))
+
+
+def test_no_task_holds_a_whole_axis():
+    sizes = []
+    with dask.callbacks.Callback(posttask=lambda key, result, *_: sizes.append(np.size(result))):
+        spectrum = fk.fwht(da.ones(28 * 2**10, chunks=1500), norm="forward")
+        assert fk.argabsmax(spectrum).compute() == fk.argabsmax(fk.fwht(np.ones(28 * 2**10)))
+    assert 0 < max(sizes) <= 1500
+
+
+@settings(max_examples=200)
+@given(rng=generators)
+def test_reductions_keep_numpys_ties_and_nans_across_chunks(rng):
+    shape = rng.integers(1, 12, rng.integers(1, 4))
+    a = contest_values(rng, tuple(shape), np.dtype(pick(rng, ["?", "i1", "f2", "f8", "M8[s]"])))
+    names = [
+        "argmax",
+        "argmin",
+        "max",
+        "min",
+        "max_with_index",
+        "min_with_index",
+        "argminmax",
+        "minmax",
+        "nanargmax",
+        "nanargmin",
+        "nanmax",
+        "nanmin",
+    ]
+    function = getattr(fk, pick(rng, names + ["argabsmax"] * (a.dtype.kind != "M")))
+    axis, keepdims = pick(rng, [None, 0, -1]), pick(rng, [False, True])
+    lazy = function(chunked(rng, a), axis, keepdims=keepdims)
+    try:
+        want = function(a, axis, keepdims=keepdims)
+    except (ValueError, RuntimeWarning) as all_nan:
+        with pytest.raises(type(all_nan), match="All-NaN"):
+            lazy.compute()
+        return
+    if isinstance(want, tuple):
+        assert type(lazy) is type(want)
+    for got, expected in (
+        zip(lazy, want, strict=True) if isinstance(want, tuple) else [(lazy, want)]
+    ):
+        assert_lazily_same(got, expected)
+
+
+def test_copies_stay_lazy_and_bad_arguments_raise_at_once():
+    x = da.arange(24, chunks=12).reshape(4, 6).T
+    for function in (fk.ascontiguousarray, fk.asfortranarray, fk.copy):
+        assert_lazily_same(function(x), x.compute())
+    for error, message, call in [
+        (ValueError, "length 6", lambda: fk.fwht(x, axis=0)),
+        (np.exceptions.AxisError, "axis 2", lambda: fk.fwht(x, axis=2)),
+        (np.exceptions.AxisError, "axis 2", lambda: fk.argmax(x, 2)),
+        (TypeError, "lazy", lambda: fk.fwht(x, out=np.empty((6, 4)))),
+        (ValueError, "compute_chunk_sizes", lambda: fk.argmax(x[x > 3])),
+    ]:
+        with pytest.raises(error, match=message):
+            call()
+
+
+@pytest.mark.slow
+def test_cluster_transforms_an_axis_larger_than_its_memory(tmp_path):
+    """1 GiB in one transform, on two workers of 450 MB."""
+    (tmp_path / "cluster.py").write_text(
+        """
+import dask.array as da, distributed, numpy as np, fastkern as fk
+
+def one_at(block_id=None):
+    chunk = np.zeros(2**21, "f4")
+    chunk[12345] = block_id[0] == 77
+    return chunk
+
+if __name__ == "__main__":
+    options = {"host": "127.0.0.1", "dashboard_address": None, "threads_per_worker": 1}
+    cluster = distributed.LocalCluster(n_workers=2, memory_limit="450MB", **options)
+    with cluster, distributed.Client(cluster):
+        x = da.map_blocks(one_at, chunks=((2**21,) * 128,), meta=np.empty(0, "f4"))
+        spectrum, places = fk.fwht(x), np.random.default_rng(0).integers(0, 2**28, 50)
+        least, samples = da.compute(fk.min_with_index(spectrum), spectrum[np.sort(places)])
+    parities = [int(place & (77 << 21 | 12345)).bit_count() % 2 for place in np.sort(places)]
+    assert tuple(least) == (-1, 1) and samples.tolist() == [1 - 2 * odd for odd in parities]
+"""
+    )
+    python(
+        tmp_path / "cluster.py",
+        DASK_TEMPORARY_DIRECTORY=tmp_path,
+        FASTKERN_DEVICE="cpu",
+        OMP_NUM_THREADS=1,
+    )

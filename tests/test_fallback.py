@@ -1,0 +1,188 @@
+"""What has no kernel gets NumPy's answer, and bad input gets NumPy's error."""
+
+import inspect
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import fastkern as fk
+
+GRID = np.array([[3.0, 9.0, 1.0], [7.0, -20.0, 8.0]])
+READ_ONLY = np.broadcast_to(np.zeros((2, 3)), (2, 3))
+REDUCTIONS = ["argmax", "argmin", "nanargmax", "nanargmin", "max", "min", "nanmax", "nanmin"]
+FOREIGN = {
+    "list": GRID.tolist(),
+    "masked": np.ma.masked_greater(GRID, 8),
+    "subclass": GRID.view(np.recarray),
+    "complex": GRID * 1j,
+    "big-endian": GRID.astype(">i2"),
+    "object": GRID.astype(object),
+    "longdouble": GRID.astype(np.longdouble),
+}
+
+
+def assert_numpys_answer(got, want):
+    assert fk.last_route().backend == "numpy"
+    assert type(got) is type(want)
+    assert repr(got) == repr(want)
+
+
+@pytest.fixture(autouse=True)
+def start_from_a_native_route():
+    fk.argmax(GRID)
+
+
+@pytest.mark.parametrize("name", REDUCTIONS)
+@pytest.mark.parametrize("kind", FOREIGN)
+@pytest.mark.parametrize("axis", [None, 0])
+def test_reductions_of_other_arrays(name, kind, axis):
+    assert_numpys_answer(
+        getattr(fk, name)(FOREIGN[kind], axis), getattr(np, name)(FOREIGN[kind], axis)
+    )
+
+
+@pytest.mark.parametrize("kind", FOREIGN)
+@pytest.mark.parametrize(
+    "options", [{}, {"axis": 1}, {"axis": 0, "keepdims": True}, {"keepdims": True}]
+)
+def test_one_pass_reductions_are_composed_for_other_arrays(kind, options):
+    a = FOREIGN[kind]
+    for name, parts in {
+        "max_with_index": (np.max, np.argmax),
+        "min_with_index": (np.min, np.argmin),
+        "argminmax": (np.argmin, np.argmax),
+        "minmax": (np.min, np.max),
+    }.items():
+        for got, part in zip(getattr(fk, name)(a, **options), parts, strict=True):
+            assert np.array_equal(got, part(a, **options))
+        assert fk.last_route().backend == "numpy"
+    assert np.array_equal(fk.argabsmax(a, **options), np.argmax(np.abs(a), **options))
+
+
+def test_composed_magnitude_of_the_most_negative_integer_is_the_largest():
+    assert fk.argabsmax(np.array([32767, -32768], ">i2")) == 1
+
+
+def test_pandas_skips_its_missing_values():
+    series = pd.Series([1.0, np.nan, 3.0, 2.0])
+    assert (fk.argmax(series), fk.max(series), fk.max_with_index(series)) == (2, 3, (3, 2))
+
+
+@pytest.mark.parametrize(
+    ("name", "args", "options"),
+    [
+        ("argmax", (np.array(["b", "c", "a"]),), {}),
+        ("argmax", (np.array(5.0), -1), {}),
+        ("max", (GRID,), {"initial": 100}),
+        ("min", (GRID, 0), {"where": GRID > 2, "initial": 50}),
+        ("max", (GRID, 0, np.empty(3, np.float32)), {}),
+        ("ascontiguousarray", (GRID.T, np.float32), {}),
+        ("ascontiguousarray", (GRID.tolist(),), {}),
+        ("ascontiguousarray", (GRID.T,), {"like": GRID}),
+        ("asfortranarray", (FOREIGN["object"],), {}),
+        ("copy", (FOREIGN["masked"],), {"subok": True}),
+        ("copy", (FOREIGN["object"].T, "C"), {}),
+    ],
+)
+def test_arguments_without_a_kernel(name, args, options):
+    assert_numpys_answer(getattr(fk, name)(*args, **options), getattr(np, name)(*args, **options))
+
+
+@pytest.mark.parametrize(
+    ("src", "options"),
+    [
+        (5, {}),
+        (GRID.astype("f4"), {}),
+        (GRID, {"where": GRID > 2}),
+        (GRID.astype(str), {"casting": "unsafe"}),
+    ],
+)
+def test_copyto_that_converts_or_masks(src, options):
+    got, want = np.zeros((2, 3)), np.zeros((2, 3))
+    np.copyto(want, src, **options)
+    fk.copyto(got, src, **options)
+    assert_numpys_answer(got, want)
+
+
+def test_variable_length_strings_are_not_copied_as_bytes():
+    if not hasattr(np.dtypes, "StringDType"):
+        pytest.skip("this NumPy has no StringDType")
+    a = np.array([["x" * 100, "y" * 200]] * 2, np.dtypes.StringDType())
+    assert_numpys_answer(fk.ascontiguousarray(a.T), np.ascontiguousarray(a.T))
+
+
+def test_tobytes_of_other_arrays():
+    masked = FOREIGN["masked"]
+    assert_numpys_answer(fk.tobytes(masked), masked.tobytes())
+    assert_numpys_answer(fk.tobytes(masked, "F", limit=4), masked.tobytes(order="F")[:32])
+    assert_numpys_answer(fk.tobytes(GRID.tolist(), limit=2), GRID.tobytes()[:16])
+
+
+def test_other_libraries_get_only_the_arguments_that_were_given():
+    class Recorder:
+        def __array_function__(self, function, types, args, kwargs):
+            return function, args[1:], kwargs
+
+    assert fk.argmax(Recorder()) == (np.argmax, (), {})
+    assert fk.nanmin(Recorder(), 1, keepdims=True) == (np.nanmin, (1,), {"keepdims": True})
+    assert fk.copy(Recorder()) == (np.copy, (), {})
+
+
+def assert_numpys_error(name, *args, **options):
+    with pytest.raises((TypeError, ValueError, OverflowError)) as expected:
+        getattr(np, name)(*args, **options)
+    with pytest.raises(expected.type):
+        getattr(fk, name)(*args, **options)
+
+
+@pytest.mark.parametrize("name", REDUCTIONS)
+@pytest.mark.parametrize(
+    ("a", "options"),
+    [
+        (GRID, {"axis": 2}),
+        (GRID, {"axis": -3}),
+        (GRID, {"axis": 10**30}),
+        (GRID, {"axis": 1.0}),
+        (GRID, {"axis": True}),
+        (GRID, {"axis": (0, 0)}),
+        (GRID, {"axis": 0, "out": np.zeros(2, int)}),
+        (GRID, {"axis": 0, "out": [0, 0, 0]}),
+        (GRID, {"axis": 0, "out": np.broadcast_to(np.zeros(3, int), 3)}),
+        (np.ones((0, 3)), {}),
+        (np.ones((0, 3)), {"axis": 0}),
+    ],
+)
+def test_bad_reductions_raise_what_numpy_raises(name, a, options):
+    assert_numpys_error(name, a, **options)
+
+
+@pytest.mark.parametrize(
+    "options", [{"axis": (0,)}, {"out": np.zeros(())}, {"axis": 0, "out": np.zeros(3, "u8")}]
+)
+def test_argmax_refuses_tuples_and_outs_that_do_not_cast_to_an_index(options):
+    assert_numpys_error("argmax", GRID, **options)
+
+
+@pytest.mark.parametrize(
+    ("src", "options"),
+    [(np.ones(2), {}), (np.ones((2, 2, 3)), {}), (GRID * 1j, {}), (GRID, {"casting": "any"})],
+)
+def test_bad_copies_raise_what_numpy_raises_and_write_nothing(src, options):
+    dst = np.zeros((2, 3))
+    assert_numpys_error("copyto", dst, src, **options)
+    assert not dst.any()
+
+
+def test_bad_destinations_and_orders_raise_what_numpy_raises():
+    assert_numpys_error("copyto", READ_ONLY, GRID)
+    assert_numpys_error("copyto", READ_ONLY[:0], GRID[:0])
+    assert_numpys_error("copyto", [0.0], np.ones(1))
+    assert_numpys_error("copy", GRID, "Z")
+    with pytest.raises(ValueError, match="order"):
+        fk.tobytes(GRID, "Z")
+
+
+@pytest.mark.parametrize("name", [*REDUCTIONS, "copy"])
+def test_signatures_are_numpys(name):
+    assert inspect.signature(getattr(fk, name)) == inspect.signature(getattr(np, name))

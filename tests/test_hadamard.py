@@ -1,0 +1,312 @@
+import math
+
+import hadamard_oracle as oracle
+import numpy as np
+import pytest
+import scipy.linalg
+import sympy
+from awkward import (
+    BFLOAT16,
+    FLOATS,
+    INTEGERS,
+    assert_only_items_written,
+    assert_same,
+    assert_same_bits,
+    blank,
+    generators,
+    laid_out,
+    pick,
+    random_bits,
+    random_shape,
+)
+from hypothesis import given
+
+import fastkern as fk
+
+COMPLEX = [np.dtype("c8"), np.dtype("c16")]
+NORMS = [None, "backward", "ortho", "forward"]
+ORDERS = ["natural", "natural", "hadamard", "sequency", "dyadic"]
+BASES = [12, 20, 28, 36, 172, 200]
+
+
+def noise(rng, shape, dtype):
+    dtype = np.dtype(dtype)
+    if dtype.kind in "biu":
+        return random_bits(rng, shape, dtype)
+    x = rng.standard_normal(shape)
+    return (x + 1j * rng.standard_normal(shape) if dtype.kind == "c" else x).astype(dtype)
+
+
+def assert_close(got, want):
+    """Within the rounding of the result's type, and of a few sums in the working type."""
+    assert (got.dtype, got.shape) == (want.dtype, want.shape)
+    if want.dtype.kind == "i":
+        return assert_same(got, want)
+    tolerance = {"float16": 1e-3, "bfloat16": 8e-3, "float32": 2e-6, "complex64": 2e-6}.get(
+        want.dtype.name, 1e-14
+    )
+    got, want = got.astype(complex), want.astype(complex)
+    assert np.linalg.norm(got - want) <= tolerance * np.linalg.norm(want)
+
+
+def random_types(rng, options, inverse, *, wide=False):
+    """An input dtype. Adds a norm, and at times a result dtype, that suit it."""
+    source = pick(rng, [*FLOATS * 3, *COMPLEX * 2, np.dtype(bool), *INTEGERS])
+    options["norm"] = pick(rng, NORMS)
+    results = COMPLEX if source.kind == "c" else [*FLOATS[wide:], *COMPLEX]
+    if source.kind in "biu" and options["norm"] != "ortho":
+        results = [*results, *[np.dtype("i4"), np.dtype("i8")] * 4]
+    if rng.random() < 0.4:
+        options["dtype"] = pick(rng, results)
+    return source
+
+
+def random_call(rng, length, inverse, *, wide=False):
+    """An input, and arguments that transform it at `length`."""
+    options = {}
+    source = random_types(rng, options, inverse, wide=wide)
+    exact = "dtype" in options and options["dtype"].kind == "i"
+    n = length
+    if rng.random() < 0.25:
+        options["block"], n = length, length * pick(rng, [1, 2, 3, 5])
+    shape = list(random_shape(rng, max(3, 100_000 // n), most_dims=3))
+    axis = options["axis"] = int(rng.integers(len(shape) + 1))
+    shape.insert(axis, n)
+    if rng.random() < 0.25:
+        options["n"], shape[axis] = n, int(rng.integers(1, n + n // 4 + 2))
+    if rng.random() < 0.25 and not exact:
+        options["scale"] = pick(rng, [0.37, -1.0, 1.0])
+    if rng.random() < 0.3:
+        signs = rng.choice([-1, 1, 2], pick(rng, [n, length]))
+        options["signs"] = laid_out(
+            rng, signs.astype("i1" if exact else pick(rng, ["i8", "f4", "f8"]))
+        )
+    return laid_out(rng, noise(rng, shape, source)), options
+
+
+def check_both_ways(function, rng, x, options, want, compare):
+    before = x.copy()
+    compare(function(x, **options), want)
+    out, memory = blank(rng, want.shape, want.dtype)
+    assert function(x, **options, out=out) is out
+    compare(out, want)
+    if (x.shape, x.dtype) == (out.shape, out.dtype):
+        out[...] = x
+        compare(function(out, **options, out=out), want)
+    assert_only_items_written(out, memory)
+    assert_same_bits(x, before)
+
+
+def assert_same_bits_but_nan(got, want):
+    """float16 may overflow, and a NaN's sign is not promised."""
+    if want.dtype == np.float16:
+        got, want = (np.where(np.isnan(y), np.float16("nan"), y) for y in (got, want))
+    assert_same_bits(got, want)
+
+
+@given(rng=generators)
+def test_powers_of_two_have_the_oracles_bits_for_any_arguments(backend, rng):
+    inverse = rng.random() < 0.5
+    x, options = random_call(rng, 1 << int(rng.integers(pick(rng, [7, 13, 17]))), inverse)
+    options["order"] = pick(rng, ORDERS)
+    want = oracle.transform(x, inverse=inverse, **options)
+    check_both_ways(
+        backend.ifwht if inverse else backend.fwht, rng, x, options, want, assert_same_bits_but_nan
+    )
+
+
+@given(rng=generators)
+def test_other_lengths_match_the_oracle_for_any_arguments(backend, rng):
+    inverse, base = rng.random() < 0.5, pick(rng, BASES)
+    length = base << int(rng.integers((40_000 // base).bit_length()))
+    x, options = random_call(rng, length, inverse, wide=True)
+    if x.dtype == np.float16:
+        x = x / np.float16(16)
+    options["matrix"] = pick(rng, [None, "quarot", rng.permutation(fk.hadamard(base))])
+    want = oracle.transform(x, inverse=inverse, **options)
+    check_both_ways(backend.ifwht if inverse else backend.fwht, rng, x, options, want, assert_close)
+
+
+@given(rng=generators)
+def test_several_axes_have_the_oracles_bits(backend, rng):
+    inverse, options = rng.random() < 0.5, {"order": pick(rng, ORDERS)}
+    source = random_types(rng, options, inverse)
+    shape = list(random_shape(rng, 20_000, most_dims=4))
+    axes = [int(axis) for axis in rng.permutation(len(shape))[: rng.integers(1, len(shape) + 1)]]
+    s = [1 << (shape[axis].bit_length() - pick(rng, [0, 1, 1])) for axis in axes]
+    if rng.random() < 0.5:
+        for axis, n in zip(axes, s, strict=True):
+            shape[axis] = n
+    x = laid_out(rng, noise(rng, shape, source))
+    options |= {"s": s, "axes": axes}
+    want = oracle.transform_n(x, inverse=inverse, **options)
+    check_both_ways(
+        backend.ifwhtn if inverse else backend.fwhtn,
+        rng,
+        x,
+        options,
+        want,
+        assert_same_bits_but_nan,
+    )
+
+
+@pytest.mark.parametrize(
+    ("shape", "axis", "dtype", "options"),
+    [
+        ((2**20,), 0, "f4", {}),
+        ((2**19,), 0, "c16", {"norm": "ortho", "signs": np.resize([1.0, -1.0, -1.0], 2**19)}),
+        ((5, 2**18), 1, BFLOAT16, {"norm": "ortho"}),
+        ((2**18, 3), 0, "i2", {"dtype": "i4"}),
+        ((3, 2**18), 1, "f2", {"order": "sequency", "norm": "forward"}),
+        ((250_000,), 0, "f8", {"order": "dyadic", "n": 2**18}),
+        ((4096, 300), 0, "f4", {}),
+        ((4096, 300), 0, "f2", {"order": "sequency"}),
+        ((8192, 130), 0, "f4", {"order": "sequency"}),
+    ],
+)
+@pytest.mark.parametrize("inverse", [False, True])
+def test_transforms_of_several_trips_keep_their_bits(backend, shape, axis, dtype, options, inverse):
+    x = noise(np.random.default_rng(1), shape, dtype)
+    got = (backend.ifwht if inverse else backend.fwht)(x, axis=axis, **options)
+    assert_same_bits(got, oracle.transform(x, axis=axis, inverse=inverse, **options))
+
+
+@pytest.mark.parametrize("length", [1, 2, 4, 8, 16, 64, 512, 2048])
+def test_powers_of_two_match_scipys_dense_matrix(backend, length):
+    x = np.random.default_rng(2).integers(-99, 99, (length, 5))
+    want = scipy.linalg.hadamard(length) @ x
+    assert_same(backend.fwht(x, axis=0), want)
+    for dtype in ("f4", "f8"):
+        assert_same(backend.fwht(x.T.astype(dtype, order="C")), want.T.astype(dtype))
+
+
+def test_matches_sympy_which_pads_by_itself(cpu):
+    x = [3, -1, 4, 1, -5, 9, 2, 6, 5, 3, -5]
+    assert cpu.fwht(x, n=16).tolist() == sympy.fwht(x)
+    assert cpu.ifwht(x, n=16).tolist() == [float(value) for value in sympy.ifwht(x)]
+
+
+def test_matlabs_documented_example(backend):
+    x = np.array([19.0, -1, 11, -9, -7, 13, -15, 5])
+    assert backend.fwht(x, axis=0, norm="forward", order="sequency").tolist() == [
+        2,
+        3,
+        0,
+        4,
+        0,
+        0,
+        10,
+        0,
+    ]
+
+
+@given(rng=generators)
+def test_orthonormal_transform_keeps_energy_and_round_trips(backend, rng):
+    length = pick(rng, [1, *BASES]) << int(rng.integers(7))
+    x = noise(rng, (3, length), pick(rng, ["f8", "c16"]))
+    options = {
+        "norm": "ortho",
+        "signs": rng.choice([-1, 1], length),
+        "matrix": pick(rng, [None, "quarot"]),
+    }
+    y = backend.fwht(x, **options)
+    assert np.linalg.norm(y) == pytest.approx(np.linalg.norm(x), rel=1e-13)
+    assert_close(backend.ifwht(y, **options), x)
+
+
+@pytest.mark.parametrize("length", [12, 20, 28, 768, 5120, 11008, 14336, 18944, 29568, 28 << 14])
+@pytest.mark.parametrize("matrix", [None, "quarot"])
+def test_model_widths_invert_exactly_in_integers(backend, length, matrix):
+    x = np.random.default_rng(3).integers(-1000, 1000, (2, length))
+    y = backend.fwht(x, matrix=matrix)
+    assert (y.astype(object) ** 2).sum() == length * (x**2).sum()
+    assert_same(backend.ifwht(y, matrix=matrix, dtype=np.int64), x)
+
+
+def test_several_axes_of_other_lengths_match_dense_products(backend):
+    x = np.random.default_rng(4).integers(-9, 9, (20, 3, 24))
+    want = np.einsum("ai,bk,ijk->ajb", fk.hadamard(20), fk.hadamard(24), x)
+    assert_same(backend.fwhtn(x, axes=(0, -1)), want)
+    assert_same(backend.ifwhtn(want, axes=(0, -1), dtype=np.int64), x)
+
+
+@pytest.mark.parametrize("order", [1, 2, 4, 1024])
+def test_users_matrix_of_any_order_is_used_as_given(backend, order):
+    rng = np.random.default_rng(5)
+    matrix = rng.permutation(scipy.linalg.hadamard(order)) * -1
+    x = rng.integers(-9, 9, (2 * order, 3))
+    want = np.kron(matrix, scipy.linalg.hadamard(2)) @ x
+    assert_same(backend.fwht(x, axis=0, matrix=matrix), want)
+    rows = oracle.natural_rows(2 * order, "sequency")
+    assert_same(backend.fwht(x, axis=0, matrix=matrix, order="sequency"), want[rows])
+
+
+def test_last_rows_of_a_batch_are_transformed_once(backend):
+    x = noise(np.random.default_rng(6), (1030, 64), "f4")
+    want = oracle.transform(x)
+    for rows in [tile + extra for tile in (32, 64, 128, 256, 1024) for extra in (-1, 0, 1)] * 3:
+        part = x[:rows].copy()
+        assert_same_bits(backend.fwht(part, out=part), want[:rows])
+
+
+@pytest.mark.parametrize("length", [4096, 2**18])
+def test_float16_does_not_overflow_on_the_way(backend, length):
+    y = backend.fwht(np.full(length, 32, np.float16), norm="ortho")
+    assert y[0] == 32 * math.sqrt(length)
+    assert not y[1:].any()
+
+
+@pytest.mark.parametrize("dtype", FLOATS[:2], ids=str)
+def test_every_16_bit_float_widens_and_narrows_as_numpy_does(backend, dtype):
+    every = np.arange(2**16, dtype=np.uint16).view(dtype)[:, None]
+    with np.errstate(all="ignore"):
+        assert_same(backend.fwht(every, dtype="f4"), every.astype("f4"))
+        steps = every.astype("f8") * (
+            1 + np.array([2**-11, 2**-8, 2**-11 + 2**-40, 2**-3, -(2**-12)])
+        )
+        for wide in (steps.reshape(-1, 1), steps.astype("f4").reshape(-1, 1)):
+            assert_same(backend.fwht(wide, dtype=dtype), wide.astype(dtype))
+
+
+def test_an_infinite_part_does_not_spoil_the_other(backend):
+    y = backend.fwht(np.array([complex(np.inf, 1), 2j], "c8"), scale=2.0)
+    assert y.imag.tolist() == [6, -2]
+
+
+@pytest.mark.parametrize("shift", [-700, -1, 1, 64])
+def test_out_may_overlap_the_input(backend, shift):
+    memory = noise(np.random.default_rng(7), (40_000,), "f4")
+    x, out = (memory[start : start + 32768].reshape(64, 512) for start in (1000, 1000 + shift))
+    want = oracle.transform(x)
+    assert_same_bits(backend.fwht(x, out=out), want)
+
+
+def test_out_may_be_the_transposed_input_or_hold_the_signs(backend):
+    x = noise(np.random.default_rng(8), (128, 128), "f4")
+    want = oracle.transform(x)
+    assert_same_bits(backend.fwht(x, out=x.T), want)
+    want = oracle.transform(x, signs=x[0])
+    assert_same_bits(backend.fwht(x, signs=x[0], out=x), want)
+
+
+def test_empty_batches_and_empty_padded_axes(backend):
+    assert backend.fwht(np.ones((0, 8), "f4")).shape == (0, 8)
+    assert_same(backend.fwht(np.ones((2, 0)), n=4), np.zeros((2, 4)))
+    assert_same(backend.fwhtn(np.ones((0, 2)), s=(4, 4)), np.zeros((4, 4)))
+
+
+def test_fwhtn_picks_axes_as_numpy_fft_does(backend):
+    x = noise(np.random.default_rng(9), (2, 4, 8), "f8")
+    assert_same_bits(backend.fwhtn(x), oracle.transform_n(x, (2, 4, 8), (0, 1, 2)))
+    assert_same_bits(backend.fwhtn(x, s=(-1, 16)), oracle.transform_n(x, (4, 16), (1, 2)))
+    assert_same_bits(backend.fwhtn(x, axes=()), x)
+    assert_same_bits(backend.fwhtn(np.array(2.5)), np.array(2.5))
+
+
+def test_result_follows_the_inputs_layout(backend):
+    assert backend.fwht(np.ones((4, 8), order="F")).flags.f_contiguous
+
+
+def test_big_endian_and_subclassed_input_is_converted(cpu):
+    x = np.arange(8, dtype=">f4")
+    assert_same(cpu.fwht(x.view(np.recarray)), oracle.transform(x.astype("f4")))

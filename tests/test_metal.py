@@ -1,0 +1,219 @@
+"""The Metal library's real host code and shaders, over the stand-ins in metal/. They show that the
+results are right, and nothing about speed or Apple's compiler."""
+
+import os
+import shutil
+import subprocess
+import sys
+
+import pytest
+from compiling import SOURCES
+from conftest import skip_unless
+from metal_stand_in import CLANG, build_library
+from processes import TESTS, python, run_with_gpu
+
+# Tiles of 256 values, so that small arrays take several passes.
+SMALL = {"STAND_IN_THREADS": 48, "STAND_IN_SIMD_WIDTH": 8}
+
+
+@pytest.fixture(scope="module")
+def library(tmp_path_factory):
+    skip_unless(
+        CLANG and sys.platform == "linux", "metal-stand-in", "the stand-ins need clang on Linux"
+    )
+    return build_library(tmp_path_factory.mktemp("metal"))
+
+
+def run(script, library, **variables):
+    prelude = f"""
+        from conftest import Backend
+        from fastkern import _runtime
+        metal, stand_in = Backend("metal"), ctypes.CDLL({str(library.with_name("Metal.so"))!r})
+        def count(name):
+            return ctypes.c_int64.in_dll(stand_in, f"stand_in_{{name}}").value
+        def on_cpu(function, *args, **options):
+            with fk.config(device="cpu"):
+                return function(*args, **options)
+        fk.set_config(device="metal")"""
+    return run_with_gpu(prelude + script, library, **variables)
+
+
+@pytest.mark.parametrize("reverse", [0, 1])
+def test_selftest_passes_with_a_limit_of_832_threads_in_either_order(library, reverse):
+    lines = python(
+        "-m", "fastkern", "selftest", FASTKERN_GPU_LIBRARY=library, STAND_IN_REVERSE=reverse
+    ).stdout
+    assert "metal:0 Stand-in GPU" in lines
+    assert "metal      160 passed, 45 declined, 0 failed" in lines
+
+
+@pytest.mark.slow
+def test_random_cases_of_all_three_families(library):
+    files = [f"{TESTS}/test_{name}.py" for name in ("copy", "reduce", "hadamard")]
+    chosen = (
+        "metal and (numpy or oracle or overlap or out_of_any or indices or 16_bit or zeros_tie)"
+        " and not several"
+    )
+    python(
+        "-m",
+        "pytest",
+        "-q",
+        "--tb=short",
+        "-p",
+        "no:cacheprovider",
+        "-k",
+        chosen,
+        *files,
+        FASTKERN_GPU_LIBRARY=library,
+        FASTKERN_TEST_REQUIRE="metal",
+        HYPOTHESIS_PROFILE="brief",
+        **SMALL,
+    )
+
+
+def test_long_transforms_take_passes_in_place_and_in_the_hosts_memory(library):
+    script = """
+        from awkward import BFLOAT16, assert_same_bits
+        fk.info()
+        x, copied, own = SIGNAL.ravel()[: 2**16].copy(), count("copied_bytes"), count("own_bytes")
+        want = on_cpu(fk.fwht, x, scale=0.5)
+        assert_same_bits(metal.fwht(x, scale=0.5, out=x), want)
+        assert count("copied_bytes") == copied and count("own_bytes") - own < 64
+        for dtype in ("f4", "f2", BFLOAT16):
+            x = np.sign(SIGNAL[:6]).reshape(2, -1).astype(dtype)
+            options = {"signs": x[1], "norm": "ortho"}
+            assert_same_bits(metal.ifwht(x, **options), on_cpu(fk.ifwht, x, **options))
+        """
+    run(script, library, **SMALL)
+
+
+def test_threadgroups_follow_the_pipelines_limit_and_nothing_leaks(library):
+    script = """
+        fk.info()
+        live = count("live_objects")
+        for dtype in ("f2", "f4", "i4", "i8"):
+            a = (SIGNAL[:9] * 3).astype(dtype)
+            for axis in (None, 0, 1):
+                values, indices = metal.min_with_index(a, axis)
+                assert np.array_equal(values, a.min(axis))
+                assert np.array_equal(indices, a.argmin(axis))
+        assert count("most_threads") == 512 and count("live_objects") == live
+        """
+    run(script, library, STAND_IN_THREADS=832)
+
+
+def test_wrapped_and_device_arrays_share_the_hosts_memory(library):
+    script = """
+        fk.set_config(device="auto")
+        a = np.ones(8, "f4")
+        wrapped = fk.wrap(a)
+        assert metal.fwht(wrapped, out=wrapped) is wrapped and a[0] == 8
+        assert wrapped.device == "metal:0" and np.shares_memory(np.from_dlpack(wrapped), a)
+        assert not hasattr(wrapped, "__cuda_array_interface__")
+        peaks = metal.argmax(fk.to_device(SIGNAL[:3]), 1)
+        assert np.array_equal(peaks.to_numpy(), SIGNAL[:3].argmax(1))
+        assert count("copied_bytes") == 0
+        """
+    run(script, library, **SMALL)
+
+
+def test_float64_is_declined_and_the_first_large_call_times_both(library):
+    script = """
+        for function in (fk.fwht, fk.argmax):
+            with pytest.raises(RuntimeError, match="Metal has no float64"):
+                function(np.ones(4))
+        fk.set_config(device="auto")
+        _runtime.swap_thresholds({"offload_bytes": 1024})
+        fk.fwht(SIGNAL.astype(float))
+        assert fk.last_route().backend == CPU and "no float64" in fk.last_route().reason
+        for commits in (2, 0):
+            before, x = count("commits"), SIGNAL[:4].copy()
+            want = on_cpu(fk.fwht, x, block=128)
+            assert np.array_equal(fk.fwht(x, block=128, out=x), want)
+            assert (count("commits") > before) == (commits > 0)
+            fk.fwht(x, block=128)
+            assert fk.last_route().backend == CPU and "GPU predicted" in fk.last_route().reason
+        """
+    run(script, library, **SMALL)
+
+
+@pytest.mark.parametrize("fault", ["no default", "old system", "no sharing"])
+def test_other_systems_take_the_other_paths(library, fault):
+    script = """
+        out = np.zeros((2, 8192), "f4")
+        metal.fwht(SIGNAL[:2], out=out[:, ::2])
+        assert np.array_equal(out[:, ::2], SPECTRUM[:2]) and not out[:, 1::2].any()
+        """
+    run(script, library, STAND_IN_FAULT=fault, **SMALL)
+
+
+@pytest.mark.parametrize(
+    ("fault", "reason"),
+    [
+        ("no device", "there is no GPU"),
+        ("discrete", "does not share"),
+        ("compiler", "program_source:1:1: error: planted"),
+        ("execution", "a planted GPU fault"),
+    ],
+)
+def test_unusable_gpu_is_explained_in_apples_words(library, fault, reason):
+    script = f"""
+        assert {reason!r} in str(fk.info()) and not fk.info().gpus
+        with pytest.raises(RuntimeError, match={reason!r}):
+            fk.fwht(SIGNAL)
+        """
+    run(script, library, STAND_IN_FAULT=fault, **SMALL)
+
+
+def test_failures_in_a_call_raise_and_leave_the_gpu_usable(library):
+    script = """
+        x = SIGNAL[:1].copy()
+        fk.info()
+        for variable, value, error, message in [
+            ("STAND_IN_FAULT", "memory", MemoryError, "out of memory"),
+            ("STAND_IN_FAULT", "execution", RuntimeError, "planted GPU fault; the output is"),
+        ]:
+            os.putenv(variable, value)
+            with pytest.raises(error, match=message):
+                fk.fwht(x, out=x)
+            os.unsetenv(variable)
+        with pytest.raises(MemoryError, match="longer than a buffer"):
+            fk.fwht(SIGNAL)
+        assert np.array_equal(metal.fwht(x), SPECTRUM[:1])
+        """
+    run(script, library, STAND_IN_BUFFER_BYTES=2**19, **SMALL)
+
+
+@pytest.mark.parametrize(
+    ("file", "right", "wrong", "complaint"),
+    [
+        (
+            "hadamard.metal",
+            "        threadgroup_barrier(mem_flags::mem_threadgroup);",
+            "",
+            "self-test's transform went wrong",
+        ),
+        (
+            "reduce.metal",
+            "other_position < position",
+            "other_position > position",
+            "self-test's reduction went wrong",
+        ),
+        ("job.c", '"endEncoding"', '"endEncode"', "has no method endEncode"),
+    ],
+    ids=["barrier", "tie", "selector"],
+)
+def test_planted_faults_are_caught(library, tmp_path, file, right, wrong, complaint):
+    sources = shutil.copytree(SOURCES, tmp_path / "src")
+    text = (sources / "gpu/metal" / file).read_text()
+    assert text.count(right) == 1
+    (sources / "gpu/metal" / file).write_text(text.replace(right, wrong))
+    environment = {"FASTKERN_GPU_LIBRARY": str(build_library(tmp_path, sources))}
+    done = subprocess.run(
+        [sys.executable, "-m", "fastkern", "info"],
+        env=os.environ | environment,
+        capture_output=True,
+        text=True,
+        check=False,
+    )
+    assert complaint in done.stdout + done.stderr

@@ -1,0 +1,103 @@
+"""The pipeline that takes host arrays through a GPU, against a plug-in that runs on the CPU."""
+
+import pytest
+from processes import TESTS, python, run_with_gpu
+
+STEPS = ["lanes", "allocate", "staging", "upload", "mark", "launch", "download", "wait"]
+
+
+def test_gpu_cases_of_all_three_families_pass_with_the_plugin(plugin):
+    files = [f"{TESTS}/test_{name}.py" for name in ("copy", "reduce", "hadamard", "batch")]
+    options = ["-q", "--tb=short", "-p", "no:cacheprovider", "-k", "cuda and not trips"]
+    python(
+        "-m",
+        "pytest",
+        *options,
+        *files,
+        FASTKERN_GPU_LIBRARY=plugin,
+        FASTKERN_TEST_REQUIRE="cuda",
+        HYPOTHESIS_PROFILE="brief",
+    )
+
+
+def test_only_pageable_memory_is_staged_unless_locking_it_is_faster(plugin):
+    script = """
+        favour_gpu()
+        assert backend_of_right_answer() == "cuda"
+        assert counts().calls == 16 and counts().staged_bytes == 2 * SIGNAL.nbytes
+        locked = fk.pinned_empty(SIGNAL.shape, "f4")
+        locked[...] = SIGNAL
+        assert backend_of_right_answer(locked, out=locked) == "cuda"
+        favour_gpu(pin_rate=1e12, pin_seconds=0)
+        assert backend_of_right_answer() == "cuda"
+        assert counts().staged_bytes == 2 * SIGNAL.nbytes and counts().pins == 0
+        plant("pin")
+        assert backend_of_right_answer() == "cuda" and counts().staged_bytes == 4 * SIGNAL.nbytes
+        """
+    run_with_gpu(script, plugin)
+
+
+def test_batch_larger_than_the_gpus_memory_streams_through(plugin):
+    script = """
+        fk.set_config(device="cuda")
+        assert backend_of_right_answer() == "cuda"
+        assert np.array_equal(fk.fwht(SIGNAL.ravel(), block=4096), SPECTRUM.ravel())
+        assert np.array_equal(fk.fwht(SIGNAL.T.copy(), axis=0), SPECTRUM.T)
+        assert np.array_equal(fk.argmax(SIGNAL, 0), SIGNAL.argmax(0))
+        assert fk.tobytes(SIGNAL, "F") == SIGNAL.tobytes("F")
+        with pytest.raises(MemoryError, match="out of memory"):
+            fk.fwht(SIGNAL.ravel())
+        assert counts().used_bytes == 0 < counts().most_used_bytes
+        """
+    run_with_gpu(script, plugin, TEST_PLUGIN_BYTES=50_000)
+
+
+@pytest.mark.parametrize("step", STEPS)
+def test_failure_that_spares_the_input_reruns_on_the_cpu_with_one_warning(plugin, step):
+    script = f"""
+        favour_gpu()
+        plant("{step} 0")
+        x = SIGNAL.copy()
+        with pytest.warns(RuntimeWarning, match="a planted fault in {step}"):
+            assert backend_of_right_answer(x, out=x) == CPU
+        with fk.config(device="cuda"), pytest.raises((RuntimeError, MemoryError), match="planted"):
+            fk.fwht(SIGNAL, out=x)
+        assert np.array_equal(x, SPECTRUM)
+        for lives in range(1, 16 * ({step!r} not in ("lanes", "staging"))):
+            plant(f"{step} {{lives}}")
+            assert backend_of_right_answer() == CPU and "planted" in fk.last_route().reason
+        plant("")
+        assert backend_of_right_answer() == "cuda" and counts().used_bytes == 0
+        """
+    run_with_gpu(script, plugin)
+
+
+@pytest.mark.parametrize("step", [step for step in STEPS if step not in ("lanes", "staging")])
+def test_failure_that_damages_the_input_raises(plugin, step):
+    script = f"""
+        favour_gpu()
+        plant("{step} 12")
+        x = SIGNAL.copy()
+        with pytest.raises(RuntimeError, match="fault in {step}; the output is partly written"):
+            fk.fwht(x, out=x)
+        assert counts().used_bytes == 0
+        """
+    run_with_gpu(script, plugin)
+
+
+def test_batch_of_gpu_arrays_crosses_the_boundary_once(plugin):
+    script = """
+        arrays = [fk.to_device(row[: 2**bits]) for bits, row in enumerate(SIGNAL[:12])]
+        found = fk.batch(fk.argmax, arrays)
+        assert (counts().crossings, counts().calls) == (1, 12)
+        assert [i.to_numpy() for i in found] == [a.to_numpy().argmax() for a in arrays]
+        plant("launch 7")
+        with pytest.raises(RuntimeError, match=r"arrays\\[7\\].*planted"):
+            fk.batch(fk.fwht, arrays)
+        plant("refusal")
+        x = SIGNAL.copy()
+        with fk.config(device="cuda"), pytest.raises(RuntimeError, match=r"arrays\\[1\\].*float64"):
+            fk.batch(fk.fwht, [x, np.ones(4)], out=[x, None])
+        assert np.array_equal(x, SIGNAL)
+        """
+    run_with_gpu(script, plugin)
