@@ -1,0 +1,29 @@
+name: Compare speed
+
+on:
+  pull_request:
+
+permissions:
+  contents: read
+
+jobs:
+  compare:
+    runs-on: ubuntu-24.04
+    steps:
+      - uses: actions/checkout@v4
+        with:
+          fetch-depth: 0
+      - uses: actions/setup-python@v5
+        with:
+          python-version: "3.12"
+      - name: Benchmark the base and the pull request
+        shell: bash
+        env:
+          BASE: ${{ github.event.pull_request.base.sha }}
+        run: |
+          git branch --force main origin/main
+          pip install asv
+          asv_bench/compare "$BASE" HEAD | tee comparison.txt
+      - name: Show the table
+        if: ${{ !cancelled() }}
+        run: grep '^|' comparison.txt >> "$GITHUB_STEP_SUMMARY"
