@@ -166,6 +166,9 @@ FK_INLINE vec vec_float_max(vec a, vec b, int size) {
 
 #include "simd/x86.h"
 
+/* Items of 4 bytes that lie `step` bytes apart. Nothing beyond the outermost is read. */
+FK_INLINE vec vec_gather_words(const char *from, ptrdiff_t step) { return blend_words(from, step); }
+
 /* v, with all bits set (a NaN) in the true lanes. */
 FK_INLINE vec vec_set_where(vec_mask mask, vec v, int size) { return (void)size, v | mask; }
 

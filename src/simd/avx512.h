@@ -168,6 +168,25 @@ FK_INLINE vec vec_float_max(vec a, vec b, int size) {
 
 #include "simd/x86.h"
 
+/* Eight words that lie 3 or 4 apart fit in two vectors, of which the second ends with the last. */
+FK_INLINE vec pick_near_words(const char *from, ptrdiff_t step) {
+    const vec_i32 thirds = {0, 3, 6, 9, 22, 25, 28, 31, 0, 3, 6, 9, 22, 25, 28, 31};
+    const vec_i32 fourths = {0, 4, 8, 12, 19, 23, 27, 31, 0, 4, 8, 12, 19, 23, 27, 31};
+    const vec picks = (vec)(step == 12 ? thirds : fourths);
+    vec halves[2];
+    FK_UNROLL
+    for (int i = 0; i < 2; i++, from += 8 * step)
+        halves[i] = _mm512_permutex2var_epi32(vec_load(from), picks,
+                                              vec_load(from + 7 * step + 4 - VEC_BYTES));
+    return _mm512_mask_blend_epi32(0xff00, halves[0], halves[1]);
+}
+
+FK_INLINE vec vec_gather_words(const char *from, ptrdiff_t step) {
+    if (step == 12 || step == 16) return pick_near_words(from, step);
+    return _mm512_inserti64x4(_mm512_castsi256_si512(blend_words(from, step)),
+                              blend_words(from + 8 * step, step), 1);
+}
+
 FK_INLINE vec vec_set_where(vec_mask mask, vec v, int size) {
     return vec_select(mask, ~(vec){0}, v, size);
 }

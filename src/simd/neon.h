@@ -28,6 +28,13 @@ FK_INLINE void vec_store_part(void *to, vec v, ptrdiff_t bytes) {
 FK_INLINE void vec_stream(void *to, vec v) { vec_store(to, v); }
 FK_INLINE void vec_stream_fence(void) {}
 
+FK_INLINE vec vec_gather_words(const char *from, ptrdiff_t step) {
+    vec_i32 words = {0};
+    FK_UNROLL
+    for (int i = 0; i < 4; i++) words[i] = *(const fk_unaligned_i32 *)(from + i * step);
+    return (vec)words;
+}
+
 /* ---- Shuffles ---- */
 
 FK_INLINE vec vec_from_cells(const cell cells[VEC_CELLS]) { return (vec)cells[0]; }

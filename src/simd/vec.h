@@ -18,25 +18,17 @@
 
 /* Items of 4 or 8 bytes that lie `step` bytes apart. Plain loads beat the gather instructions. */
 FK_INLINE vec vec_gather(const char *from, ptrdiff_t step, int size) {
-    typedef int32_t words __attribute__((vector_size(CELL_BYTES)));
     typedef int64_t longs __attribute__((vector_size(CELL_BYTES)));
     if (step == 2 * size)
         return vec_evens_and_odds(vec_load(from), vec_load(from + VEC_BYTES - size), size);
+    if (size == 4) return vec_gather_words(from, step);
     char *base = (char *)from;
-    const char *items[VEC_BYTES / 4];
     cell cells[VEC_CELLS];
     FK_UNROLL
-    for (int i = 0; i < VEC_BYTES / size; i++) items[i] = strided_address(&base, i, step);
-    FK_UNROLL
     for (int c = 0; c < VEC_CELLS; c++) {
-        const char **at = items + c * CELL_BYTES / size;
-        if (size == 8)
-            cells[c] =
-                (cell)(longs){*(const fk_unaligned_i64 *)at[0], *(const fk_unaligned_i64 *)at[1]};
-        else
-            cells[c] =
-                (cell)(words){*(const fk_unaligned_i32 *)at[0], *(const fk_unaligned_i32 *)at[1],
-                              *(const fk_unaligned_i32 *)at[2], *(const fk_unaligned_i32 *)at[3]};
+        const char *low = strided_address(&base, 2 * c, step);
+        const char *high = strided_address(&base, 2 * c + 1, step);
+        cells[c] = (cell)(longs){*(const fk_unaligned_i64 *)low, *(const fk_unaligned_i64 *)high};
     }
     return vec_from_cells(cells);
 }

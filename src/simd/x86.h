@@ -8,6 +8,20 @@ FK_INLINE vec vec_pin(vec v) {
     return v;
 }
 
+/* Eight words that lie `step` bytes apart. A broadcast is only a load, and a blend runs on any
+ * port, while insertions would queue for the shuffle ports. */
+FK_INLINE __m256i blend_words(const char *from, ptrdiff_t step) {
+    char *base = (char *)from;
+    __m256i v[8];
+    FK_UNROLL
+    for (int i = 0; i < 8; i++)
+        v[i] = _mm256_set1_epi32(*(const fk_unaligned_i32 *)strided_address(&base, i, step));
+    FK_UNROLL
+    for (int i = 0; i < 4; i++) v[i] = _mm256_blend_epi32(v[2 * i], v[2 * i + 1], 0xaa);
+    return _mm256_blend_epi32(_mm256_blend_epi32(v[0], v[1], 0xcc),
+                              _mm256_blend_epi32(v[2], v[3], 0xcc), 0xf0);
+}
+
 /* Some of these processors add and multiply on separate ports. */
 enum { VEC_HAS_SPARE_MULTIPLIERS = true };
 

@@ -54,7 +54,7 @@ static void check_variant(harness *h, fk_scan scan) {
     /* Every length to six vectors, and then strides that cross the edges of steps and blocks. */
     for (ptrdiff_t n = 1; n <= 140 * lanes; n += n < 6 * lanes ? 1 : 13 * lanes + 1) {
         for (int at = 0; at < PLACEMENTS; at = next_placement(h, at)) {
-            const ptrdiff_t few = 1 + noise(9), step = (2 + noise(2)) * size;
+            const ptrdiff_t few = 1 + noise(9), step = (2 + noise(4)) * size;
             scan.length = n, scan.count = n > 6 * lanes ? 1 : few, scan.stride = n * size;
             check_scan(h, kernels->rows, scan, scan.stride, size, at);
             scan.stride = n * step, scan.step = step;
