@@ -8,8 +8,14 @@
 #include "core/prefetch.h"
 #include "reduce/keys.h"
 
-/* Rows per load and store of the state. */
-enum { BAND_ROWS = 4 };
+enum {
+    /* Rows per load and store of the state. */
+    BAND_ROWS = 4,
+    /* Reading a band of longer rows jumps too far for the processor's prefetcher to follow. */
+    FOLLOWED_ROW_BYTES = 128,
+    /* The next band may then be too near to arrive in time, so a later one is prefetched. */
+    AHEAD_OF_BAND_BYTES = 16 << 10,
+};
 
 /* `rows` rows from `band` on, the first of which has the given mark. If `fresh`, that row starts
  * the state. The last vector may overlap the one before in the rows, but not in the state, where
@@ -17,6 +23,10 @@ enum { BAND_ROWS = 4 };
 FK_INLINE void scan_band(char *state, char *values, const char *band, ptrdiff_t stride,
                          ptrdiff_t bytes, int rows, ptrdiff_t mark, bool fresh,
                          const key_rule *rule, key_type k) {
+    const ptrdiff_t ahead =
+        stride * (bytes <= FOLLOWED_ROW_BYTES
+                      ? BAND_ROWS
+                      : fk_max(BAND_ROWS, AHEAD_OF_BAND_BYTES >> fk_log2(bytes)));
     vec marks[BAND_ROWS];
     FK_UNROLL
     for (int row = 0; row < rows; row++) marks[row] = vec_splat(mark + row, k.size);
@@ -27,8 +37,7 @@ FK_INLINE void scan_band(char *state, char *values, const char *band, ptrdiff_t 
         FK_UNROLL
         for (int row = fresh; row < rows; row++) {
             /* In L1, two bands with a stride of whole pages would fill every way of a set. */
-            if (rows == BAND_ROWS && !k.stepped)
-                fk_prefetch_far(band, (row + BAND_ROWS) * stride + at);
+            if (rows == BAND_ROWS && !k.stepped) fk_prefetch_far(band, ahead + row * stride + at);
             vec key = load_key(band + row * stride, at, rule, k);
             if (!k.wants_index) {
                 best = better(key, best, k);
