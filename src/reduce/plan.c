@@ -50,10 +50,11 @@ static void turn_round(fk_loop *loop, ptrdiff_t *origins) {
 }
 
 /* Leaves the kept loops in `tiles` and the reduced ones in `steps`. All run forwards through the
- * input, except where the direction decides ties. */
+ * input, except where the direction decides ties, or how soon a bool settles the answer. */
 static void gather_loops(fk_reduce_work *w, const fk_array *in) {
     const fk_reduce_args *args = w->args;
     ptrdiff_t flat_stride = w->scan.wants_index, shift[FK_OPERANDS] = {0};
+    bool may_turn = !w->scan.wants_index && in->dtype != FK_BOOL;
     w->tiles.count = w->steps.count = 0;
     memset(w->origins, 0, sizeof w->origins);
     for (int axis = in->ndim - 1; axis >= 0; axis--) {
@@ -61,7 +62,7 @@ static void gather_loops(fk_reduce_work *w, const fk_array *in) {
         if (args->axes >> axis & 1) {
             loop.strides[FK_FLAT_INDEX] = flat_stride;
             flat_stride *= loop.extent;
-            if (loop.strides[FK_INPUT] < 0 && !w->scan.wants_index) turn_round(&loop, shift);
+            if (loop.strides[FK_INPUT] < 0 && may_turn) turn_round(&loop, shift);
             /* Of an item that is repeated, the first copy wins. */
             if (loop.strides[FK_INPUT]) fk_loops_add(&w->steps, loop);
             continue;
