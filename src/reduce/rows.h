@@ -5,7 +5,9 @@
 
 #include "core/integers.h"
 #include "core/prefetch.h"
+#include "reduce/bool_rows.h"
 #include "reduce/keys.h"
+#include "reduce/short_rows.h"
 
 enum {
     /* Four vectors in flight hide the latency of a maximum. */
@@ -69,14 +71,9 @@ FK_INLINE vec best_in_block(const char *row, ptrdiff_t at, ptrdiff_t end, const 
 FK_INLINE vec_mask ties_in_step(const char *row, ptrdiff_t at, vec best, const key_rule *rule,
                                 key_type k) {
     vec_mask found = {0};
-    vec any_bits = {0};
     FK_UNROLL
-    for (int i = 0; i < 4; i++) {
-        found |= ties(load_key(row, at + i * VEC_BYTES, rule, k), best, k);
-        if (k.kind == BOOLEAN) any_bits |= vec_load(row + at + i * VEC_BYTES);
-    }
-    bool seeks_true = k.kind == BOOLEAN && !rule->flip[0]; /* which takes a third of the work */
-    return seeks_true ? ties(key_of(any_bits, rule, k), best, k) : found;
+    for (int i = 0; i < 4; i++) found |= ties(load_key(row, at + i * VEC_BYTES, rule, k), best, k);
+    return found;
 }
 
 /* The index of the first item that ties with `best`, or -1. None does before byte `at`. */
@@ -85,10 +82,6 @@ FK_INLINE ptrdiff_t find_tie(const char *row, ptrdiff_t at, ptrdiff_t bytes, vec
     for (; at + STEP_BYTES <= bytes; at += STEP_BYTES) {
         if (mask_any(ties_in_step(row, at, best, rule, k))) break;
     }
-    /* Only bools may have no tie. One more step, which overlaps, rules the rest out at once. */
-    if (k.kind == BOOLEAN && bytes >= STEP_BYTES && at + STEP_BYTES > bytes &&
-        !mask_any(ties_in_step(row, bytes - STEP_BYTES, best, rule, k)))
-        return -1;
     for (; at < bytes; at += VEC_BYTES) {
         at = fk_min(at, bytes - VEC_BYTES);
         vec_mask found = ties(load_key(row, at, rule, k), best, k);
@@ -144,22 +137,6 @@ FK_INLINE ptrdiff_t search_by_marks(const char *row, ptrdiff_t bytes, vec *best_
     size_t vector = FIRST_MARK - (uint8_t)first[0];
     size_t at = fk_min(vector / 4 * STEP_BYTES, bytes - STEP_BYTES) + vector % 4 * VEC_BYTES;
     return at / k.size + mask_first(vec_equal(marks, first, k.size), k.size);
-}
-
-/* Bools have only two keys, so a single search for the better one answers everything. */
-FK_INLINE bool scan_bools(const fk_scan *scan, const fk_scan_goal *goal, ptrdiff_t slice,
-                          const char *row, ptrdiff_t bytes, const key_rule *rule, key_type k) {
-    const char top = (char)rule->top[0];
-    if (scan->first_index && goal->state[slice] == top) return true;
-    vec_mask at_start = ties(load_key(row, 0, rule, k), rule->top, k);
-    ptrdiff_t index = mask_any(at_start) ? mask_first(at_start, 1)
-                                         : find_tie(row, VEC_BYTES, bytes, rule->top, rule, k);
-    char key = goal->state[slice] = (char)(top - (index < 0));
-    if (!k.wants_index)
-        goal->found[slice] = key ^ (char)rule->flip[0];
-    else if (index >= 0 || !scan->first_index)
-        ((int64_t *)goal->found)[slice] = scan->first_index + fk_max(index, 0);
-    return index >= 0;
 }
 
 enum { IN_EARLIER_SCAN = -1, AT_FIRST_ITEM = -2 };
@@ -236,34 +213,21 @@ FK_INLINE bool scan_rows_for(const fk_scan *shared, int goals, key_type k) {
     if (scan.fetching == FK_AS_SEVERAL_STREAMS) rules[1].fetching = FK_AS_ONE_STREAM;
     ptrdiff_t bytes = scan.length * k.size;
     bool settled = true;
-    /* A short row may be read as a whole vector while later rows lie close behind it. */
-    bool is_dense =
-        scan.count > 1 && bytes < VEC_BYTES && scan.stride > 0 && scan.stride <= FK_CACHE_LINE;
-    ptrdiff_t overread_slices =
-        is_dense ? scan.count - fk_ceil_div(VEC_BYTES - bytes, scan.stride) : 0;
-    vec_mask inside = vec_greater(vec_splat(fk_min(bytes, VEC_BYTES), 1), vec_byte_numbers(), 1);
+    const padding pad = padding_for(&scan, bytes);
     for (ptrdiff_t slice = 0; slice < scan.count; slice++) {
         const char *row = scan.data + slice * scan.stride;
         vec padded;
         if (!k.stepped && bytes < VEC_BYTES) {
-            /* Copies of the first item cannot win from behind it. */
-            padded = vec_splat(fk_read_bits(row, k.size), k.size);
-            if (slice < overread_slices)
-                padded = vec_select(inside, vec_load(row), padded, 1);
-            else
-                memcpy(&padded, row, bytes);
+            padded = padded_row(&pad, row, slice, k.size);
             row = (const char *)&padded;
         }
-        if (k.kind != BOOLEAN)
-            settled &= scan_row(&scan, slice, row, fk_max(bytes, VEC_BYTES), rules, goals, k);
-        for (int g = 0; g < goals && k.kind == BOOLEAN; g++)
-            settled &= scan_bools(&scan, &scan.goals[g], slice, row, fk_max(bytes, VEC_BYTES),
-                                  &rules[g], k);
+        settled &= scan_row(&scan, slice, row, fk_max(bytes, VEC_BYTES), rules, goals, k);
     }
     return settled;
 }
 
 FK_INLINE bool scan_rows(const fk_scan *scan, key_type k) {
+    if (k.kind == BOOLEAN) return scan_bool_rows(scan, k.wants_index);
     bool may_have_two = !k.magnitude && !k.skips_nan;
     return may_have_two && scan->goal_count == 2 ? scan_rows_for(scan, 2, k)
                                                  : scan_rows_for(scan, 1, k);
