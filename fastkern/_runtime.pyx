@@ -45,7 +45,7 @@ cdef extern from "dispatch.h" nogil:
         double gpu_seconds, cpu_seconds
 
     ctypedef struct fk_sizes:
-        ptrdiff_t grain_bytes, stream_bytes, scatter_bytes, hinted_bytes
+        ptrdiff_t grain_bytes, stream_bytes, scatter_bytes, transform_bytes, hinted_bytes
 
     ctypedef struct fk_thresholds:
         fk_sizes cpu

@@ -125,7 +125,13 @@ ISAS = ["scalar", "avx2", "avx512", "neon"]
 THREADS = {
     1: {},
     2: {"grain_bytes": 1, "hinted_bytes": 0},
-    7: {"grain_bytes": 1, "hinted_bytes": 0, "stream_bytes": 0, "scatter_bytes": 0},
+    7: {
+        "grain_bytes": 1,
+        "hinted_bytes": 0,
+        "stream_bytes": 0,
+        "scatter_bytes": 0,
+        "transform_bytes": 0,
+    },
 }
 CPU_BACKENDS = [f"{isa}-{threads}" for isa in ISAS for threads in THREADS]
 

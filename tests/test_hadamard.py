@@ -281,6 +281,17 @@ def test_out_may_overlap_the_input(backend, shift):
     assert_same_bits(backend.fwht(x, out=out), want)
 
 
+@pytest.mark.parametrize("length", [2, 16, 512, 4096])
+@pytest.mark.parametrize("start", [0, 1, 15])
+def test_reused_out_gets_every_row_and_nothing_around_them(backend, length, start):
+    x = noise(np.random.default_rng(10), (37, length), "f4")
+    memory = np.full(x.size + 32, 7, "f4")
+    want = memory.copy()
+    want[start : start + x.size] = oracle.transform(x, norm="ortho").ravel()
+    backend.fwht(x, norm="ortho", out=memory[start : start + x.size].reshape(x.shape))
+    assert_same_bits(memory, want)
+
+
 def test_out_may_be_the_transposed_input_or_hold_the_signs(backend):
     x = noise(np.random.default_rng(8), (128, 128), "f4")
     want = oracle.transform(x)

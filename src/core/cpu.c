@@ -51,8 +51,8 @@ ptrdiff_t fk_cpu_near_cache_bytes(void) {
     return bytes ? bytes : GUESSED_CACHE_BYTES;
 }
 
-/* Hints cost Zen 4 up to a third, and help Zen 3 and Xeons. Zen 4 doubled AMD's L2 to 1 MiB. */
-bool fk_cpu_needs_no_hints(void) {
+/* Zen 4 doubled AMD's L2 to 1 MiB. */
+bool fk_cpu_is_zen4_or_later(void) {
     return read_leaf(0, 0).ebx == signature_AMD_ebx && cache_bytes(2) >= 1 << 20;
 }
 
@@ -66,6 +66,6 @@ bool fk_cpu_has(fk_isa isa) { return isa == FK_SCALAR; }
 
 ptrdiff_t fk_cpu_near_cache_bytes(void) { return GUESSED_CACHE_BYTES; }
 
-bool fk_cpu_needs_no_hints(void) { return false; }
+bool fk_cpu_is_zen4_or_later(void) { return false; }
 
 #endif

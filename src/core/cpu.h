@@ -14,7 +14,6 @@ bool fk_cpu_has(fk_isa isa);
 /* How much data one core can keep in caches that are much faster than memory, or a guess. */
 ptrdiff_t fk_cpu_near_cache_bytes(void);
 
-/* Whether the processor's own prefetcher reads rows faster with no hints from the program. */
-bool fk_cpu_needs_no_hints(void);
+bool fk_cpu_is_zen4_or_later(void);
 
 #endif

@@ -41,6 +41,9 @@ void fk_free(void *block);
 /* Asks for huge pages under a large range that has not been written yet. */
 void fk_prefer_huge_pages(void *start, ptrdiff_t bytes);
 
+/* Whether a write to this address would find its page in memory. False where that is not known. */
+bool fk_is_resident(const void *address);
+
 int64_t fk_nanoseconds(void);
 
 #endif

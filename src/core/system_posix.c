@@ -7,6 +7,7 @@
 #include <stdlib.h>
 #include <sys/mman.h>
 #include <time.h>
+#include <unistd.h>
 
 #include "core/compiler.h"
 
@@ -75,6 +76,12 @@ void fk_prefer_huge_pages(void *start, ptrdiff_t bytes) {
 #else
     (void)start;
 #endif
+}
+
+bool fk_is_resident(const void *address) {
+    uintptr_t page = (uintptr_t)address & -(uintptr_t)sysconf(_SC_PAGESIZE);
+    char state; /* systems disagree on whether it is signed */
+    return mincore((void *)page, 1, (void *)&state) == 0 && state & 1;
 }
 
 int64_t fk_nanoseconds(void) {

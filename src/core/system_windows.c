@@ -70,6 +70,8 @@ void fk_free(void *block) { _aligned_free(block); }
 /* Large pages need a privilege here, and have to be asked for when the memory is allocated. */
 void fk_prefer_huge_pages(void *start, ptrdiff_t bytes) { (void)start, (void)bytes; }
 
+bool fk_is_resident(const void *address) { return (void)address, false; }
+
 int64_t fk_nanoseconds(void) {
     LARGE_INTEGER ticks, per_second;
     QueryPerformanceCounter(&ticks);

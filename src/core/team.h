@@ -8,10 +8,11 @@
 
 /* Where large work begins. */
 typedef struct {
-    ptrdiff_t grain_bytes;   /* the least that is worth a thread */
-    ptrdiff_t stream_bytes;  /* a copy of this much is stored past the cache */
-    ptrdiff_t scatter_bytes; /* the same for a transpose, whose misses cost more */
-    ptrdiff_t hinted_bytes;  /* rows are prefetched in a reduction of this much */
+    ptrdiff_t grain_bytes;     /* the least that is worth a thread */
+    ptrdiff_t stream_bytes;    /* a copy of this much is stored past the cache */
+    ptrdiff_t scatter_bytes;   /* the same for a transpose, whose misses cost more */
+    ptrdiff_t transform_bytes; /* the same for a batch of Hadamard transforms */
+    ptrdiff_t hinted_bytes;    /* rows are prefetched in a reduction of this much */
 } fk_sizes;
 
 typedef struct {

@@ -4,7 +4,7 @@
 
 #include <string.h>
 
-#include "copy/plane.h"
+#include "copy/kernels.h"
 #include "core/compiler.h"
 #include "core/pool.h"
 #include "hadamard/sweeps.h"
@@ -41,6 +41,7 @@ static bool has_lines(const fk_tiling *t, const fk_port *port, int operand) {
 }
 
 static bool is_direct(const fk_tiling *t, const fk_port *port, int operand) {
+    if (operand == FK_TO && t->streams) return false;
     return port->dtype == t->work && has_lines(t, port, operand);
 }
 
@@ -87,6 +88,10 @@ static void load(const progress *p, ptrdiff_t first, ptrdiff_t lines, ptrdiff_t 
 static void store(const progress *p) {
     const fk_tiling *t = p->t;
     ptrdiff_t size = t->to.size, step = t->columns.strides[FK_TO];
+    if (t->streams) {
+        fk_copy_tables[t->isa].stream(p->output.data, p->current.data, p->lines * t->pitch);
+        return;
+    }
     if (t->to.dtype == t->work) {
         move(p, p->output, step, p->current, size, size, p->lines, p->width);
         return;
@@ -181,8 +186,8 @@ static void reorder(progress *p) {
 static fk_fetch fetch_of(const progress *p, int operand, ptrdiff_t offset) {
     const fk_port *port = operand == FK_TO ? &p->t->to : &p->t->from;
     fk_sheet sheet = operand == FK_TO ? p->output : p->input;
-    bool just_read = operand == FK_TO && p->output.data == p->input.data;
-    if (!p->t->prefetches || just_read || !has_lines(p->t, port, operand)) return (fk_fetch){0};
+    bool needless = operand == FK_TO && (p->output.data == p->input.data || p->t->streams);
+    if (!p->t->prefetches || needless || !has_lines(p->t, port, operand)) return (fk_fetch){0};
     ptrdiff_t line_bytes = p->width * port->size;
     return (fk_fetch){(char *)((uintptr_t)sheet.data + offset),
                       p->lines > 1 ? sheet.pitch : line_bytes, line_bytes};

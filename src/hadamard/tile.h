@@ -36,6 +36,7 @@ typedef struct {
     ptrdiff_t pitch; /* of the lines in scratch */
     bool prefetches;
     bool in_output; /* the tile may exceed the stage: the stages across lines work in the output */
+    bool streams;   /* the tile is one run of the output: it is staged, and stored past the cache */
 
     /* The steps, in their order. The inverse swaps the signs with the reordering. */
     ptrdiff_t available; /* the input is zero from this position on */

@@ -4,9 +4,11 @@
 
 #include <string.h>
 
+#include "copy/kernels.h"
 #include "core/compiler.h"
 #include "core/dtypes.h"
 #include "core/layout.h"
+#include "core/system.h"
 #include "hadamard/order.h"
 #include "hadamard/sweeps.h"
 #include "hadamard/tile.h"
@@ -232,6 +234,23 @@ static void plan_trip(trip *trip, const axis_state *s, fk_isa isa, const fk_arra
     fk_loops_insert(&trip->grid, 0, fk_loop_of_pieces(t->columns, trip->width));
 }
 
+/* Whether each tile fills one run of an output that was not just read. */
+static bool can_stream(const trip *trip) {
+    const fk_tiling *t = &trip->tiling;
+    return t->to.data != t->from.data && t->to.dtype == t->work && !t->in_output &&
+           t->span.extent == 1 && trip->width == t->columns.extent &&
+           t->columns.strides[FK_TO] == t->to.size && t->groups.strides[FK_TO] == t->pitch;
+}
+
+/* The system clears a new page through the cache, after which streaming to it only costs. The
+ * middle item tells: an allocator writes beside the first. */
+static bool is_in_use(const fk_array *array) {
+    const char *middle = array->data;
+    for (int axis = 0; axis < array->ndim; axis++)
+        middle += array->shape[axis] / 2 * array->strides[axis];
+    return fk_is_resident(middle);
+}
+
 static void transform_tiles(void *argument, ptrdiff_t begin, ptrdiff_t end, char *scratch) {
     const trip *trip = argument;
     const fk_tiling *t = &trip->tiling;
@@ -248,6 +267,7 @@ static void transform_tiles(void *argument, ptrdiff_t begin, ptrdiff_t end, char
         tile.to_next[FK_FROM] = at.offsets[FK_FROM] - tile.offsets[FK_FROM];
         fk_transform_tile(t, &tile, scratch);
     }
+    if (t->streams) fk_copy_tables[t->isa].fence();
 }
 
 void fk_transform_axis(fk_team *team, const fk_hadamard_args *args, int axis, const fk_array *to,
@@ -273,6 +293,8 @@ void fk_transform_axis(fk_team *team, const fk_hadamard_args *args, int axis, co
         if (finished) {
             t->scale = args->factor;
             t->divisor = args->divisor;
+            t->streams =
+                s.bytes >= team->sizes.transform_bytes && can_stream(&trip) && is_in_use(to);
         } else {
             s.may_finish = false;
             if (between != to) plan_trip(&trip, &s, team->isa, between, from, NULL);

@@ -112,7 +112,7 @@ static const char *refusal(const fk_call *call) {
 
 static fk_status run_one(const fk_call *call) {
     static _Alignas(4096) char scratch[FK_SCRATCH_BYTES];
-    fk_team team = {FK_SCALAR, 1, 1, {1 << 20, PTRDIFF_MAX, PTRDIFF_MAX, 0}, scratch};
+    fk_team team = {FK_SCALAR, 1, 1, {1 << 20, PTRDIFF_MAX, PTRDIFF_MAX, PTRDIFF_MAX, 0}, scratch};
     if (call->family == FK_HADAMARD)
         return fk_hadamard(&team, &call->hadamard, &call->out, &call->in);
     if (call->family == FK_COPY) return fk_copy(&team, &call->out, &call->in);

@@ -123,8 +123,8 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
         call.reduce.goals[0].indices = out.array, call.reduce.goals[0].indices.shape = in.shape;
 
     memcpy(got, pristine, MEMORY_BYTES), memcpy(want, pristine, MEMORY_BYTES);
-    fk_process_thresholds.cpu =
-        (fk_sizes){fk_pow2(take(20)), fk_pow2(take(24)), fk_pow2(take(24)), fk_pow2(take(24))};
+    fk_process_thresholds.cpu = (fk_sizes){fk_pow2(take(20)), fk_pow2(take(24)), fk_pow2(take(24)),
+                                           fk_pow2(take(24)), fk_pow2(take(24))};
     const fk_status status = run_on(call, got + in.offset, got + out.offset, best, threads);
     fk_temporary packed;
     fk_temporary_like(&packed, &in.array, dtype, item);
