@@ -23,13 +23,18 @@ ROW_LENGTHS = [4, 16, 64, 256, 4096]
 
 def filled(size: int, dtype: np.dtype, fill: str) -> np.ndarray:
     numbers = np.random.default_rng(0).standard_normal(size, np.float32) * 30
-    x = numbers > 0 if dtype.kind == "b" else numbers.astype(np.int64).astype(dtype)
-    if dtype.kind == "f":
+    if dtype.kind == "b":
+        x = numbers > 0
+    elif dtype.kind == "f":
         x = numbers.astype(dtype)
+    else:
+        x = numbers.astype(np.int64).astype(dtype)
     if fill == "sorted":
         x.sort()
-    elif fill != "random":
-        x[...] = np.array("nan" if dtype.kind == "f" else "NaT", dtype) if fill == "nan" else 0
+    elif fill == "constant":
+        x[...] = 0
+    elif fill == "nan":
+        x[...] = np.array("nan" if dtype.kind == "f" else "NaT", dtype)
     return x
 
 
