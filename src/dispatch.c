@@ -67,13 +67,13 @@ void fk_init(void) {
     fk_hadamard_kernels_neon(fk_hadamard_tables[FK_NEON]);
     fk_reduce_tables[FK_NEON] = fk_reduce_kernels_neon;
 #endif
-    /* On Zen 4, row hints cost up to a third, and streaming saves a transform about a fifth. The
-     * hints help Zen 3 and Xeons; streamed transforms have not been timed on those. */
+    /* Row hints cost Zen 4 up to a third, and help Zen 3 and Xeons. Streaming saves a transform
+     * about a fifth: on Zen 4 from where copies stream, and on a Xeon's threads from 64 MiB. */
     bool is_zen4 = fk_cpu_is_zen4_or_later();
     fk_sizes sizes = {.grain_bytes = GRAIN_BYTES,
                       .stream_bytes = STREAM_BYTES,
                       .scatter_bytes = fk_cpu_near_cache_bytes() / 4,
-                      .transform_bytes = is_zen4 ? STREAM_BYTES : PTRDIFF_MAX,
+                      .transform_bytes = is_zen4 ? STREAM_BYTES : 4 * STREAM_BYTES,
                       .hinted_bytes = is_zen4 ? PTRDIFF_MAX : 0};
     fk_process_thresholds = (fk_thresholds){sizes, OFFLOAD_BYTES, FK_CHUNK_BYTES};
     fk_pool_init();
