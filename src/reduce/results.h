@@ -6,18 +6,24 @@
 
 /* The winner of part of a slice. Without indices, `index` is 0. */
 typedef struct {
-    int64_t bits, index;
+    int64_t bits, rank, index;
 } fk_candidate;
 
-/* Stands for a part that holds no items. */
-static const fk_candidate FK_NO_CANDIDATE = {0, -1};
+/* Stands for a part that holds no items: it loses to every other. */
+static const fk_candidate FK_NO_CANDIDATE = {0, INT64_MIN, INT64_MAX};
 
-static inline void fk_merge_candidate(fk_candidate *best, fk_candidate other, fk_ordering order) {
-    if (other.index < 0) return;
-    ptrdiff_t size = fk_dtype_size(order.dtype);
-    int64_t rank = fk_rank(other.bits, size, order), best_rank = fk_rank(best->bits, size, order);
-    if (best->index < 0 || rank > best_rank || (rank == best_rank && other.index < best->index))
-        *best = other;
+FK_INLINE fk_candidate fk_candidate_of(const char *item, ptrdiff_t size, int64_t index,
+                                       fk_ordering order) {
+    int64_t bits = fk_read_bits(item, size);
+    return (fk_candidate){bits, fk_rank(bits, size, order), index};
+}
+
+/* Without a branch, which would go either way. */
+static inline void fk_merge_candidate(fk_candidate *best, fk_candidate other) {
+    bool wins =
+        (other.rank > best->rank) | ((other.rank == best->rank) & (other.index < best->index));
+    const fk_candidate *either[2] = {best, &other};
+    *best = *either[wins];
 }
 
 /* Stores indices as bool or as any integer, wrapping, `step` bytes apart. */

@@ -125,13 +125,14 @@ static fk_candidate candidate_of(const fk_reduce_work *w, const fk_scan *scan, i
     const fk_feed *feed = &w->feed;
     const char *found = scan->goals[goal].found;
     if (!scan->wants_index)
-        return (fk_candidate){fk_read_bits(found + slice * feed->size, feed->size), 0};
+        return fk_candidate_of(found + slice * feed->size, feed->size, 0, ordering_of(w, goal));
     int64_t index = ((const int64_t *)found)[slice];
     const char *item =
         w->scan.data + start[FK_INPUT] + slice * feed->between_slices + index * feed->between_items;
     index = start[FK_FLAT_INDEX] + index * w->along.strides[FK_FLAT_INDEX];
-    return (fk_candidate){fk_read_bits(item, feed->size),
-                          index + (w->folds ? slice * w->across.strides[FK_FLAT_INDEX] : 0)};
+    return fk_candidate_of(item, feed->size,
+                           index + (w->folds ? slice * w->across.strides[FK_FLAT_INDEX] : 0),
+                           ordering_of(w, goal));
 }
 
 /* The first slice whose winner is the best of a scan, found by the kernel. Without indices, that
@@ -173,8 +174,7 @@ static void fold_steps(const fk_reduce_work *w, ptrdiff_t begin, ptrdiff_t end, 
             ptrdiff_t first = 0, end = scan.count;
             if (slices_are_in_order) first = best_slice(w, &scan, g, scratch), end = first + 1;
             for (ptrdiff_t slice = first; slice < end; slice++)
-                fk_merge_candidate(&best[g], candidate_of(w, &scan, g, slice, at.offsets),
-                                   ordering_of(w, g));
+                fk_merge_candidate(&best[g], candidate_of(w, &scan, g, slice, at.offsets));
         }
     }
 }
@@ -229,21 +229,31 @@ static void deliver_candidate(fk_reduce_work *w, const tile *here, int goal, ptr
         note_nan(w);
 }
 
+/* Merging is shared out too, since a wide tile has many candidates. */
+enum { MERGED_SLICES = 64 };
+
+static ptrdiff_t merges_per_tile(const fk_reduce_work *w) {
+    return fk_ceil_div(slices_per_tile(w), MERGED_SLICES);
+}
+
 static void merge_parts(void *argument, ptrdiff_t begin, ptrdiff_t end, char *scratch) {
     fk_reduce_work *w = argument;
-    fk_cursor at;
-    fk_cursor_seek(&at, &w->tiles, begin);
-    for (; begin < end; begin++, fk_cursor_advance(&at, &w->tiles)) {
+    for (; begin < end; begin++) {
+        ptrdiff_t tile_index = begin / merges_per_tile(w),
+                  first = begin % merges_per_tile(w) * MERGED_SLICES;
+        fk_cursor at;
+        fk_cursor_seek(&at, &w->tiles, tile_index);
         tile here = tile_at(w, &at);
+        ptrdiff_t count = fk_min(MERGED_SLICES, here.count - first);
         for (int g = 0; g < w->scan.goal_count; g++) {
-            for (ptrdiff_t slice = 0; slice < here.count; slice++) {
-                ptrdiff_t place = g * slices_per_tile(w) + slice;
-                fk_candidate best = candidates_of(w, begin, 0)[place];
-                for (ptrdiff_t part = 1; part < w->parts; part++)
-                    fk_merge_candidate(&best, candidates_of(w, begin, part)[place],
-                                       ordering_of(w, g));
-                deliver_candidate(w, &here, g, slice, best);
+            ptrdiff_t place = g * slices_per_tile(w) + first;
+            fk_candidate *best = candidates_of(w, tile_index, 0) + place;
+            for (ptrdiff_t part = 1; part < w->parts; part++) {
+                const fk_candidate *others = candidates_of(w, tile_index, part) + place;
+                for (ptrdiff_t i = 0; i < count; i++) fk_merge_candidate(&best[i], others[i]);
             }
+            for (ptrdiff_t i = 0; i < count; i++)
+                deliver_candidate(w, &here, g, first + i, best[i]);
         }
     }
     (void)scratch;
@@ -263,7 +273,7 @@ bool fk_do_reduce_work(fk_team *team, fk_reduce_work *w, ptrdiff_t bytes) {
     w->candidates = needed <= (ptrdiff_t)sizeof few ? few : fk_allocate(needed);
     if (!w->candidates) return false;
     fk_team_run(team, reduce_parts, w, tiles * w->parts, bytes);
-    fk_team_run(team, merge_parts, w, tiles, w->parts > 1 ? bytes : 0);
+    fk_team_run(team, merge_parts, w, tiles * merges_per_tile(w), w->parts > 1 ? bytes : 0);
     if (w->candidates != few) fk_free(w->candidates);
     w->candidates = NULL;
     return true;
