@@ -154,6 +154,25 @@ def test_slices_that_start_with_nan_hide_no_other_slice(backend, dtype, length):
         assert (np.flatnonzero(highs).tolist(), highs[exception]) == ([exception], length - 1)
 
 
+@pytest.mark.parametrize("dtype", ["i4", "u8", "f4", "f8", "m8[s]"])
+@pytest.mark.parametrize("length", [16, 33, 64, 100, 500])
+def test_rows_that_are_searched_together_keep_their_own_first_winner(backend, dtype, length):
+    a = np.triu(np.ones((length, length), np.int64)).astype(dtype)
+    assert_same(backend.argmax(a, 1), np.arange(length))
+    assert_same(backend.argmin(a[:, ::-1].copy()[1:], 1), np.arange(length - 1, 0, -1))
+
+
+@pytest.mark.parametrize("dtype", FLOATS[:2], ids=str)
+def test_long_rows_of_16_bit_floats_of_either_sign_or_both(backend, dtype):
+    rng = np.random.default_rng(0)
+    for low, high in ((1, 200), (-200, -1), (-200, 200)):
+        a = rng.uniform(low, high, (len(extremes(dtype)) + 1, 5000)).astype(dtype)
+        np.fill_diagonal(a[1:, 3001:], extremes(dtype))
+        for name in ("argmax", "argmin", "max", "min"):
+            assert_same(getattr(backend, name)(a, 1), by_numpy(name, a, 1))
+        assert_same(backend.argabsmax(a, 1), by_numpy("argmax", abs(a), 1))
+
+
 def test_one_true_is_found_at_every_position(backend):
     for length in (100, 128, 129, 256, 257, 300, 700):
         rows = np.eye(length + 1, length, dtype=bool)

@@ -169,7 +169,13 @@ static bool reduce_single_run(fk_team *team, const fk_reduce_args *args, const f
 /* The indices along one axis of a small matrix, or of a few rows, are found in less time than it
  * takes to plan. */
 static bool reduce_small_matrix(fk_team *team, const fk_reduce_args *args, const fk_array *in) {
-    enum { FEW_ITEMS = 96, FEW_ROWS = 128, FEW_SHORT_ROWS = 48 };
+    enum {
+        FEW_ITEMS = 96,
+        FEW_ROWS = 128,
+        FEW_LONG_ROWS = 1024,
+        LONG_ROW_BYTES = 256,
+        FEW_SHORT_ROWS = 48
+    };
     const fk_array *indices = &args->goals[0].indices;
     if (in->ndim != 2 || args->goal_count != 1 || args->goals[0].values.data || !indices->data)
         return false;
@@ -180,15 +186,18 @@ static bool reduce_small_matrix(fk_team *team, const fk_reduce_args *args, const
     if (indices->dtype != FK_INT64 || indices->strides[!axis] != 8 || (uintptr_t)indices->data % 8)
         return false;
     bool is_tiny = length * count <= FEW_ITEMS;
-    ptrdiff_t most_rows = length * in->itemsize >= FK_CACHE_LINE ? FEW_ROWS
-                          : is_tiny                              ? 0
-                                                                 : FEW_SHORT_ROWS;
+    ptrdiff_t row_bytes = length * in->itemsize;
+    ptrdiff_t most_rows = row_bytes >= LONG_ROW_BYTES  ? FEW_LONG_ROWS
+                          : row_bytes >= FK_CACHE_LINE ? FEW_ROWS
+                          : is_tiny                    ? 0
+                                                       : FEW_SHORT_ROWS;
     bool has_rows = in->strides[axis] == in->itemsize && count <= most_rows;
     if (!has_rows && !is_tiny) return false;
     fk_scan scan = describe_scan(args, in);
     scan.length = length, scan.count = count, scan.stride = in->strides[!axis];
-    scan.fetching = fetching_for(team, bytes, true);
+    scan.fetching = fetching_for(team, bytes, scan.stride != row_bytes);
     scan.goals[0].found = indices->data, scan.goals[0].state = team->scratch;
+    if (fk_settle_by_first_items(&scan, scan.stride, in->itemsize)) return true;
     if (has_rows)
         kernels_for(team->isa, &scan)->rows(&scan);
     else

@@ -3,141 +3,13 @@
 #ifndef FK_REDUCE_ROWS_H
 #define FK_REDUCE_ROWS_H
 
-#include "core/integers.h"
-#include "core/prefetch.h"
+#include "reduce/blocks.h"
 #include "reduce/bool_rows.h"
-#include "reduce/keys.h"
+#include "reduce/marked_rows.h"
 #include "reduce/short_rows.h"
 
-enum {
-    /* Four vectors in flight hide the latency of a maximum. */
-    STEP_BYTES = 4 * VEC_BYTES,
-    /* A longer block spreads the cost of its comparison, and raises that of the second search. */
-    BLOCK_BYTES = 64 * VEC_BYTES,
-    /* Up to here, following every item's index costs less than searching twice. */
-    MARKED_STEPS = 16,
-    /* About what memory delivers during one miss, which takes longer on servers. */
-    AHEAD_BYTES = VEC_BYTES < 64 ? 1536 : 4096,
-};
-
-/* For the step at byte `at`. */
-FK_INLINE void prefetch_ahead(const char *row, ptrdiff_t at, const key_rule *rule, key_type k) {
-    const int spacing = k.stepped ? 2 : 1;
-    if (rule->fetching == FK_UNHINTED) return;
-    if (rule->fetching == FK_AS_SEVERAL_STREAMS && (!k.stepped || rule->step == 2 * k.size)) {
-        FK_UNROLL
-        for (int part = 0; part < spacing * STEP_BYTES; part += FK_CACHE_LINE)
-            fk_prefetch_spread(row, spacing * at + part);
-    } else if (k.stepped) {
-        FK_UNROLL
-        for (int part = 0; part < STEP_BYTES; part += VEC_BYTES)
-            fk_prefetch(row, ((at + part + AHEAD_BYTES / 2) >> __builtin_ctz(k.size)) * rule->step);
-    } else {
-        FK_UNROLL
-        for (int part = 0; part < STEP_BYTES; part += FK_CACHE_LINE)
-            fk_prefetch(row, at + part + AHEAD_BYTES);
-    }
-}
-
-/* The best key of each lane from `at` up to `end`, at least a vector. The last ones may overlap.
- * Loads go in order: one that ran ahead would throw the processor's prefetcher off. */
-FK_INLINE vec best_in_block(const char *row, ptrdiff_t at, ptrdiff_t end, const key_rule *rule,
-                            key_type k) {
-    vec keys = load_key(row, at, rule, k), best[4] = {keys, keys, keys, keys};
-    vec_mask nan = {0};
-    if (at + STEP_BYTES <= end) {
-        for (; at + STEP_BYTES <= end; at += STEP_BYTES) {
-            vec v[4];
-            prefetch_ahead(row, at, rule, k);
-            FK_UNROLL
-            for (int i = 0; i < 4; i++) {
-                v[i] = load_key(row, at + i * VEC_BYTES, rule, k);
-                best[i] = nan_key_wins(k) ? vec_quick_max(v[i], best[i], k.size)
-                                          : better(v[i], best[i], k);
-            }
-            if (nan_key_wins(k) && !VEC_MAX_KEEPS_NAN)
-                nan |= vec_either_nan(v[0], v[1], k.size) | vec_either_nan(v[2], v[3], k.size);
-        }
-        keys = better_of_four(best, k);
-    } else {
-        at += VEC_BYTES;
-    }
-    for (; at < end; at += VEC_BYTES)
-        keys = better(load_key(row, fk_min(at, end - VEC_BYTES), rule, k), keys, k);
-    return nan_key_wins(k) ? vec_set_where(nan, keys, k.size) : keys;
-}
-
-/* Lanes in which some vector of the step at byte `at` ties with `best`. */
-FK_INLINE vec_mask ties_in_step(const char *row, ptrdiff_t at, vec best, const key_rule *rule,
-                                key_type k) {
-    vec_mask found = {0};
-    FK_UNROLL
-    for (int i = 0; i < 4; i++) found |= ties(load_key(row, at + i * VEC_BYTES, rule, k), best, k);
-    return found;
-}
-
-/* The index of the first item that ties with `best`, or -1. None does before byte `at`. */
-FK_INLINE ptrdiff_t find_tie(const char *row, ptrdiff_t at, ptrdiff_t bytes, vec best,
-                             const key_rule *rule, key_type k) {
-    for (; at + STEP_BYTES <= bytes; at += STEP_BYTES) {
-        if (mask_any(ties_in_step(row, at, best, rule, k))) break;
-    }
-    for (; at < bytes; at += VEC_BYTES) {
-        at = fk_min(at, bytes - VEC_BYTES);
-        vec_mask found = ties(load_key(row, at, rule, k), best, k);
-        if (mask_any(found)) return (ptrdiff_t)((size_t)at / k.size) + mask_first(found, k.size);
-    }
-    return -1;
-}
-
-typedef struct {
-    vec keys, marks;
-} marked_keys;
-
-/* NaNs are left to the caller. */
-FK_INLINE marked_keys better_marked(marked_keys later, marked_keys earlier, key_type k) {
-    k.skips_nan = true;
-    vec_mask wins = beats(later.keys, earlier.keys, k);
-    return (marked_keys){better(later.keys, earlier.keys, k),
-                         vec_select(wins, later.marks, earlier.marks, k.size)};
-}
-
-/* The first best of a row of 1 to MARKED_STEPS steps, with no branch that depends on the data: on
- * such a row the mispredictions of the search by blocks would cost more than the search. Each lane
- * carries the number of its vector, counted down so that the first is a maximum too. */
-FK_INLINE ptrdiff_t search_by_marks(const char *row, ptrdiff_t bytes, vec *best_key,
-                                    const key_rule *rule, key_type k) {
-    enum { FIRST_MARK = 4 * MARKED_STEPS };
-    const vec_u64 one = (vec_u64)vec_splat(1, k.size); /* no lane ever borrows */
-    vec_u64 mark = one * FIRST_MARK;
-    marked_keys best = {*best_key, (vec)mark};
-    vec_mask nan = {0};
-    for (ptrdiff_t next = 0; next < bytes; next += STEP_BYTES) {
-        ptrdiff_t at = fk_min(next, bytes - STEP_BYTES);
-        marked_keys v[4];
-        prefetch_ahead(row, at, rule, k);
-        FK_UNROLL
-        for (int i = 0; i < 4; i++, mark -= one) {
-            v[i] = (marked_keys){load_key(row, at + i * VEC_BYTES, rule, k), (vec)mark};
-        }
-        if (nan_key_wins(k))
-            nan |= vec_either_nan(v[0].keys, v[1].keys, k.size) |
-                   vec_either_nan(v[2].keys, v[3].keys, k.size);
-        best = better_marked(
-            better_marked(better_marked(v[3], v[2], k), better_marked(v[1], v[0], k), k), best, k);
-    }
-    if (mask_any(nan)) return find_tie(row, 0, bytes, *best_key = ~(vec){0}, rule, k);
-    k.skips_nan = true;
-    *best_key = spread_best(best.keys, k);
-    vec marks = vec_select(ties(best.keys, *best_key, k), best.marks, (vec){0}, k.size),
-        first = marks;
-    FK_UNROLL
-    for (int step = __builtin_ctz(k.size); step < __builtin_ctz(VEC_BYTES); step++)
-        first = vec_max(first, vec_swap(first, 1 << step), 1);
-    size_t vector = FIRST_MARK - (uint8_t)first[0];
-    size_t at = fk_min(vector / 4 * STEP_BYTES, bytes - STEP_BYTES) + vector % 4 * VEC_BYTES;
-    return at / k.size + mask_first(vec_equal(marks, first, k.size), k.size);
-}
+/* A longer block spreads the cost of its comparison, and raises that of the second search. */
+enum { BLOCK_BYTES = 64 * VEC_BYTES };
 
 enum { IN_EARLIER_SCAN = -1, AT_FIRST_ITEM = -2 };
 
@@ -149,7 +21,9 @@ typedef struct {
 
 FK_INLINE void search_block(row_search *search, const char *row, ptrdiff_t at, ptrdiff_t bytes,
                             const key_rule *rule, key_type k) {
-    vec keys = best_in_block(row, at, at + bytes, rule, k);
+    vec keys = k.kind == HALF && !k.skips_nan && bytes >= 2 * STEP_BYTES
+                   ? best_of_halves(row, at, at + bytes, rule, k)
+                   : best_in_block(row, at, at + bytes, rule, k);
     if (!mask_any(beats(keys, search->best, k))) return;
     search->best = spread_best(keys, k);
     search->block = at;
@@ -170,8 +44,7 @@ FK_INLINE bool scan_row(const fk_scan *scan, ptrdiff_t slice, const char *row, p
                                    is_unbeatable(best, &rules[g], k)};
         settled &= searches[g].settled;
     }
-    if (k.wants_index && goals == 1 && !settled && !scan->first_index && bytes >= STEP_BYTES &&
-        bytes <= MARKED_STEPS * STEP_BYTES) {
+    if (!settled && takes_marks(scan, bytes, goals, k)) {
         ((int64_t *)scan->goals[0].found)[slice] =
             search_by_marks(row, bytes, &searches[0].best, rules, k);
         fk_write_bits(scan->goals[0].state + slice * k.size, k.size, searches[0].best[0]);
@@ -212,9 +85,11 @@ FK_INLINE bool scan_rows_for(const fk_scan *shared, int goals, key_type k) {
     /* The first goal fetches the streams for both. */
     if (scan.fetching == FK_AS_SEVERAL_STREAMS) rules[1].fetching = FK_AS_ONE_STREAM;
     ptrdiff_t bytes = scan.length * k.size;
-    bool settled = true;
+    bool goes_together = k.size >= 4 && !k.stepped && takes_marks(&scan, bytes, goals, k);
+    ptrdiff_t slice = goes_together ? search_rows_together(&scan, bytes, rules, k) : 0;
+    bool settled = slice == 0;
     const padding pad = padding_for(&scan, bytes);
-    for (ptrdiff_t slice = 0; slice < scan.count; slice++) {
+    for (; slice < scan.count; slice++) {
         const char *row = scan.data + slice * scan.stride;
         vec padded;
         if (!k.stepped && bytes < VEC_BYTES) {

@@ -25,6 +25,7 @@ FK_INLINE padding padding_for(const fk_scan *scan, ptrdiff_t bytes) {
 FK_INLINE vec padded_row(const padding *pad, const char *row, ptrdiff_t slice, int size) {
     vec padded = vec_splat(fk_read_bits(row, size), size);
     if (slice < pad->overread_slices) return vec_select(pad->inside, vec_load(row), padded, 1);
+    if (size >= 4) return vec_select(pad->inside, vec_load_part(row, pad->bytes), padded, 1);
     memcpy(&padded, row, pad->bytes);
     return padded;
 }

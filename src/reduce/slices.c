@@ -57,21 +57,19 @@ static void prefetch_next(const fk_plane *plane, ptrdiff_t offset) {
         fk_prefetch_run(plane->src, offset + fk_min(reaches[0], 0) + fk_min(reaches[1], 0), span);
 }
 
-FK_INLINE bool all_start_with_nan(const fk_feed *feed, const fk_scan *scan, int size) {
+FK_INLINE bool all_start_with_nan(const fk_scan *scan, ptrdiff_t between_slices, int size) {
     for (ptrdiff_t slice = 0; slice < scan->count; slice++) {
-        int64_t first = fk_read_bits(scan->data + slice * feed->between_slices, size);
+        int64_t first = fk_read_bits(scan->data + slice * between_slices, size);
         if (!fk_is_nan(first, scan->dtype, size)) return false;
     }
     return true;
 }
 
-/* Data that is missing throughout is answered from the first item of each slice. */
-static bool settle_by_first_items(const fk_feed *feed, const fk_scan *scan) {
-    const ptrdiff_t size = feed->size;
+bool fk_settle_by_first_items(const fk_scan *scan, ptrdiff_t between_slices, ptrdiff_t size) {
     if (scan->first_index || scan->nan != FK_NAN_WINS || !scan->wants_index) return false;
-    bool settled = size == 8   ? all_start_with_nan(feed, scan, 8)
-                   : size == 4 ? all_start_with_nan(feed, scan, 4)
-                               : all_start_with_nan(feed, scan, (int)size);
+    bool settled = size == 8   ? all_start_with_nan(scan, between_slices, 8)
+                   : size == 4 ? all_start_with_nan(scan, between_slices, 4)
+                               : all_start_with_nan(scan, between_slices, (int)size);
     for (int g = 0; settled && g < scan->goal_count; g++)
         memset(scan->goals[g].found, 0, scan->count * sizeof(int64_t));
     return settled;
@@ -109,7 +107,9 @@ static bool scan_staged(const fk_feed *feed, const fk_scan *whole, char *stage) 
 
 bool fk_feed_slices(const fk_feed *feed, fk_scan *scan, fk_reduce_scratch *scratch) {
     const fk_reduce_kernels *kernels = feed->kernels;
-    if ((feed->as_rows || feed->staged) && settle_by_first_items(feed, scan)) return true;
+    if ((feed->as_rows || feed->staged) &&
+        fk_settle_by_first_items(scan, feed->between_slices, feed->size))
+        return true;
     scan->stride = feed->as_rows ? feed->between_slices : feed->between_items;
     scan->step = feed->as_rows ? feed->between_items : feed->between_slices;
     bool fills_a_vector = (feed->as_rows ? scan->length : scan->count) >= kernels->lanes;

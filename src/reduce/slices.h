@@ -31,4 +31,8 @@ void fk_choose_feed(fk_feed *feed, ptrdiff_t length, ptrdiff_t count, const fk_s
  * answer. */
 bool fk_feed_slices(const fk_feed *feed, fk_scan *scan, fk_reduce_scratch *scratch);
 
+/* Data that is missing throughout is answered from the first item of each slice. False if some
+ * slice needs a scan. */
+bool fk_settle_by_first_items(const fk_scan *scan, ptrdiff_t between_slices, ptrdiff_t size);
+
 #endif

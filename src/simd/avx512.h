@@ -142,6 +142,9 @@ FK_INLINE vec vec_max(vec a, vec b, int size) {
     }
 }
 
+FK_INLINE vec vec_min_i16(vec a, vec b) { return _mm512_min_epi16(a, b); }
+FK_INLINE vec vec_max_u16(vec a, vec b) { return _mm512_max_epu16(a, b); }
+
 FK_INLINE vec vec_abs(vec v, int size) {
     switch (size) {
     case 1: return _mm512_abs_epi8(v);

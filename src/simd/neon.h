@@ -119,6 +119,9 @@ FK_INLINE vec vec_max(vec a, vec b, int size) {
     }
 }
 
+FK_INLINE vec vec_min_i16(vec a, vec b) { return (vec)vminq_s16((int16x8_t)a, (int16x8_t)b); }
+FK_INLINE vec vec_max_u16(vec a, vec b) { return (vec)vmaxq_u16((uint16x8_t)a, (uint16x8_t)b); }
+
 FK_INLINE vec vec_abs(vec v, int size) {
     switch (size) {
     case 1: return (vec)vabsq_s8((int8x16_t)v);

@@ -57,6 +57,11 @@ static void check_variant(harness *h, fk_scan scan) {
             const ptrdiff_t few = 1 + noise(9), step = (2 + noise(4)) * size;
             scan.length = n, scan.count = n > 6 * lanes ? 1 : few, scan.stride = n * size;
             check_scan(h, kernels->rows, scan, scan.stride, size, at);
+            if (size >= 4 && n >= 4 * lanes && n <= 20 * lanes) { /* these are searched together */
+                fk_scan many = scan;
+                many.count = lanes - 1 + few;
+                check_scan(h, kernels->rows, many, scan.stride, size, at);
+            }
             scan.stride = n * step, scan.step = step;
             if (n >= lanes && kernels->stepped_rows)
                 check_scan(h, kernels->stepped_rows, scan, scan.stride, step, at);
