@@ -13,7 +13,7 @@ from types import SimpleNamespace
 
 import numpy as np
 import pytest
-from awkward import BFLOAT16, assert_same, assert_same_bits
+from awkward import BFLOAT16, assert_same, assert_same_bits, contest_values
 from conftest import Backend, require_gpu, require_module
 from processes import run_script
 
@@ -137,6 +137,21 @@ def test_no_grid_limit_is_met_and_ties_hold_across_blocks(cuda, shape, dtype):
             [a.argmin(axis), a.argmax(axis)],
         )
     assert cuda.tobytes(there, "F") == a.tobytes("F")
+
+
+@pytest.mark.parametrize(
+    ("shape", "axis"), [((1501, 4096), 0), ((2047, 2048), 0), ((3000, 16), 1), ((3000, 32), 1)]
+)
+@pytest.mark.parametrize("dtype", ["u1", "f2", "f4", "i4", "f8"])
+def test_whole_columns_and_aligned_short_rows_give_the_cpus_answers(cuda, shape, axis, dtype):
+    for seed in range(8):
+        a = contest_values(np.random.default_rng(seed), shape, np.dtype(dtype))
+        there = fk.to_device(a)
+        for name in ("max_with_index", "min_with_index", "argminmax"):
+            pairs = getattr(cuda, name)(there, axis), on_cpu(getattr(fk, name), a, axis)
+            for got, want in zip(*pairs, strict=True):
+                assert_same(got.to_numpy(), want)
+        assert_same(cuda.argabsmax(there, axis).to_numpy(), on_cpu(fk.argabsmax, a, axis))
 
 
 @pytest.mark.parametrize("dtype", ["uint8", "float16", "float32"])

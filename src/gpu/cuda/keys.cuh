@@ -34,6 +34,33 @@ template <class Bits_, bool FLOATING, class Pair = void> struct Keys {
         return (bits ^ top(rule.flip)) + (sizeof(Bits) == 8 ? Word(rule.bias) : 0);
     }
 
+    /* The best key of some items. Comparing float32 as floats leaves only one key to compute. */
+    template <int COUNT>
+    static __device__ Key of_best(const Bits (&items)[COUNT], const fk_key_rule &rule) {
+#if __CUDA_ARCH__ >= 800
+        if constexpr (FLOATING && sizeof(Bits) == 4) {
+            float best;
+#pragma unroll
+            for (int i = 0; i < COUNT; i++) {
+                float item = __uint_as_float((items[i] & top(rule.keep)) ^ top(rule.flip));
+                if (i == 0)
+                    best = item;
+                else if (rule.skips_nan)
+                    best = fmaxf(best, item);
+                else
+                    asm("max.NaN.f32 %0, %0, %1;" : "+f"(best) : "f"(item));
+            }
+            return float_key(__float_as_uint(best), rule);
+        } else
+#endif
+        {
+            Key best = LOWEST;
+#pragma unroll
+            for (int i = 0; i < COUNT; i++) best = max(best, of(items[i], rule));
+            return best;
+        }
+    }
+
     /* The best key of each half of some words. One instruction compares two pairs, which the
      * integer keys of 16-bit floats could not do at the speed of memory. */
     template <int COUNT>

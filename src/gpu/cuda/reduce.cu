@@ -4,6 +4,9 @@
 
 namespace {
 
+/* With fewer, a lane spends more time on meeting the others than on its own bands. */
+constexpr int BANDS_PER_LANE = 4;
+
 void gather_loops(Reduction &job, const fk_reduce_args &args, const View &in) {
     int64_t flat = 1;
     for (int axis = in.ndim - 1; axis >= 0; axis--) {
@@ -34,6 +37,13 @@ void gather_loops(Reduction &job, const fk_reduce_args &args, const View &in) {
     job.length = job.reduced.size();
 }
 
+/* As aligned as every address that the kept loops from `first_loop` on lead to. */
+uintptr_t address_bits(const Reduction &job, int first_loop) {
+    uintptr_t bits = uintptr_t(job.data);
+    for (int i = first_loop; i < job.kept.count; i++) bits |= job.kept.at[i].strides[INPUT];
+    return bits;
+}
+
 Walk choose_walk(const Reduction &job, int64_t size, int64_t columns) {
     const Loop<2> &along = job.reduced.at[0];
     if (job.reduced.count != 1 || job.kept.count > FEW_LOOPS || along.strides[FLAT] != 1)
@@ -41,8 +51,7 @@ Walk choose_walk(const Reduction &job, int64_t size, int64_t columns) {
     if (along.strides[INPUT] == size) return Walk::ROWS;
     if (!job.kept.count || job.kept.at[0].strides[INPUT] != size || job.kept.at[0].extent % columns)
         return Walk::ITEMS;
-    uintptr_t bits = uintptr_t(job.data) | along.strides[INPUT];
-    for (int i = 1; i < job.kept.count; i++) bits |= job.kept.at[i].strides[INPUT];
+    uintptr_t bits = address_bits(job, 1) | along.strides[INPUT];
     return bits % (columns * size) ? Walk::ITEMS : Walk::COLUMNS;
 }
 
@@ -53,7 +62,7 @@ int64_t blocks_for(const Reduction &job, int64_t slots) {
 /* Neighbouring threads take neighbouring memory: lanes if that lies along the slice, else slots. */
 void arrange_threads(Reduction &job, int64_t slots, int64_t bands, bool lanes_are_inner,
                      int64_t wanted_blocks) {
-    constexpr int BANDS_PER_LANE = 4, WARP_BITS = 5, FEWEST_SLOT_BITS = 3;
+    constexpr int WARP_BITS = 5, FEWEST_SLOT_BITS = 3;
     int most = lanes_are_inner ? REDUCE_THREAD_BITS
                                : REDUCE_THREAD_BITS - std::min(WARP_BITS, ceil_log2(slots));
     job.lane_bits = std::min(most, ceil_log2(ceil_div(bands, BANDS_PER_LANE)));
@@ -100,38 +109,79 @@ void choose_parts(Reduction &job, const Limits &limits, int64_t blocks, int64_t 
         job.parts = 1;
 }
 
+/* Columns that are not tall are done soonest by narrow blocks that take them whole, if enough of
+ * those fill the GPU: there is nothing to merge, and the launch may start early. */
+bool take_columns_whole(Reduction &job, const Limits &limits, int64_t slots, int64_t bands) {
+    /* Blocks are 128 or 64 bytes wide; memory is slow for narrower ones. */
+    constexpr int FEWEST_LANE_BITS = 5, MOST_LANE_BITS = 6;
+    /* The more blocks share a multiprocessor, the better they hide each other's trips. */
+    constexpr int64_t TRIPS_PER_BLOCK = 24, MOST_BLOCKS = 4;
+    /* Beyond these, wider blocks gain more than merging costs. */
+    constexpr int64_t MOST_TRIPS = 32;
+    const int64_t places = limits.multiprocessors;
+    for (int bits = FEWEST_LANE_BITS; bits <= MOST_LANE_BITS; bits++) {
+        const int64_t blocks = ceil_div(slots, REDUCE_THREADS >> bits) * job.goal_count,
+                      trips = bands >> bits;
+        if (blocks < places - places / 8 || blocks > MOST_BLOCKS * places) continue;
+        if (trips <= BANDS_PER_LANE ||
+            trips > std::min(MOST_TRIPS, TRIPS_PER_BLOCK * blocks / places))
+            continue;
+        job.lane_bits = bits, job.first_lane_bit = REDUCE_THREAD_BITS - bits;
+        job.parts = 1, job.is_clustered = false;
+        return true;
+    }
+    return false;
+}
+
+/* Whether the slices lie side by side, with no gaps, for long enough that fetching past either end
+ * wastes little. */
+bool has_long_runs(const Reduction &job, int64_t slice_bytes) {
+    constexpr int64_t LONG_RUN_BYTES = 2048;
+    const Loop<KEPT_OPERANDS> &across = job.kept.at[0];
+    return job.kept.count && across.strides[INPUT] == slice_bytes &&
+           across.extent * slice_bytes >= LONG_RUN_BYTES;
+}
+
 template <class K> void launch_reduction(const Queue &queue, Reduction &job) {
     constexpr int64_t SIZE = sizeof(typename K::Bits), SHORT_ROW_BYTES = 128;
     const Walk walk = choose_walk(job, SIZE, COLUMNS_PER_THREAD<K>);
     /* Whole multiples of the blocks that run at once, so that no wave is half empty. */
-    const int64_t wanted_blocks = queue.limits().multiprocessors * (walk == Walk::ROWS ? 12 : 8);
-    if (walk == Walk::ROWS && job.length * SIZE <= SHORT_ROW_BYTES)
+    const int64_t wanted_blocks = queue.limits().multiprocessors * (walk == Walk::ROWS ? 4 : 8);
+    job.in_long_runs = has_long_runs(job, walk == Walk::ROWS ? job.length * SIZE : SIZE);
+    job.band = walk == Walk::ROWS ? 16 / SIZE : walk == Walk::COLUMNS ? BAND_ROWS : 1;
+    if (walk == Walk::ROWS && job.length * SIZE <= SHORT_ROW_BYTES) {
+        if (address_bits(job, 0) % 16) job.band = 1;
         return queue.launch(reduce_short_rows<K>,
                             Grid(ceil_div(job.slices, REDUCE_THREADS) * job.goal_count, 1, true),
                             REDUCE_THREADS, 0, with_few_loops(job));
-    job.band = walk == Walk::ROWS ? 16 / SIZE : walk == Walk::COLUMNS ? BAND_ROWS : 1;
+    }
     const int64_t per_slot = walk == Walk::COLUMNS ? COLUMNS_PER_THREAD<K> : 1,
                   slots = job.slices / per_slot, bands = ceil_div(job.length, job.band);
     const bool lanes_are_inner = !job.kept.count || std::abs(job.reduced.at[0].strides[INPUT]) <=
                                                         std::abs(job.kept.at[0].strides[INPUT]);
-    arrange_threads(job, slots, bands,
-                    walk == Walk::ROWS || (walk == Walk::ITEMS && lanes_are_inner), wanted_blocks);
-
-    const int64_t blocks = blocks_for(job, slots),
-                  trips = (bands >> job.lane_bits) / (walk == Walk::COLUMNS ? 1 : BANDS_IN_FLIGHT);
-    choose_parts(job, queue.limits(), blocks, wanted_blocks, trips, per_slot <= 1 << job.lane_bits);
+    if (walk != Walk::COLUMNS || !take_columns_whole(job, queue.limits(), slots, bands)) {
+        arrange_threads(job, slots, bands,
+                        walk == Walk::ROWS || (walk == Walk::ITEMS && lanes_are_inner),
+                        wanted_blocks);
+        const int64_t trips =
+            (bands >> job.lane_bits) / (walk == Walk::COLUMNS ? 1 : BANDS_IN_FLIGHT);
+        choose_parts(job, queue.limits(), blocks_for(job, slots), wanted_blocks, trips,
+                     per_slot <= 1 << job.lane_bits);
+    }
     const bool needs_merge = job.parts > 1 && !job.is_clustered;
     Scratch candidates(queue);
     if (needs_merge)
         job.candidates = candidates.allocate(job.goal_count * job.parts * job.slices *
                                              sizeof(Candidate<typename K::Key>));
     /* Clusters that start early are spread unevenly over the multiprocessors. */
-    const Grid grid(blocks * job.parts, job.is_clustered ? job.parts : 1, !job.is_clustered);
+    const Grid grid(blocks_for(job, slots) * job.parts, job.is_clustered ? job.parts : 1,
+                    !job.is_clustered);
     if (walk == Walk::ITEMS)
         queue.launch(reduce_slices<K, Walk::ITEMS, Reduction>, grid, REDUCE_THREADS, 0, job);
     else
-        queue.launch(walk == Walk::ROWS ? reduce_slices<K, Walk::ROWS, PlainReduction>
-                                        : reduce_slices<K, Walk::COLUMNS, PlainReduction>,
+        queue.launch(walk == Walk::COLUMNS ? reduce_slices<K, Walk::COLUMNS, PlainReduction>
+                     : job.is_clustered    ? reduce_slices<K, Walk::ROWS, PlainReduction, true>
+                                           : reduce_slices<K, Walk::ROWS, PlainReduction>,
                      grid, REDUCE_THREADS, 0, with_few_loops(job));
     if (!needs_merge) return;
     arrange_threads(job, job.slices, job.parts, false, wanted_blocks);

@@ -20,12 +20,13 @@ enum class Walk {
 };
 constexpr int BAND_ROWS = 4, BANDS_IN_FLIGHT = 4;
 
-/* Rows need few registers until their last step, so a multiprocessor is asked to hold more blocks.
- */
-#if __CUDA_ARCH__ >= 800
-constexpr int ROW_BLOCKS = 6;
+/* Blocks that a multiprocessor is asked to hold. Crowding spills registers, which pays only for
+ * clusters of rows: they need room for all their blocks at once. */
+constexpr int ROOMY_BLOCKS = 4;
+#if __CUDA_ARCH__ >= 900
+constexpr int CROWDED_BLOCKS = 6;
 #else
-constexpr int ROW_BLOCKS = 4;
+constexpr int CROWDED_BLOCKS = ROOMY_BLOCKS;
 #endif
 
 /* The most that every GPU with clusters allows. */
@@ -54,6 +55,7 @@ struct Spread {
     int64_t slices, length;
     int first_lane_bit, lane_bits, parts, goal_count, band;
     bool wants_index;
+    bool in_long_runs; /* what lies beside an item is wanted too */
     bool is_clustered; /* the parts are the blocks of a cluster, which merge their winners
                           themselves */
     void *candidates;  /* by goal, part and slice, if there are several parts */
@@ -84,6 +86,37 @@ template <class K, int COUNT> union alignas(COUNT * sizeof(typename K::Bits)) It
     uint32_t words[COUNT * sizeof(typename K::Bits) / 4];
 };
 
+template <class K> using Band = Items<K, 16 / sizeof(typename K::Bits)>;
+
+template <class K> __device__ typename K::Key key_of(const Band<K> &band, const fk_key_rule &rule) {
+    if constexpr (K::HAS_PAIRS) {
+        typename K::Key low, high;
+        K::of_pairs(band.words, rule, low, high);
+        return max(low, high);
+    } else {
+        return K::of_best(band.items, rule);
+    }
+}
+
+/* Memory is at full speed in runs of 256 bytes. Where a warp reads shorter ones and other warps
+ * want the rest, `in_long_runs` has L2 fetch it all at once. */
+template <class Loaded>
+__device__ Loaded load(const void *from, [[maybe_unused]] bool in_long_runs) {
+#if __CUDA_ARCH__ >= 800
+    if constexpr (sizeof(Loaded) == 16) {
+        if (in_long_runs) {
+            Loaded loaded;
+            uint32_t *words = loaded.words;
+            asm volatile("ld.global.L2::256B.v4.u32 {%0, %1, %2, %3}, [%4];"
+                         : "=r"(words[0]), "=r"(words[1]), "=r"(words[2]), "=r"(words[3])
+                         : "l"(from));
+            return loaded;
+        }
+    }
+#endif
+    return *static_cast<const Loaded *>(from);
+}
+
 /* In each of the walks, a thread takes every `stride`th band from band `first` on. */
 
 template <class K>
@@ -102,24 +135,18 @@ __device__ void walk_row(const PlainReduction &job, const fk_key_rule &rule, con
     constexpr int SIZE = sizeof(typename K::Bits), COUNT = 16 / SIZE;
     const int64_t head = min(job.length, int64_t(-uintptr_t(row) % 16 / SIZE)),
                   bands = (job.length - head) / COUNT;
-    const auto *aligned = reinterpret_cast<const Items<K, COUNT> *>(row + head * SIZE);
+    const auto *aligned = reinterpret_cast<const Band<K> *>(row + head * SIZE);
     typename K::Key best_key = K::LOWEST;
     int64_t best_band = first;
     for (int64_t next = first; next < bands; next += BANDS_IN_FLIGHT * stride) {
-        Items<K, COUNT> loaded[BANDS_IN_FLIGHT];
+        Band<K> loaded[BANDS_IN_FLIGHT];
 #pragma unroll
         for (int i = 0; i < BANDS_IN_FLIGHT; i++) /* a band that is seen again cannot win */
             loaded[i] = aligned[next + i * stride < bands ? next + i * stride : next];
 #pragma unroll
-        for (int i = 0; i < BANDS_IN_FLIGHT; i++) {
-            typename K::Key key = K::LOWEST, other = K::LOWEST;
-            if constexpr (K::HAS_PAIRS)
-                K::of_pairs(loaded[i].words, rule, key, other);
-            else
-                for (int j = 0; j < COUNT; j++) key = max(key, K::of(loaded[i].items[j], rule));
-            if (max(key, other) > best_key)
-                best_key = max(key, other), best_band = next + i * stride;
-        }
+        for (int i = 0; i < BANDS_IN_FLIGHT; i++)
+            if (auto key = key_of<K>(loaded[i], rule); key > best_key)
+                best_key = key, best_band = next + i * stride;
     }
     if (first < bands) best = {best_key, head + best_band * COUNT};
     for (int64_t loose = first; loose < job.length - bands * COUNT; loose += stride) {
@@ -140,8 +167,8 @@ __device__ void walk_columns(const PlainReduction &job, const fk_key_rule &rule,
         Items<K, COUNT> loaded[BAND_ROWS];
 #pragma unroll
         for (int r = 0; r < BAND_ROWS; r++)
-            loaded[r] = *reinterpret_cast<const Items<K, COUNT> *>(
-                top + min(row + r, job.length - 1) * row_bytes);
+            loaded[r] = load<Items<K, COUNT>>(top + min(row + r, job.length - 1) * row_bytes,
+                                              job.in_long_runs);
         typename K::Key band[COUNT];
 #pragma unroll
         for (int c = 0; c < COUNT; c++) {
@@ -150,9 +177,9 @@ __device__ void walk_columns(const PlainReduction &job, const fk_key_rule &rule,
                 for (int r = 0; r < BAND_ROWS; r++) words[r] = loaded[r].words[c / 2];
                 if (c % 2 == 0) K::of_pairs(words, rule, band[c], band[c | 1]);
             } else {
-                band[c] = K::LOWEST;
-                for (int r = 0; r < BAND_ROWS; r++)
-                    band[c] = max(band[c], K::of(loaded[r].items[c], rule));
+                typename K::Bits column[BAND_ROWS];
+                for (int r = 0; r < BAND_ROWS; r++) column[r] = loaded[r].items[c];
+                band[c] = K::of_best(column, rule);
             }
             if (band[c] > keys[c]) keys[c] = band[c], turns[c] = turn;
         }
@@ -163,9 +190,9 @@ __device__ void walk_columns(const PlainReduction &job, const fk_key_rule &rule,
 
 /* Results may lie at any address. */
 __device__ inline void store_bytes(char *to, uint64_t bits, int size) {
-    if (uintptr_t(to) % size == 0 && size == 8)
+    if (size == 8 && uintptr_t(to) % 8 == 0)
         *reinterpret_cast<uint64_t *>(to) = bits;
-    else if (uintptr_t(to) % size == 0 && size == 4)
+    else if (size == 4 && uintptr_t(to) % 4 == 0)
         *reinterpret_cast<uint32_t *>(to) = uint32_t(bits);
     else
         for (int i = 0; i < size; i++) to[i] = char(bits >> 8 * i);
@@ -213,8 +240,11 @@ __device__ void finish_slice(const Job &job, int which, int64_t slice,
     write_results<K>(job, which, at, best.key, winner, index);
 }
 
-/* A thread for each contiguous slice of a few items. */
-template <class K> __global__ void reduce_short_rows(const __grid_constant__ PlainReduction job) {
+/* A thread for each contiguous slice of a few items. Its band is 1 unless every slice is aligned.
+ */
+template <class K>
+__global__ void __launch_bounds__(REDUCE_THREADS, 1)
+    reduce_short_rows(const __grid_constant__ PlainReduction job) {
     constexpr int SIZE = sizeof(typename K::Bits), COUNT = 16 / SIZE;
     const int which = job.goal_count == 2 && blockIdx.x % 2, length = int(job.length);
     const int64_t slice =
@@ -225,18 +255,30 @@ template <class K> __global__ void reduce_short_rows(const __grid_constant__ Pla
     const Offsets<KEPT_OPERANDS> at = job.kept.offsets(slice);
     const char *row = job.data + at.of[INPUT];
     typename K::Key best = K::LOWEST;
-    int index = 0, done = 0;
-    auto meet = [&](typename K::Bits item, int position) {
-        if (auto key = K::of(item, rule); key > best) best = key, index = position;
-    };
-    const int in_vectors = uintptr_t(row) % 16 ? 0 : length / COUNT * COUNT;
-#pragma unroll 4
-    for (; done < in_vectors; done += COUNT) {
-        const auto loaded = *reinterpret_cast<const Items<K, COUNT> *>(row + done * SIZE);
-        for (int i = 0; i < COUNT; i++) meet(loaded.items[i], done + i);
+    int index = 0;
+    const int bands = job.band > 1 ? length / COUNT : 0;
+    Band<K> winning;
+    for (int next = 0; next < bands; next += BANDS_IN_FLIGHT) {
+        Band<K> loaded[BANDS_IN_FLIGHT];
+#pragma unroll
+        for (int i = 0; i < BANDS_IN_FLIGHT; i++)
+            if (next + i < bands)
+                loaded[i] = load<Band<K>>(row + 16 * (next + i), job.in_long_runs);
+#pragma unroll
+        for (int i = 0; i < BANDS_IN_FLIGHT && next + i < bands; i++)
+            if (auto key = key_of<K>(loaded[i], rule); key > best || next + i == 0)
+                best = key, winning = loaded[i], index = (next + i) * COUNT;
+    }
+    if (bands) {
+        int first = COUNT - 1;
+#pragma unroll
+        for (int i = COUNT - 2; i >= 0; i--)
+            if (K::of(winning.items[i], rule) == best) first = i;
+        index += first;
     }
 #pragma unroll 4
-    for (; done < length; done++) meet(item_at<K>(row + done * SIZE), done);
+    for (int i = bands * COUNT; i < length; i++)
+        if (auto key = K::of(item_at<K>(row + i * SIZE), rule); key > best) best = key, index = i;
     write_results<K>(job, which, at, best,
                      job.goals[which].values ? item_at<K>(row + index * SIZE) : 0, index);
 }
@@ -264,8 +306,8 @@ __device__ void finish_in_cluster([[maybe_unused]] const Job &job, [[maybe_unuse
 
 /* Blocks count goals first, so that a second goal finds the data in L2; then slots; then parts.
  * Only a cluster's parts come before all those. */
-template <class K, Walk WALK, class Job>
-__global__ void __launch_bounds__(REDUCE_THREADS, WALK == Walk::ROWS ? ROW_BLOCKS : 4)
+template <class K, Walk WALK, class Job, bool CROWDED = false>
+__global__ void __launch_bounds__(REDUCE_THREADS, CROWDED ? CROWDED_BLOCKS : ROOMY_BLOCKS)
     reduce_slices(const __grid_constant__ Job job) {
     using Best = Candidate<typename K::Key>;
     constexpr int PER_SLOT = WALK == Walk::COLUMNS ? COLUMNS_PER_THREAD<K> : 1, WARP_BITS = 5;
