@@ -26,6 +26,11 @@ enum {
     TINY_PLANE = 256,
     /* Shorter runs have too many partial lines to be worth draining. */
     DRAINED_RUN_BYTES = 256,
+    /* Streaming stores are at full speed in runs this short, so a large matrix reads longer ones.
+     */
+    STREAMED_RUN_BYTES = 512,
+    /* A line that a run only partly fills is read first; it is asked for this many runs earlier. */
+    EDGE_LEAD_RUNS = 8,
 };
 
 /* Loops of the box, innermost first, that act as one axis of a plane or as one run. Only the
@@ -81,17 +86,22 @@ static void widen_box(tiling *t, int side, ptrdiff_t bytes) {
 }
 
 static void choose_box(tiling *t) {
-    for (ptrdiff_t run = fk_max(LONG_RUN_BYTES, 32 * t->layout->item);; run /= 2) {
+    const ptrdiff_t item = t->layout->item;
+    const bool is_large_matrix = t->stream && t->box.count == 2 && t->src_order[0] == 1 &&
+                                 item <= 8 &&
+                                 t->layout->loops.at[1].extent * item >= 2 * LONG_RUN_BYTES;
+    for (ptrdiff_t run = is_large_matrix ? 2 * LONG_RUN_BYTES : fk_max(LONG_RUN_BYTES, 32 * item);;
+         run /= 2) {
         for (int i = 0; i < t->box.count; i++) t->box.at[i].extent = 1;
-        widen_box(t, FK_DST, run);
+        widen_box(t, FK_DST, is_large_matrix ? fk_min(run, STREAMED_RUN_BYTES) : run);
         widen_box(t, FK_SRC, run);
-        ptrdiff_t bytes = fk_loops_size(&t->box) * t->layout->item;
+        ptrdiff_t bytes = fk_loops_size(&t->box) * item;
         if (bytes > TILE_BYTES) continue;
         bool needs_no_tables = t->src_order[0] == 0 || t->box.count == 2;
         ptrdiff_t least = needs_no_tables && !t->stream ? TILE_BYTES / 2 : SMALL_TILE_BYTES;
         while (bytes < fk_min(least, t->layout->bytes)) {
             widen_box(t, FK_DST, run *= 2);
-            bytes = fk_loops_size(&t->box) * t->layout->item;
+            bytes = fk_loops_size(&t->box) * item;
         }
         return;
     }
@@ -275,6 +285,10 @@ static void fetch(fetcher *f, ptrdiff_t bytes) {
     }
 }
 
+static void prefetch_partial_line(const char *base, ptrdiff_t edge) {
+    if (((uintptr_t)base + (uintptr_t)edge) % FK_CACHE_LINE) fk_prefetch(base, edge);
+}
+
 static void drain(const tiling *t, const tile *here, const char *stage, const tile *next) {
     const fk_copy_kernels *kernels = &fk_copy_tables[t->isa];
     fetcher source;
@@ -283,9 +297,11 @@ static void drain(const tiling *t, const tile *here, const char *stage, const ti
     fk_cursor cursor;
     ptrdiff_t runs = walk_outside(t, here, t->dst_run.members, &loops, &cursor);
     ptrdiff_t run_bytes = items_in(here, &t->dst_run) * t->layout->item;
+    ptrdiff_t later = loops.count ? EDGE_LEAD_RUNS * loops.at[0].strides[FK_DST] : 0;
     for (; runs--; fk_cursor_advance(&cursor, &loops)) {
         char *dst = here->dst + cursor.offsets[FK_DST];
         const char *src = stage + cursor.offsets[TARGET];
+        prefetch_partial_line(dst, later), prefetch_partial_line(dst, later + run_bytes);
         for (ptrdiff_t at = 0, part; at < run_bytes; at += part) {
             part = fk_min(BURST_BYTES - (ptrdiff_t)((uintptr_t)(dst + at) % FK_CACHE_LINE),
                           run_bytes - at);
