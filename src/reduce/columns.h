@@ -8,36 +8,29 @@
 #include "core/prefetch.h"
 #include "reduce/keys.h"
 
-enum {
-    /* Rows per load and store of the state. */
-    BAND_ROWS = 4,
-    /* Reading a band of longer rows jumps too far for the processor's prefetcher to follow. */
-    FOLLOWED_ROW_BYTES = 128,
-    /* The next band may then be too near to arrive in time, so a later one is prefetched. */
-    AHEAD_OF_BAND_BYTES = 16 << 10,
-};
+/* Rows per load and store of the state. */
+enum { BAND_ROWS = 4 };
 
 /* `rows` rows from `band` on, the first of which has the given mark. If `fresh`, that row starts
  * the state. The last vector may overlap the one before in the rows, but not in the state, where
  * overlapping stores would stall the next loads. `values`, if not NULL, gets the results. */
 FK_INLINE void scan_band(char *state, char *values, const char *band, ptrdiff_t stride,
-                         ptrdiff_t bytes, int rows, ptrdiff_t mark, bool fresh,
+                         ptrdiff_t ahead, ptrdiff_t bytes, int rows, ptrdiff_t mark, bool fresh,
                          const key_rule *rule, key_type k) {
-    const ptrdiff_t ahead =
-        stride * (bytes <= FOLLOWED_ROW_BYTES
-                      ? BAND_ROWS
-                      : fk_max(BAND_ROWS, AHEAD_OF_BAND_BYTES >> fk_log2(bytes)));
     vec marks[BAND_ROWS];
     FK_UNROLL
     for (int row = 0; row < rows; row++) marks[row] = vec_splat(mark + row, k.size);
     for (ptrdiff_t next = 0; next < bytes; next += VEC_BYTES) {
         ptrdiff_t at = fk_min(next, bytes - VEC_BYTES);
+        /* In L1, two bands with a stride of whole pages would fill every way of a set. */
+        if (ahead && !k.stepped) {
+            FK_UNROLL
+            for (int row = 0; row < rows; row++) fk_prefetch_far(band, ahead + row * stride + at);
+        }
         vec best = fresh ? load_key(band, at, rule, k) : vec_load(state + next);
         vec best_mark = fresh ? marks[0] : vec_load(state + FK_SCAN_BYTES + next);
         FK_UNROLL
         for (int row = fresh; row < rows; row++) {
-            /* In L1, two bands with a stride of whole pages would fill every way of a set. */
-            if (rows == BAND_ROWS && !k.stepped) fk_prefetch_far(band, ahead + row * stride + at);
             vec key = load_key(band + row * stride, at, rule, k);
             if (!k.wants_index) {
                 best = better(key, best, k);
@@ -71,27 +64,31 @@ FK_INLINE void marks_to_indices(int64_t *restrict indices, const char *restrict 
 
 /* The rows from `begin` up to `end`, which are few enough to have a mark each. */
 FK_INLINE void scan_marked_rows(const fk_scan *scan, ptrdiff_t begin, ptrdiff_t end, key_type k) {
-    const ptrdiff_t bytes = scan->count * k.size, stride = scan->stride;
+    const ptrdiff_t bytes = scan->count * k.size, stride = scan->stride, ahead = scan->ahead;
     key_rule rules[2];
     for (int g = 0; g < scan->goal_count; g++) rules[g] = rule_for(scan, scan->goals[g].extreme, k);
     for (ptrdiff_t row = begin, rows; row < end; row += rows) {
         const char *band = scan->data + row * stride;
         bool fresh = scan->first_index + row == 0;
         ptrdiff_t left = end - row, mark = row - begin + 1;
-        rows = fresh ? 2 - left % 2 : left >= BAND_ROWS ? BAND_ROWS : fk_min(left, 2);
+        rows = scan->row_by_row    ? 1
+               : fresh             ? 2 - left % 2
+               : left >= BAND_ROWS ? BAND_ROWS
+                                   : fk_min(left, 2);
         for (int g = 0; g < scan->goal_count; g++) {
             char *state = scan->goals[g].state,
                  *values = rows == left ? scan->goals[g].found : NULL;
             const key_rule rule = rules[g];
             if (rows == BAND_ROWS)
-                scan_band(state, values, band, stride, bytes, BAND_ROWS, mark, false, &rule, k);
+                scan_band(state, values, band, stride, ahead, bytes, BAND_ROWS, mark, false, &rule,
+                          k);
             /* A single row is read as two, so that fewer versions of the loop are needed. */
             else if (fresh)
-                scan_band(state, values, band, rows == 2 ? stride : 0, bytes, 2, mark, true, &rule,
-                          k);
+                scan_band(state, values, band, rows == 2 ? stride : 0, ahead, bytes, 2, mark, true,
+                          &rule, k);
             else
-                scan_band(state, values, band, rows == 2 ? stride : 0, bytes, 2, mark, false, &rule,
-                          k);
+                scan_band(state, values, band, rows == 2 ? stride : 0, ahead, bytes, 2, mark, false,
+                          &rule, k);
         }
     }
 }

@@ -27,12 +27,14 @@ typedef enum {
 typedef struct {
     const char *data;
     ptrdiff_t length, count;
-    ptrdiff_t stride;      /* between rows: the slices of `rows`, or the items of `columns` */
-    ptrdiff_t step;        /* along a row, for the stepped kernels */
+    ptrdiff_t stride; /* between rows: the slices of `rows`, or the items of `columns` */
+    ptrdiff_t step;   /* along a row, for the stepped kernels */
+    ptrdiff_t ahead;  /* a scan of columns prefetches this far from what it reads, unless it is 0 */
     ptrdiff_t first_index; /* of the first item; a scan resumes if this is not 0 */
     fk_dtype dtype;
     fk_nan_rule nan;
     bool wants_index;
+    bool row_by_row; /* columns are read in the order of memory, rather than in bands */
     fk_fetching fetching;
     int goal_count;
     fk_scan_goal goals[2];

@@ -215,6 +215,7 @@ FK_NOINLINE fk_status reduce_planned(fk_team *team, const fk_reduce_args *args,
     gather_loops(&work, in);
     ptrdiff_t bytes = fk_loops_size(&work.tiles) * fk_loops_size(&work.steps) * in->itemsize;
     if (bytes == 0) return FK_OK;
+    work.feed.input_bytes = bytes;
     choose_loops(&work, in->itemsize);
     bool has_gaps =
         work.across.extent > 1 && work.across.strides[FK_INPUT] != work.along.extent * in->itemsize;

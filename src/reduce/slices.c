@@ -48,13 +48,47 @@ void fk_choose_feed(fk_feed *feed, ptrdiff_t length, ptrdiff_t count, const fk_s
     feed->most_slices = fk_max(1, fk_min(most, FK_SCAN_SLICES));
 }
 
-/* Staging alternates with scanning, so memory would idle unless the next part were on its way. */
-static void prefetch_next(const fk_plane *plane, ptrdiff_t offset) {
+static ptrdiff_t ahead_of_columns(const fk_feed *feed, const fk_scan *scan) {
+    enum {
+        /* Such an input is likely to be in a cache, where hints only cost. The second size is for
+         * rows of a page or more, which lose little if it is not. */
+        CACHED_BYTES = 512 << 10,
+        CACHED_WIDE_BYTES = 8 << 20,
+        WIDE_ROW_BYTES = 4096,
+        /* A processor that needs no hints for rows follows a band of rows this short, too. */
+        FOLLOWED_ROW_BYTES = 128,
+        /* Otherwise the next band may be too near to arrive in time. */
+        NEXT_BAND_ROWS = 4,
+        AHEAD_BYTES = 16 << 10,
+    };
+    const ptrdiff_t bytes = scan->count * feed->size;
+    if (feed->input_bytes < (bytes < WIDE_ROW_BYTES ? CACHED_BYTES : CACHED_WIDE_BYTES)) return 0;
+    bool is_followed = bytes <= FOLLOWED_ROW_BYTES && scan->fetching == FK_UNHINTED;
+    return scan->stride * fk_max(NEXT_BAND_ROWS, is_followed ? 0 : AHEAD_BYTES >> fk_log2(bytes));
+}
+
+/* A processor that needs no hints for rows reads memory a fifth faster in order. That outweighs the
+ * extra work only for values, in rows of a middling length, from far beyond the cache. */
+static bool goes_row_by_row(const fk_feed *feed, const fk_scan *scan) {
+    enum { LEAST_ROW_BYTES = 1024, MOST_ROW_BYTES = 4096, UNCACHED_BYTES = 48 << 20 };
+    return !scan->wants_index && scan->goal_count == 1 && scan->fetching == FK_UNHINTED &&
+           feed->input_bytes >= UNCACHED_BYTES && feed->size >= 4 &&
+           scan->stride == scan->count * feed->size && scan->stride >= LEAST_ROW_BYTES &&
+           scan->stride <= MOST_ROW_BYTES;
+}
+
+/* Staging alternates with scanning, so memory would idle unless the next part, `offset` further
+ * on, were on its way. A scan of columns asks for it line by line while it reads the stage. */
+static void prefetch_next(const fk_plane *plane, ptrdiff_t offset, fk_scan *columns) {
     ptrdiff_t reaches[2] = {(plane->rows - 1) * plane->src_row,
                             (plane->columns - 1) * plane->src_column};
     ptrdiff_t span = fk_abs(reaches[0]) + fk_abs(reaches[1]);
-    if (span <= plane->rows * plane->columns * plane->item)
-        fk_prefetch_run(plane->src, offset + fk_min(reaches[0], 0) + fk_min(reaches[1], 0), span);
+    if (span > plane->rows * plane->columns * plane->item) return;
+    offset += fk_min(reaches[0], 0) + fk_min(reaches[1], 0);
+    if (columns)
+        columns->ahead = (intptr_t)plane->src - (intptr_t)plane->dst + offset;
+    else
+        fk_prefetch_run(plane->src, offset, span);
 }
 
 FK_INLINE bool all_start_with_nan(const fk_scan *scan, ptrdiff_t between_slices, int size) {
@@ -79,7 +113,7 @@ static bool scan_staged(const fk_feed *feed, const fk_scan *whole, char *stage) 
     const ptrdiff_t size = feed->size, length = whole->length, slices = whole->count;
     fk_scan scan = *whole;
     scan.data = stage;
-    scan.fetching = FK_UNHINTED;
+    scan.fetching = FK_UNHINTED, scan.ahead = 0;
     if (!feed->as_rows) scan.count = fk_max(slices, feed->kernels->lanes);
     bool fits = length * scan.count * size <= 4 * STAGE_BYTES;
     ptrdiff_t piece = fits ? length : fk_max(STAGE_BYTES / (scan.count * size), STAGED_ROWS);
@@ -97,8 +131,10 @@ static bool scan_staged(const fk_feed *feed, const fk_scan *whole, char *stage) 
                           .src_row = feed->between_slices,
                           .src_column = feed->between_items};
         if (slices * scan.length * size >= STAGE_BYTES / 2)
-            prefetch_next(&plane, piece < length ? piece * feed->between_items
-                                                 : slices * feed->between_slices);
+            prefetch_next(&plane,
+                          piece < length ? piece * feed->between_items
+                                         : slices * feed->between_slices,
+                          feed->as_rows ? NULL : &scan);
         fk_copy_plane(feed->isa, &plane);
         if ((feed->as_rows ? feed->kernels->rows : feed->kernels->columns)(&scan)) return true;
     }
@@ -112,6 +148,8 @@ bool fk_feed_slices(const fk_feed *feed, fk_scan *scan, fk_reduce_scratch *scrat
         return true;
     scan->stride = feed->as_rows ? feed->between_slices : feed->between_items;
     scan->step = feed->as_rows ? feed->between_items : feed->between_slices;
+    if (!feed->as_rows)
+        scan->ahead = ahead_of_columns(feed, scan), scan->row_by_row = goes_row_by_row(feed, scan);
     bool fills_a_vector = (feed->as_rows ? scan->length : scan->count) >= kernels->lanes;
     if (scan->step == feed->size && (feed->as_rows || fills_a_vector))
         return (feed->as_rows ? kernels->rows : kernels->columns)(scan);

@@ -18,7 +18,7 @@ typedef struct {
 typedef struct {
     fk_isa isa;
     const fk_reduce_kernels *kernels;
-    ptrdiff_t size, between_items, between_slices;
+    ptrdiff_t size, between_items, between_slices, input_bytes;
     bool as_rows, staged;
     ptrdiff_t most_slices; /* in one scan */
 } fk_feed;

@@ -70,6 +70,7 @@ static void check_variant(harness *h, fk_scan scan) {
             if (kernels->stepped_columns)
                 check_scan(h, kernels->stepped_columns, scan, step, scan.stride, at);
             scan.stride = n * size;
+            scan.row_by_row = noise(2), scan.ahead = noise(2) * 4096;
             check_scan(h, kernels->columns, scan, size, scan.stride, at);
         }
     }
