@@ -38,7 +38,9 @@ FK_INLINE vec best_in_block(const char *row, ptrdiff_t at, ptrdiff_t end, const 
                             key_type k) {
     vec keys = load_key(row, at, rule, k), best[4] = {keys, keys, keys, keys};
     vec_mask nan = {0};
-    if (at + STEP_BYTES <= end) {
+    /* Where nearly every item has a cache line to itself, a short loop keeps memory busier. */
+    bool is_sparse = k.stepped && k.size == 8 && fk_abs(rule->step) > FK_CACHE_LINE / 2;
+    if (at + STEP_BYTES <= end && !is_sparse) {
         for (; at + STEP_BYTES <= end; at += STEP_BYTES) {
             vec v[4];
             prefetch_ahead(row, at, rule, k);

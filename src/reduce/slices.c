@@ -20,6 +20,9 @@ enum {
     STAGED_ROWS = 16,
     /* This many bools are tried first, since they may well settle every slice. */
     DECIDING_BOOLS = 32,
+    /* Smaller inputs are likely to be in L2, or in L3, where hints only cost. */
+    IN_L2_BYTES = 512 << 10,
+    IN_L3_BYTES = 8 << 20,
 };
 
 void fk_choose_feed(fk_feed *feed, ptrdiff_t length, ptrdiff_t count, const fk_scan *scan) {
@@ -50,10 +53,7 @@ void fk_choose_feed(fk_feed *feed, ptrdiff_t length, ptrdiff_t count, const fk_s
 
 static ptrdiff_t ahead_of_columns(const fk_feed *feed, const fk_scan *scan) {
     enum {
-        /* Such an input is likely to be in a cache, where hints only cost. The second size is for
-         * rows of a page or more, which lose little if it is not. */
-        CACHED_BYTES = 512 << 10,
-        CACHED_WIDE_BYTES = 8 << 20,
+        /* Rows this wide lose little without hints, even if they are in no cache after all. */
         WIDE_ROW_BYTES = 4096,
         /* A processor that needs no hints for rows follows a band of rows this short, too. */
         FOLLOWED_ROW_BYTES = 128,
@@ -62,7 +62,7 @@ static ptrdiff_t ahead_of_columns(const fk_feed *feed, const fk_scan *scan) {
         AHEAD_BYTES = 16 << 10,
     };
     const ptrdiff_t bytes = scan->count * feed->size;
-    if (feed->input_bytes < (bytes < WIDE_ROW_BYTES ? CACHED_BYTES : CACHED_WIDE_BYTES)) return 0;
+    if (feed->input_bytes < (bytes < WIDE_ROW_BYTES ? IN_L2_BYTES : IN_L3_BYTES)) return 0;
     bool is_followed = bytes <= FOLLOWED_ROW_BYTES && scan->fetching == FK_UNHINTED;
     return scan->stride * fk_max(NEXT_BAND_ROWS, is_followed ? 0 : AHEAD_BYTES >> fk_log2(bytes));
 }
@@ -116,7 +116,11 @@ static bool scan_staged(const fk_feed *feed, const fk_scan *whole, char *stage) 
     scan.fetching = FK_UNHINTED, scan.ahead = 0;
     if (!feed->as_rows) scan.count = fk_max(slices, feed->kernels->lanes);
     bool fits = length * scan.count * size <= 4 * STAGE_BYTES;
-    ptrdiff_t piece = fits ? length : fk_max(STAGE_BYTES / (scan.count * size), STAGED_ROWS);
+    /* Each row ends with a search, so rows get longer pieces where memory need not keep up. */
+    ptrdiff_t staged = feed->as_rows && slices > 1 && feed->input_bytes < IN_L3_BYTES
+                           ? 2 * STAGE_BYTES
+                           : STAGE_BYTES;
+    ptrdiff_t piece = fits ? length : fk_max(staged / (scan.count * size), STAGED_ROWS);
     ptrdiff_t first_piece = whole->dtype == FK_BOOL ? DECIDING_BOOLS : piece;
     for (ptrdiff_t done = 0; done < length; done += scan.length, scan.first_index += scan.length) {
         scan.length = fk_min(done ? piece : first_piece, length - done);
