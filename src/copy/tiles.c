@@ -26,8 +26,7 @@ enum {
     TINY_PLANE = 256,
     /* Shorter runs have too many partial lines to be worth draining. */
     DRAINED_RUN_BYTES = 256,
-    /* Streaming stores are at full speed in runs this short, so a large matrix reads longer ones.
-     */
+    /* Streaming stores are at full speed in runs this short, which lets reads be longer. */
     STREAMED_RUN_BYTES = 512,
     /* A line that a run only partly fills is read first; it is asked for this many runs earlier. */
     EDGE_LEAD_RUNS = 8,
