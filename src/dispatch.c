@@ -68,12 +68,15 @@ void fk_init(void) {
     fk_reduce_tables[FK_NEON] = fk_reduce_kernels_neon;
 #endif
     /* Row hints cost Zen 4 up to a third, and help Zen 3 and Xeons. Streaming saves a transform
-     * about a fifth: on Zen 4 from where copies stream, and on a Xeon's threads from 64 MiB. */
-    bool is_zen4 = fk_cpu_is_zen4_or_later();
+     * about a fifth: on Zen 4 from where copies stream, and on a Xeon's threads from 64 MiB.
+     * Only the x86 kernels can store past the cache; elsewhere it would just add a pass. */
+    bool is_zen4 = fk_cpu_is_zen4_or_later(), can_stream = fk_cpu_has(FK_AVX2);
     fk_sizes sizes = {.grain_bytes = GRAIN_BYTES,
                       .stream_bytes = STREAM_BYTES,
                       .scatter_bytes = fk_cpu_near_cache_bytes() / 4,
-                      .transform_bytes = is_zen4 ? STREAM_BYTES : 4 * STREAM_BYTES,
+                      .transform_bytes = is_zen4      ? STREAM_BYTES
+                                         : can_stream ? 4 * STREAM_BYTES
+                                                      : PTRDIFF_MAX,
                       .hinted_bytes = is_zen4 ? PTRDIFF_MAX : 0};
     fk_process_thresholds = (fk_thresholds){sizes, OFFLOAD_BYTES, FK_CHUNK_BYTES};
     fk_pool_init();
