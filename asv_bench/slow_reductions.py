@@ -32,7 +32,7 @@ def filled(size: int, dtype: np.dtype, fill: str) -> np.ndarray:
     if fill == "sorted":
         x.sort()
     elif fill == "constant":
-        x[...] = 0
+        x[...] = 0 if dtype.kind == "b" else 7  # a True would end the search at once
     elif fill == "nan":
         x[...] = np.array("nan" if dtype.kind == "f" else "NaT", dtype)
     return x
