@@ -2,6 +2,7 @@ import atexit
 import importlib.util
 import os
 import shutil
+import sys
 import tempfile
 from contextlib import contextmanager
 
@@ -27,6 +28,11 @@ os.environ.setdefault(
 )
 os.environ["XDG_CACHE_HOME"] = tempfile.mkdtemp()
 atexit.register(shutil.rmtree, os.environ["XDG_CACHE_HOME"], ignore_errors=True)
+
+
+def pytest_runtest_setup(item):
+    if item.get_closest_marker("linux") and sys.platform != "linux":
+        pytest.skip("it needs Linux")
 
 
 def skip_unless(available, name, reason):

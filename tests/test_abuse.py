@@ -1,6 +1,5 @@
 """Many threads, processes, signals, exits and a million calls."""
 
-import os
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
@@ -91,7 +90,7 @@ def test_ctrl_c_is_raised_by_the_end_of_a_long_call_and_harms_nothing():
     )
 
 
-@pytest.mark.skipif(not os.path.exists("/proc/self/statm"), reason="it reads Linux's /proc")
+@pytest.mark.linux
 def test_a_million_calls_leak_neither_memory_nor_references():
     run_script(
         """

@@ -7,8 +7,10 @@ import pytest
 from processes import run_script
 
 import fastkern as fk
-from fastkern import _cores
+from fastkern import _cores, _runtime
 from fastkern.records import Config
+
+ABSENT_ISA = "avx2" if "neon" in _runtime.available_isas() else "neon"
 
 
 def test_blocks_nest_inherit_and_restore_after_an_error():
@@ -41,7 +43,7 @@ def test_config_and_route_belong_to_one_thread_and_set_config_to_all():
         ({"threads": 0}, ValueError, "at least 1"),
         ({"threads": 2.0}, TypeError, "integer"),
         ({"threads": 2, "device": "tpu"}, ValueError, "auto, cpu, cuda, metal, not 'tpu'"),
-        ({"threads": 2, "isa": "neon"}, ValueError, "'neon' is not available"),
+        ({"threads": 2, "isa": ABSENT_ISA}, ValueError, f"'{ABSENT_ISA}' is not available"),
         ({"isa": "numpy"}, ValueError, "use one of scalar"),
     ],
 )
@@ -99,6 +101,7 @@ def test_tightest_cgroup_quota_applies(tmp_path):
     assert quota() == 0.5
 
 
+@pytest.mark.linux
 def test_import_loads_no_gpu_machinery_and_starts_no_threads():
     run_script(
         """

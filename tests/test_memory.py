@@ -100,6 +100,7 @@ def test_nothing_is_touched_beyond_either_end(backend, fenced, rng):
     assert np.array_equal(backend.fwht(x, axis=axis, out=x), want)
 
 
+@pytest.mark.linux
 @pytest.mark.parametrize(
     ("call", "mebibytes_per_thread"),
     [

@@ -41,6 +41,7 @@ def test_callers_that_find_the_pool_busy_get_right_answers():
         assert all(callers.map(check, range(1, 7)))
 
 
+@pytest.mark.linux
 def test_forked_child_can_use_the_pool_even_if_forked_during_a_call():
     run_script(
         """

@@ -12,7 +12,7 @@ from fastkern.report import cases, command
 from fastkern.report.plots import crossover
 
 # A run with a GPU in version 1 of the format, which later releases have to go on reading.
-SAVED = Path(__file__).with_name("report_version_1.json")
+SAVED = Path(__file__).parent / "compat/report_version_1.json"
 
 
 def test_quick_run_measures_every_contender_and_renders_again_from_json(plugin, tmp_path):

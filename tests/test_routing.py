@@ -53,6 +53,7 @@ def test_driver_starts_only_once_the_savings_have_paid_for_it(plugin):
     run_with_gpu(script, plugin)
 
 
+@pytest.mark.linux
 def test_driver_starts_at_once_in_a_process_that_uses_cuda(plugin, tmp_path):
     (tmp_path / "driver.c").write_text(
         "int active;\n"

@@ -18,13 +18,13 @@ PLAIN := $(filter-out %/vector.c,$(wildcard $(SRC)/*.c $(SRC)/*/*.c))
 CORE := $(PLAIN:$(SRC)/%.c=$(OUT)/%.o) $(foreach isa,$(ISAS),$(FAMILIES:%=$(OUT)/$(isa)/%.o))
 HEADERS := $(wildcard $(SRC)/*.h $(SRC)/*/*.h)
 
-check_kernels check_pool fuzz_plans: %: $(OUT)/%
+check_isa check_kernels check_pool fuzz_plans: %: $(OUT)/%
 	$(RUN) $< $(ARGS)
 
 $(OUT)/check_kernels: check_kernels.c $(FAMILIES:%=check_%.c) $(CORE) guarded.h
 	$(CC) $(FLAGS) $(filter-out %.h,$^) $(LIBS) -o $@
 
-$(OUT)/check_pool: check_pool.c $(CORE)
+$(OUT)/check_isa $(OUT)/check_pool: $(OUT)/%: %.c $(CORE)
 	$(CC) $(FLAGS) $^ $(LIBS) -o $@
 
 # It needs SANITIZE=address,undefined,fuzzer-no-link.
@@ -42,4 +42,4 @@ $(OUT)/%.o: $(SRC)/%.c $(HEADERS)
 	@mkdir -p $(@D)
 	$(CC) $(FLAGS) -c $< -o $@
 
-.PHONY: check_kernels check_pool fuzz_plans
+.PHONY: check_isa check_kernels check_pool fuzz_plans
