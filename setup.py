@@ -7,6 +7,7 @@ import shutil
 import sys
 from pathlib import Path
 
+import cffi
 import numpy
 from Cython.Build import cythonize
 from setuptools import Extension, setup
@@ -43,10 +44,19 @@ class BuildKernels(build_ext):
     def run(self) -> None:
         super().run()
         package = Path(self.get_ext_fullpath("fastkern._runtime")).parent
+        write_gpu_entry(package)
         cuda.place_library(package, Path(self.build_temp))
         if {"__APPLE__", "__aarch64__"} <= set(core.target_macros(self.compiler)):
             library = metal.build_library(self.compiler.compiler_so, Path(self.build_temp, "metal"))
             shutil.copy(library, package)
+
+
+def write_gpu_entry(package: Path) -> None:
+    """cffi parses the declaration now, so that opening the GPU library imports nothing."""
+    ffi = cffi.FFI()
+    ffi.cdef("const void *fk_gpu_open(uint32_t abi_version);")
+    ffi.set_source("fastkern._gpu_entry", None)
+    ffi.emit_python_code(str(package / "_gpu_entry.py"))
 
 
 def extension(source: Path) -> Extension:

@@ -1,6 +1,16 @@
 """SIMD and GPU kernels with NumPy's exact answers: Hadamard transforms, argmax and copies."""
 
-from fastkern import _config, _gpu_library, _runtime, _threadpoolctl
+try:
+    import fastkern._runtime as _runtime
+except ModuleNotFoundError as _error:
+    if _error.name != "fastkern._runtime":
+        raise
+    raise ImportError(
+        "this is fastkern's source tree, and it is unbuilt; run Python from another folder to use "
+        "the installed package, or build it here with `pip install -e .`"
+    ) from None
+
+from fastkern import _config, _gpu_library, _threadpoolctl
 from fastkern._batch import batch
 from fastkern._config import config, get_config, set_config
 from fastkern._copy import ascontiguousarray, asfortranarray, copy, copyto, tobytes

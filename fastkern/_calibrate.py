@@ -1,5 +1,8 @@
 """Measures this machine's rates for the cost model."""
 
+import json
+import os
+import tempfile
 import time
 from collections.abc import Callable
 from typing import Any
@@ -8,8 +11,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 import fastkern as fk
-from fastkern import _calibration
-from fastkern._calibration import DEFAULTS, SIZES, WORKS
+from fastkern import _calibration, _gpu_library, _runtime
+from fastkern._calibration import DEFAULTS, FORMAT_VERSION, SIZES, WORKS
+from fastkern._hardware import fingerprint
 from fastkern._stopwatch import sample_seconds
 
 _Vector = NDArray[np.float32]
@@ -61,8 +65,32 @@ def _cuda_rates(x: _Vector, out: _Vector) -> dict[str, float]:
     }
 
 
+def store(rates: dict[str, Any]) -> None:
+    """Replace the file in one step, so that a reader never sees a part of it."""
+    folder = os.path.dirname(_calibration.path())
+    os.makedirs(folder, exist_ok=True)
+    content = {
+        "format_version": FORMAT_VERSION,
+        "hardware": fingerprint(),
+        "settings": {"threads": fk.get_config().threads, "gpu_library": _gpu_library.chosen_name()},
+        "rates": rates,
+    }
+    with tempfile.TemporaryDirectory(dir=folder) as aside:
+        with open(os.path.join(aside, "new.json"), "w", encoding="utf-8") as file:
+            json.dump(content, file, indent=1)
+            file.flush()
+            os.fsync(file.fileno())
+        os.replace(file.name, _calibration.path())
+
+
 def calibrate() -> None:
     """Measure, print and store the rates."""
+    isa, widest = fk.get_config().isa, _runtime.available_isas()[-1]
+    if isa != widest:
+        raise ValueError(
+            f"rates of the {isa} kernels would mislead every process that uses {widest}, the "
+            "default; unset FASTKERN_ISA to calibrate"
+        )
     x = np.resize(np.random.default_rng(0).standard_normal(2**20, np.float32), SIZES[-1] // 4)
     out, rates = x.copy(), dict(DEFAULTS)
     print(f"{'GB/s at':30}", *(f"{size >> 20:4} MiB" for size in SIZES))
@@ -79,5 +107,5 @@ def calibrate() -> None:
         print(f"{'GPU ' + name.replace('_', ' '):30} {value:8.3g}")
     if not measured:
         print("There is no CUDA GPU, so its rates keep their defaults.")
-    _calibration.store(rates | measured)
+    store(rates | measured)
     print(f"Stored in {_calibration.path()}")

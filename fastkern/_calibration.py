@@ -1,13 +1,18 @@
 """The rates behind the cost model: the defaults, and the file that `fastkern calibrate` stores."""
 
+import json
 import os
+import stat
 import sys
 import warnings
 from typing import Any
 
 from fastkern import _runtime
+from fastkern._cores import usable_cores
+from fastkern._hardware import fingerprint
 
 FORMAT_VERSION = 1
+FILE_NAME = "calibration.json"
 # In the order of fk_work, and of the sizes at which src/offload/model.h expects the CPU's rates.
 WORKS = ("short_transform", "long_transform", "reduction", "copy")
 SIZES = (2**20, 2**22, 2**24, 2**26, 2**28)
@@ -42,28 +47,35 @@ def path() -> str:
     home = os.path.expanduser("~")
     usual = os.path.join(home, "Library/Caches" if sys.platform == "darwin" else ".cache")
     chosen = os.environ.get("XDG_CACHE_HOME", "")
-    return os.path.join(chosen if os.path.isabs(chosen) else usual, "fastkern", "calibration.json")
+    return os.path.join(chosen if os.path.isabs(chosen) else usual, "fastkern", FILE_NAME)
 
 
-def _check_like(value: Any, model: Any, name: str) -> None:
+def _read_like(value: Any, model: Any, name: str) -> Any:
+    """A rate that the file lacks keeps its default, so that older files open as rates are added."""
     if isinstance(model, dict):
         if not isinstance(value, dict):
             raise ValueError(f"{name} is no object")
-        for key in model:
-            _check_like(value.get(key), model[key], key)
-    elif isinstance(model, list):
+        return {key: _read_like(value.get(key, model[key]), model[key], key) for key in model}
+    if isinstance(model, list):
         if not isinstance(value, list) or len(value) != len(model):
             raise ValueError(f"{name} is no list of {len(model)} numbers")
-        for item in value:
-            _check_like(item, 1.0, name)
-    elif type(value) not in (int, float) or not 1e-12 < value < 1e18:
+        return [_read_like(item, 1.0, name) for item in value]
+    if type(value) not in (int, float) or not 1e-12 < value < 1e18:
         raise ValueError(f"{name} is no positive number")
+    return value
 
 
-def parse(content: bytes, hardware: dict[str, Any]) -> dict[str, Any]:
+def _check_settings(settings: Any, gpu_library: str) -> None:
+    if not isinstance(settings, dict) or type(settings.get("threads")) is not int:
+        raise ValueError("its settings have no number of threads")
+    if settings["threads"] < min(_runtime.process_threads(), usable_cores()):
+        raise ValueError("it was measured with fewer threads than this process uses")
+    if settings.get("gpu_library") != gpu_library:
+        raise ValueError("it was measured with another GPU library")
+
+
+def parse(content: bytes, hardware: dict[str, Any], gpu_library: str = "") -> dict[str, Any]:
     """Return the rates in a calibration file, or raise a ValueError that says what is wrong."""
-    import json
-
     if len(content) > _MOST_BYTES:
         raise ValueError("it is far too large")
     try:
@@ -74,8 +86,10 @@ def parse(content: bytes, hardware: dict[str, Any]) -> dict[str, Any]:
         raise ValueError(f"it is not in format version {FORMAT_VERSION}")
     if stored.get("hardware") != hardware:
         raise ValueError("it was measured on other hardware")
-    _check_like(stored.get("rates"), DEFAULTS, "rates")
-    return {name: stored["rates"][name] for name in DEFAULTS}
+    if "settings" in stored:
+        _check_settings(stored["settings"], gpu_library)
+    rates: dict[str, Any] = _read_like(stored.get("rates"), DEFAULTS, "rates")
+    return rates
 
 
 def use(rates: dict[str, Any]) -> None:
@@ -83,33 +97,23 @@ def use(rates: dict[str, Any]) -> None:
     _runtime.set_rates(rates | tables)
 
 
-def load_rates() -> None:
+def _read_file() -> bytes:
+    """Opening a named pipe in the usual way would wait for a writer."""
+    with open(
+        path(), "rb", opener=lambda name, flags: os.open(name, flags | os.O_NONBLOCK)
+    ) as file:
+        if not stat.S_ISREG(os.fstat(file.fileno()).st_mode):
+            raise ValueError("it is not a regular file")
+        return file.read(_MOST_BYTES + 1)
+
+
+def load_rates(gpu_library: str) -> None:
     use(DEFAULTS)  # first, so that neither another thread nor a raised warning comes here again
     try:
-        with open(path(), "rb") as file:
-            from fastkern._hardware import fingerprint
-
-            use(parse(file.read(_MOST_BYTES + 1), fingerprint()))
+        use(parse(_read_file(), fingerprint(), gpu_library))
     except (FileNotFoundError, NotADirectoryError):
         pass
     except (OSError, ValueError) as error:
-        message = f"ignoring {path()}: {error}; `fastkern calibrate` writes it anew"
+        cause = error.strerror if isinstance(error, OSError) else error  # without the folders
+        message = f"ignoring {FILE_NAME}: {cause}; `fastkern calibrate` writes it anew"
         warnings.warn(message, RuntimeWarning, stacklevel=3)
-
-
-def store(rates: dict[str, Any]) -> None:
-    """Replace the file in one step, so that a reader never sees a part of it."""
-    import json
-    import tempfile
-
-    from fastkern._hardware import fingerprint
-
-    folder = os.path.dirname(path())
-    os.makedirs(folder, exist_ok=True)
-    content = {"format_version": FORMAT_VERSION, "hardware": fingerprint(), "rates": rates}
-    with tempfile.TemporaryDirectory(dir=folder) as aside:
-        with open(os.path.join(aside, "new.json"), "w", encoding="utf-8") as file:
-            json.dump(content, file, indent=1)
-            file.flush()
-            os.fsync(file.fileno())
-        os.replace(file.name, path())

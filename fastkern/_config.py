@@ -1,20 +1,15 @@
 """Threads, device and instruction set: per process, per thread, and from the environment."""
 
-from __future__ import annotations
-
 import operator
 import os
 import warnings
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from typing import TYPE_CHECKING
 
 from fastkern import _runtime
 from fastkern._cores import usable_cores
 from fastkern._runtime import INHERIT, MAX_THREADS
-
-if TYPE_CHECKING:
-    from fastkern.records import Config
+from fastkern.records import Config
 
 _ISAS = _runtime.available_isas()
 
@@ -100,8 +95,6 @@ def get_config() -> Config:
     ...     fk.get_config().threads
     3
     """
-    from fastkern.records import Config
-
     return Config(*_runtime.current_config())
 
 

@@ -6,18 +6,23 @@ from cpython.object cimport PyObject
 from libc.stddef cimport ptrdiff_t
 
 from fastkern cimport _frame as c
-from fastkern._copying cimport copy_into, run_copy, write_first_items
-from fastkern._frames cimport Batch, answer, defer, lasting, take_up
-from fastkern._libraries cimport is_dask_array
-from fastkern._ndarray cimport holds_bytes, view_of
-from fastkern._runtime cimport prefer_huge_pages, record_idle_route, record_numpy_route
+from fastkern._copying cimport (
+    clear_gaps, copy_by_numpy, copy_into, has_gaps, run_copy, write_first_items)
+from fastkern._frames cimport Batch, answer, defer, take_up
+from fastkern._libraries cimport is_dask_array, why_not_plain
+from fastkern._ndarray cimport holds_bytes, is_plain, is_stand_in, snapshot_of, view_of
+from fastkern._runtime cimport (
+    bfloat16_stand_in, prefer_huge_pages, record_dask_route, record_idle_route, record_numpy_route,
+    refuse_stand_in)
+from fastkern._tensors cimport DIFFERENTIABLE, READ, WRITE
 from fastkern._transfer cimport copy_to_gpu, download, download_into
-from fastkern._visit cimport (
-    DIFFERENTIABLE, READ, WRITE, Visit, is_on_gpu, place_of, start_visit)
+from fastkern._visit cimport Visit, allocates, is_on_gpu, place_of, start_visit
 
 import operator
 
 import numpy as np
+
+from fastkern._containers import is_masked, to_plain
 
 cnp.import_array()
 
@@ -27,7 +32,11 @@ cdef extern from "numpy/arrayobject.h":
     object PyArray_NewLikeArray(cnp.ndarray model, cnp.NPY_ORDER order, PyObject *dtype, int subok)
 
 
-cdef const char *NOT_BYTES = b"only unconverted copies of plain arrays have a kernel"
+cdef const char *CONVERTS = b"no kernel converts the dtype while it copies"
+# Bound now, because a program may replace NumPy's functions by fastkern's.
+cdef object numpy_copy = np.copy
+cdef object numpy_ascontiguousarray = np.ascontiguousarray
+cdef object numpy_asfortranarray = np.asfortranarray
 cdef frozenset CASTINGS = frozenset(["no", "equiv", "safe", "same_kind", "unsafe"])
 
 
@@ -35,21 +44,51 @@ cdef inline bint is_in_order(cnp.ndarray a, bint fortran) noexcept:
     return cnp.PyArray_IS_F_CONTIGUOUS(a) if fortran else cnp.PyArray_IS_C_CONTIGUOUS(a)
 
 
-cdef c.fk_call *defer_copy(Batch batch, Visit visit, c.fk_array dst, c.fk_array src) noexcept:
+cdef inline bint is_fortran_order(cnp.ndarray a, cnp.NPY_ORDER layout) noexcept:
+    return layout == cnp.NPY_FORTRANORDER or (
+        layout == cnp.NPY_ANYORDER and cnp.PyArray_ISFORTRAN(a))
+
+
+cdef const char *why_no_kernel(a, const char *otherwise) except NULL:
+    if not is_plain(a):
+        return why_not_plain(a)
+    if not holds_bytes(a):
+        return b"items that point to other memory cannot be copied as bytes"
+    return otherwise
+
+
+cdef inline bint is_record_with_gaps(cnp.dtype dtype) except -1:
+    return cnp.PyDataType_HASFIELDS(dtype) and has_gaps(dtype)
+
+
+cdef int defer_copy(Batch batch, Visit visit, c.fk_array dst, c.fk_array src) except -1:
     cdef c.fk_call call
     call.family, call.place, call.out, call.input = c.FK_COPY, place_of(visit), dst, src
-    return defer(batch, &call)
+    defer(batch, &call)
+    return 0
 
 
 cdef copy_in_order(Batch batch, Visit visit, cnp.ndarray a, cnp.NPY_ORDER order):
-    if is_on_gpu(visit):
-        result = visit.allocate_like(a, order, a.descr, <ptrdiff_t *>cnp.PyArray_DIMS(a))
+    cdef ptrdiff_t words[2 * c.FK_MAX_DIMS]
+    cdef c.fk_array source = snapshot_of(a, words)
+    cdef cnp.ndarray result
+    if allocates(visit):
+        result = visit.allocate_like(a, order, a.descr, source.shape)
     else:
-        result = PyArray_NewLikeArray(a, order, NULL, 0)
-    if batch is None:
-        run_copy(visit, view_of(<cnp.ndarray>result), view_of(a))
+        result = <cnp.ndarray>PyArray_NewLikeArray(a, order, NULL, 0)
+    if is_record_with_gaps(result.descr):
+        run_copy(visit, view_of(result), source)
+        clear_gaps(visit, view_of(result), result.descr)
+    elif batch is None:
+        run_copy(visit, view_of(result), source)
     else:
-        defer_copy(batch, visit, view_of(<cnp.ndarray>result), view_of(a))
+        defer_copy(batch, visit, view_of(result), source)
+    return result
+
+
+cdef map_chunks(a, function, tuple arguments, dtype):
+    result = a.map_blocks(function, *arguments, dtype=dtype)
+    record_dask_route()
     return result
 
 
@@ -65,11 +104,14 @@ cdef make_contiguous(Batch batch, Visit visit, a, dtype, like, cnp.NPY_ORDER ord
             raise TypeError(f"no GPU kernel converts {a.dtype} while copying, or takes `like`")
         return copy_in_order(None, visit, a if a.ndim else a.reshape(1), order)
     if like is None and is_dask_array(a):
-        a = a if a.ndim else a.reshape(1)
-        return a.map_blocks(ascontiguousarray if order == cnp.NPY_CORDER else asfortranarray, dtype,
-                            dtype=a.dtype if dtype is None else dtype)
-    record_numpy_route(NOT_BYTES)
-    function = np.ascontiguousarray if order == cnp.NPY_CORDER else np.asfortranarray
+        dtype = a.dtype if dtype is None else np.dtype(dtype)
+        function = ascontiguousarray if order == cnp.NPY_CORDER else asfortranarray
+        return map_chunks(a if a.ndim else a.reshape(1), function, (dtype,), dtype)
+    if dtype is not None and is_stand_in(a) != (dtype is bfloat16_stand_in()):
+        refuse_stand_in()
+    record_numpy_route(why_no_kernel(
+        a, CONVERTS if dtype is not None else <const char *>b"no kernel takes like, or a 0-d array"))
+    function = numpy_ascontiguousarray if order == cnp.NPY_CORDER else numpy_asfortranarray
     return function(a, dtype) if like is None else function(a, dtype, like=like)
 
 
@@ -134,11 +176,11 @@ cdef inline copy_one(Batch batch, a, order, subok):
         return answer(batch, visit, result)
     if is_dask_array(a):
         PyArray_OrderConverter(order, &layout)
-        return a.map_blocks(copy, order, subok, dtype=a.dtype)
-    record_numpy_route(NOT_BYTES)
+        return map_chunks(a, copy, (order, bool(subok)), a.dtype)
+    record_numpy_route(why_no_kernel(a, b"no kernel keeps a subclass"))
     if subok is not False:
-        return np.copy(a, order=order, subok=subok)
-    return np.copy(a) if order == "K" else np.copy(a, order=order)
+        return numpy_copy(a, order=order, subok=subok)
+    return numpy_copy(a) if order == "K" else numpy_copy(a, order=order)
 
 
 def copy(a, order="K", subok=False):
@@ -168,7 +210,24 @@ def copy(a, order="K", subok=False):
     return batch.finish()
 
 
+cdef int refuse_lazy_destination(dst) except -1:
+    if is_dask_array(dst):
+        raise TypeError("a Dask array has no memory to write to; assign to it with dst[...] = src")
+    return 0
+
+
+cdef const char *why_copyto_has_no_kernel(dst, src, where) except NULL:
+    if not holds_bytes(dst) or not holds_bytes(src):
+        return why_no_kernel(src if holds_bytes(dst) else dst, CONVERTS)
+    if where is not True:
+        return b"no kernel takes where"
+    if dst.dtype != src.dtype:
+        return CONVERTS
+    return b"no kernel writes records with gaps, or items that overlap each other"
+
+
 cdef copy_foreign(Visit visit, dst, src, casting, where):
+    refuse_lazy_destination(dst)
     source, target = visit.borrow(src, DIFFERENTIABLE), visit.borrow(dst, WRITE)
     if not is_on_gpu(visit):
         copyto(target, source, casting, where)
@@ -208,15 +267,14 @@ def copyto(dst, src, casting="same_kind", where=True):
     cdef Visit visit = start_visit(src, dst)
     if visit is not None:
         return copy_foreign(visit, dst, src, casting, where)
-    record_numpy_route(NOT_BYTES)
-    if where is not True:
-        return np.copyto(dst, src, casting=casting, where=where)
-    return np.copyto(dst, src) if usual_casting else np.copyto(dst, src, casting=casting)
+    refuse_lazy_destination(dst)
+    record_numpy_route(why_copyto_has_no_kernel(dst, src, where))
+    return copy_by_numpy(dst, src, casting, where)
 
 
 cdef int defer_packing(Batch batch, char *target, cnp.ndarray a, bint fortran) except -1:
     cdef c.fk_array source = view_of(a), packed = source
-    cdef ptrdiff_t *strides = lasting(batch, source.strides, source.ndim)
+    cdef ptrdiff_t strides[c.FK_MAX_DIMS]
     cdef ptrdiff_t step = source.itemsize
     cdef int turn, axis
     for turn in range(source.ndim):
@@ -224,13 +282,13 @@ cdef int defer_packing(Batch batch, char *target, cnp.ndarray a, bint fortran) e
         strides[axis] = step
         step *= source.shape[axis]
     packed.data, packed.strides = target, strides
-    defer_copy(batch, None, packed, source)
-    return 0
+    return defer_copy(batch, None, packed, source)
 
 
 cdef inline bytes first_bytes(Batch batch, Visit visit, cnp.ndarray a, bint fortran,
                               ptrdiff_t count):
-    cdef ptrdiff_t nbytes = count * cnp.PyArray_ITEMSIZE(a), one = 1
+    cdef ptrdiff_t itemsize = cnp.PyArray_ITEMSIZE(a), nbytes = count * itemsize, one = 1
+    cdef cnp.dtype dtype = a.descr
     cdef bytes result = PyBytes_FromStringAndSize(NULL, nbytes)
     cdef c.fk_array target = c.fk_array(PyBytes_AS_STRING(result), &nbytes, &one, 1, 1, c.FK_BYTES)
     cdef c.fk_array source = target
@@ -238,37 +296,55 @@ cdef inline bytes first_bytes(Batch batch, Visit visit, cnp.ndarray a, bint fort
         prefer_huge_pages(target.data, nbytes)
     if is_on_gpu(visit):
         download(visit, target.data, a.T if fortran else a, count)
-    elif batch is not None and count == cnp.PyArray_SIZE(a):
+    elif (batch is not None and count == cnp.PyArray_SIZE(a)
+          and not cnp.PyDataType_HASFIELDS(dtype)):
         defer_packing(batch, target.data, a, fortran)
     elif nbytes == 0 or is_in_order(a, fortran):
         source.data = cnp.PyArray_BYTES(a)
         run_copy(None, target, source)
     else:
         write_first_items(None, target.data, a.T if fortran else a, count)
+    if is_record_with_gaps(dtype):
+        clear_gaps(None, c.fk_array(target.data, &count, &itemsize, itemsize, 1, c.FK_BYTES), dtype)
     return result
 
 
-cdef inline bytes_of_one(Batch batch, a, order, cnp.NPY_ORDER layout, limit):
+cdef bytes bytes_by_numpy(a, cnp.NPY_ORDER layout, limit):
+    """A masked array gives its fill value for each masked item, as its own method does."""
+    a = a.compute() if is_dask_array(a) else a
+    array = a if is_masked(a) else to_plain(a, "tobytes", "a")
+    if array.dtype.hasobject and not isinstance(a, np.ndarray):
+        raise TypeError(f"tobytes would give the addresses of the objects in this "
+                        f"{type(a).__name__}; pass an array of numbers")
+    items = array.T if is_fortran_order(array, layout) else array
+    if limit is not None:
+        items = items.flat[:min(limit, items.size)]
+    if is_masked(a):
+        items = items.filled(a.fill_value)
+    if has_gaps(items.dtype) and not items.dtype.hasobject:
+        return first_bytes(None, None, items, False, items.size)
+    record_numpy_route(why_no_kernel(a, CONVERTS))
+    return items.tobytes()
+
+
+cdef inline bytes_of_one(Batch batch, a, cnp.NPY_ORDER layout, limit):
     cdef Visit visit = start_visit(a, None)
     if visit is not None:
         a = visit.borrow(a, READ)
-    cdef bint native = holds_bytes(a)
-    cdef cnp.ndarray array = <cnp.ndarray>(a if native else np.asanyarray(a))
-    cdef bint fortran = layout == cnp.NPY_FORTRANORDER or (
-        layout == cnp.NPY_ANYORDER and cnp.PyArray_ISFORTRAN(array))
+    if not holds_bytes(a):
+        return bytes_by_numpy(a, layout, limit)
+    cdef cnp.ndarray array = <cnp.ndarray>a
     cdef ptrdiff_t count = cnp.PyArray_SIZE(array)
     if limit is not None and limit < count:
         count = limit
-    if native:
-        return answer(batch, visit, first_bytes(batch, visit, array, fortran, count))
-    record_numpy_route(NOT_BYTES)
-    if limit is None:
-        return array.tobytes(order=order)
-    return (array.T if fortran else array).flat[:count].tobytes()
+    return answer(batch, visit,
+                  first_bytes(batch, visit, array, is_fortran_order(array, layout), count))
 
 
 def tobytes(a, order="C", *, limit=None):
     """Return an array's items as bytes, as `numpy.ndarray.tobytes` does.
+
+    The bytes between the fields of a record are zero.
 
     Parameters
     ----------
@@ -291,10 +367,10 @@ def tobytes(a, order="C", *, limit=None):
         if limit < 0:
             raise ValueError(f"tobytes needs a limit of 0 or more, not {limit}")
     if type(a) is not Batch:
-        return bytes_of_one(None, a, order, layout, limit)
+        return bytes_of_one(None, a, layout, limit)
     cdef Batch batch = <Batch>a
     cdef ptrdiff_t i
     for i in range(batch.count):
-        batch.results[i] = bytes_of_one(batch, take_up(batch, i), order, layout, limit)
+        batch.results[i] = bytes_of_one(batch, take_up(batch, i), layout, limit)
     batch.run()
     return batch.finish()

@@ -16,3 +16,7 @@ cdef inline int run_copy(Visit visit, c.fk_array dst, c.fk_array src) except -1:
 
 cdef bint copy_into(Visit visit, cnp.ndarray dst, cnp.ndarray src) except -1
 cdef int write_first_items(Visit visit, char *target, cnp.ndarray a, ptrdiff_t count) except -1
+cdef bint has_gaps(dtype) except -1
+cdef int clear_gaps(Visit visit, c.fk_array records, dtype) except -1
+cdef bint arrays_may_overlap(cnp.ndarray a, cnp.ndarray b) noexcept
+cdef object copy_by_numpy(dst, src, casting, where)

@@ -7,12 +7,17 @@ _CGROUPS = "/sys/fs/cgroup"
 _CPUS = "/sys/devices/system/cpu"
 
 
-def _words_in(path: str) -> list[str]:
+def read_system_file(path: str) -> str:
+    """Empty if this system lacks the file."""
     try:
         with open(path, "rb", buffering=0) as file:
-            return file.read().decode(errors="replace").split()
+            return file.read().decode(errors="replace")
     except OSError:
-        return []
+        return ""
+
+
+def _words_in(path: str) -> list[str]:
+    return read_system_file(path).split()
 
 
 def physical_cores(cpus: set[int], root: str = _CPUS) -> int:

@@ -6,12 +6,15 @@ from posix.unistd cimport getpid
 
 from fastkern cimport _frame as c
 from fastkern._dlpack cimport DL_CPU, DL_CUDA, export_capsule
-from fastkern._ndarray cimport array_over, holds_bytes, new_array
+from fastkern._ndarray cimport array_over, byte_range, bytes_of_view, holds_bytes, new_array
 from fastkern._runtime cimport check_gpu, gpu_for_arrays
 
 import numpy as np
 
 cnp.import_array()
+
+cdef enum:
+    PAGE_BYTES = 4096
 
 
 cdef int find_gpu(const void *address) except -1:
@@ -177,19 +180,15 @@ def wrap(a):
     if not holds_bytes(a):
         raise TypeError(f"wrap takes a NumPy array that holds no objects, not {type(a).__name__}")
     cdef DeviceArray array = start_array(fk_place(find_gpu(NULL), <void *>LEGACY_STREAM))
-    cdef cnp.ndarray host = <cnp.ndarray>a
     cdef char message[c.FK_MESSAGE_BYTES]
-    cdef char *start = cnp.PyArray_BYTES(host)
-    cdef ptrdiff_t reach, nbytes = cnp.PyArray_ITEMSIZE(host)
     cdef c.c_bool must_unpin = False
-    cdef int axis
-    array.layout, array.wraps_host = host, True
-    if cnp.PyArray_SIZE(host) == 0:
+    # A view keeps its shape, whatever is later done to that of `a`.
+    array.layout, array.wraps_host = a.view(np.ndarray), True
+    cdef byte_range memory = bytes_of_view(array.layout)
+    cdef char *start = <char *>memory.start
+    cdef ptrdiff_t nbytes = memory.end - memory.start
+    if nbytes == 0:
         return array
-    for axis in range(cnp.PyArray_NDIM(host)):
-        reach = (cnp.PyArray_DIM(host, axis) - 1) * cnp.PyArray_STRIDE(host, axis)
-        start += min(reach, 0)
-        nbytes += abs(reach)
     with nogil:
         status = array.plugin.pin(start, nbytes, &must_unpin, message)
     check_gpu(status, message)
@@ -215,8 +214,13 @@ def pinned_empty(shape, dtype=float):
         gpu_for_arrays()
     except RuntimeError:
         return ordinary
-    cdef DeviceArray memory = new_device_array(fk_place(c.FK_HOST, NULL), ordinary)
-    cdef cnp.ndarray array = memory.layout
-    memory.layout = array_over(NULL, array.descr, 0, NULL, NULL, False)  # or they form a cycle
-    cnp.set_array_base(array, memory)
+    # The driver's own page-locked memory would be shared with forked children, so ordinary pages
+    # are locked instead. No other array lies in them.
+    cdef ptrdiff_t nbytes = ordinary.nbytes + -ordinary.nbytes % PAGE_BYTES
+    cdef cnp.ndarray room = np.empty(nbytes + PAGE_BYTES, np.uint8)
+    cdef ptrdiff_t skipped = -<uintptr_t>cnp.PyArray_DATA(room) % <uintptr_t>PAGE_BYTES
+    cdef cnp.ndarray array = array_over(
+        cnp.PyArray_BYTES(room) + skipped, ordinary.descr, cnp.PyArray_NDIM(ordinary),
+        <ptrdiff_t *>cnp.PyArray_DIMS(ordinary), NULL, True)
+    cnp.set_array_base(array, wrap(room[skipped:skipped + nbytes]))
     return array

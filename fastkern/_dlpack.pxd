@@ -47,6 +47,7 @@ cdef class Loan:
     cdef bint writable
     cdef ManagedTensor *managed
     cdef LegacyTensor *legacy
+    cdef object lender  # of a tensor that has no deleter
 
     cdef int keep(self, ManagedTensor *managed) except -1
     cdef cnp.ndarray as_array(self)

@@ -12,6 +12,8 @@ from fastkern cimport _frame as c
 from fastkern._ndarray cimport array_over, dtype_of, spans_an_address_range
 from fastkern._runtime cimport bfloat16_stand_in
 
+import os
+from _thread import RLock
 from importlib import import_module
 
 import numpy as np
@@ -36,12 +38,19 @@ cdef dict DTYPES = {
     for name in "i1 i2 i4 i8 u1 u2 u4 u8 f2 f4 f8 c8 c16 b1".split()}
 
 
+# A child that was forked during an import would wait for that import for ever, so forks wait.
+cdef object import_lock = RLock()
+os.register_at_fork(before=import_lock.acquire, after_in_parent=import_lock.release,
+                    after_in_child=import_lock.release)
+
+
 cdef object dtype_named(str name):
     if name != "bfloat16":
         return np.dtype(name)
     if BFLOAT << 8 | 16 not in DTYPES:
         try:
-            DTYPES[BFLOAT << 8 | 16] = np.dtype(import_module("ml_dtypes").bfloat16)
+            with import_lock:
+                DTYPES[BFLOAT << 8 | 16] = np.dtype(import_module("ml_dtypes").bfloat16)
         except ImportError:
             DTYPES[BFLOAT << 8 | 16] = bfloat16_stand_in()
     return DTYPES[BFLOAT << 8 | 16]
@@ -104,12 +113,11 @@ cdef const ExchangeApi *exchange_api_of(type kind) except? NULL:
 
 
 cdef Loan borrow_by_exchange(const ExchangeApi *api, array):
-    """The loan may last only as long as `array` does."""
     cdef Loan loan = Loan.__new__(Loan)
     cdef ManagedTensor *managed = NULL
     if api.view:
         api.view(<void *>array, &loan.tensor)
-        loan.writable = True
+        loan.writable, loan.lender = True, array
     else:
         api.manage(<void *>array, &managed)
         loan.keep(managed)

@@ -40,7 +40,7 @@ cdef extern from "fastkern.h" nogil:
         fk_dtype work
         fk_order order
         bint inverse
-        bint signs_are_on_gpu
+        bint signs_are_on_gpu, has_wide_sums, checks_range
 
     ctypedef enum fk_extreme:
         FK_MAX, FK_MIN, FK_ABSMAX
@@ -72,7 +72,8 @@ cdef extern from "fastkern.h" nogil:
         fk_reduce_args reduce
 
     ctypedef enum fk_status:
-        FK_OK, FK_ALL_NAN, FK_NO_MEMORY, FK_PENDING, FK_NEED_RATES, FK_NEED_GPU_LIBRARY
+        FK_OK, FK_ALL_NAN, FK_OVERFLOW, FK_NO_MEMORY, FK_PENDING
+        FK_NEED_RATES, FK_NEED_GPU_LIBRARY
         FK_GPU_REFUSED, FK_GPU_FULL, FK_GPU_FAILED, FK_GPU_DAMAGED, FK_GPU_RECOVERED
 
 

@@ -3,7 +3,13 @@ from cpython.tuple cimport PyTuple_GET_ITEM
 from libc.stddef cimport ptrdiff_t
 
 from fastkern._frame cimport FK_PENDING, fk_call, fk_status
+from fastkern._ndarray cimport with_own_layout
 from fastkern._visit cimport Visit
+
+
+cdef enum:
+    # Enough for many calls, so that a batch of other libraries' arrays needs few blocks.
+    SPARE_WORDS = 4096
 
 
 @cython.final
@@ -15,9 +21,11 @@ cdef class Batch:
     cdef fk_call *calls
     cdef fk_status *statuses
     cdef ptrdiff_t *free_words
-    cdef list kept, visits, late_copies
+    cdef ptrdiff_t free_count
+    cdef list word_blocks, kept, visits, late_copies
     cdef dict converted_signs  # by working type
 
+    cdef int add_word_block(self, ptrdiff_t count) except -1
     cdef int keep(self, owner) except -1
     cdef int copy_later(self, Visit visit, out, temporary) except -1
     cdef int run(self) except -1
@@ -34,20 +42,24 @@ cdef inline object out_in_hand(Batch batch):
     return None if batch.outs is None else batch.outs[batch.position]
 
 
-cdef inline fk_call *defer(Batch batch, const fk_call *call) noexcept:
-    """Keeps the frame of the array in hand. See `lasting` for what it borrows from the stack."""
-    batch.statuses[batch.position] = FK_PENDING
-    batch.calls[batch.position] = call[0]
-    return &batch.calls[batch.position]
-
-
-cdef inline ptrdiff_t *lasting(Batch batch, const void *words, int count) noexcept:
-    """A copy that lasts as long as the batch. An array has room for two words per axis, and two."""
-    cdef int i
-    for i in range(count):
-        batch.free_words[i] = (<const ptrdiff_t *>words)[i]
+cdef inline ptrdiff_t *lasting_words(Batch batch, int count) except NULL:
+    """Room that lasts as long as the batch, for a few words per axis."""
+    if count > batch.free_count:
+        batch.add_word_block(count + SPARE_WORDS)
     batch.free_words += count
+    batch.free_count -= count
     return batch.free_words - count
+
+
+cdef inline fk_call *defer(Batch batch, const fk_call *call) except NULL:
+    """Keeps the frame of the array in hand, with the shapes and strides of its input and out."""
+    cdef fk_call *frame = &batch.calls[batch.position]
+    cdef ptrdiff_t *words = lasting_words(batch, 2 * (call.input.ndim + call.out.ndim))
+    frame[0] = call[0]
+    frame.input = with_own_layout(call.input, words)
+    frame.out = with_own_layout(call.out, words + 2 * call.input.ndim)
+    batch.statuses[batch.position] = FK_PENDING
+    return frame
 
 
 cdef inline object answer(Batch batch, Visit visit, result):

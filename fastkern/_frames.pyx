@@ -3,13 +3,13 @@ checks its arguments against each array, defers the calls, and then runs them al
 
 cimport cython
 cimport numpy as cnp
+from cpython.bytes cimport PyBytes_AS_STRING, PyBytes_FromStringAndSize
 from cpython.mem cimport PyMem_RawFree, PyMem_RawMalloc
 
-from fastkern._copying cimport copy_into
-from fastkern._frame cimport FK_MAX_DIMS, FK_OK
+from fastkern._copying cimport copy_by_numpy, copy_into
+from fastkern._frame cimport FK_OK
+from fastkern._ndarray cimport holds_bytes
 from fastkern._runtime cimport run_many
-
-import numpy as np
 
 cnp.import_array()
 
@@ -22,19 +22,24 @@ cdef class Batch:
         self.results = [None] * self.count
         self.kept, self.visits, self.late_copies, self.converted_signs = [], [], [], {}
         for a in arrays:
-            words += 2 + 2 * (
-                cnp.PyArray_NDIM(<cnp.ndarray>a) if cnp.PyArray_CheckExact(a) else FK_MAX_DIMS)
-        self.calls = <fk_call *>PyMem_RawMalloc(
-            self.count * (sizeof(fk_call) + sizeof(fk_status)) + words * sizeof(ptrdiff_t))
+            words += 2 + 6 * (cnp.PyArray_NDIM(<cnp.ndarray>a) if cnp.PyArray_Check(a) else 0)
+        self.word_blocks = []
+        self.add_word_block(words)
+        self.calls = <fk_call *>PyMem_RawMalloc(self.count * (sizeof(fk_call) + sizeof(fk_status)))
         if self.calls == NULL:
             raise MemoryError(f"no room for the call frames of {self.count} arrays")
-        self.free_words = <ptrdiff_t *>(self.calls + self.count)
-        self.statuses = <fk_status *>(self.free_words + words)
+        self.statuses = <fk_status *>(self.calls + self.count)
         for i in range(self.count):
             self.statuses[i] = FK_OK
 
     def __dealloc__(self):
         PyMem_RawFree(self.calls)
+
+    cdef int add_word_block(self, ptrdiff_t count) except -1:
+        block = PyBytes_FromStringAndSize(NULL, count * sizeof(ptrdiff_t))
+        self.word_blocks.append(block)
+        self.free_words, self.free_count = <ptrdiff_t *>PyBytes_AS_STRING(block), count
+        return 0
 
     cdef int keep(self, owner) except -1:
         """Keeps alive what a frame points into. Most arrays need what the one before did."""
@@ -55,9 +60,8 @@ cdef class Batch:
 
     cdef list finish(self):
         for visit, out, temporary in self.late_copies:
-            may_have_kernel = cnp.PyArray_CheckExact(out) and not out.dtype.hasobject
-            if not (may_have_kernel and copy_into(visit, out, temporary)):
-                np.copyto(out, temporary)
+            if not (holds_bytes(out) and copy_into(visit, out, temporary)):
+                copy_by_numpy(out, temporary, "same_kind", True)
         for self.position, visit in self.visits:
             self.results[self.position] = (<Visit>visit).finish(self.results[self.position])
         return self.results

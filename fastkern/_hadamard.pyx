@@ -2,16 +2,38 @@
 
 cimport numpy as cnp
 
+from fastkern._frame cimport FK_MAX_DIMS
 from fastkern._frames cimport Batch, answer, out_in_hand, take_up
 from fastkern._libraries cimport is_dask_array
+from fastkern._runtime cimport record_dask_route
+from fastkern._tensors cimport TRANSFORMED
 from fastkern._transform cimport Transform, add_axis, read_length, run_transform, start_transform
-from fastkern._visit cimport DIFFERENTIABLE, Visit, start_visit
+from fastkern._visit cimport Visit, start_visit
+
+from itertools import islice
 
 import numpy as np
 
 from fastkern._config import config
+from fastkern._containers import with_attributes_of
+from fastkern._dask.transforms import transform_axes_lazily, transform_lazily
 
 cnp.import_array()
+
+
+cdef inline answer_like(Batch batch, Visit visit, x, out, result):
+    if visit is None and out is None and not cnp.PyArray_CheckExact(x):
+        return with_attributes_of(x, result)
+    return answer(batch, visit, result)
+
+
+cdef tuple one_per_axis(values, str what):
+    if values is None:
+        return None
+    cdef tuple items = tuple(islice(values, FK_MAX_DIMS + 1))
+    if len(items) > FK_MAX_DIMS:
+        raise ValueError(f"{what} has more than {FK_MAX_DIMS} items, the most axes of any array")
+    return items
 
 
 cdef transform_one(const char *name, bint inverse, Batch batch, x, n, axis, norm, order, scale,
@@ -27,29 +49,26 @@ cdef transform_one(const char *name, bint inverse, Batch batch, x, n, axis, norm
         batch.run()
         return batch.finish()
     if not cnp.PyArray_CheckExact(x) and is_dask_array(x):
-        from fastkern._dask.transforms import transform_lazily
-        return transform_lazily(x, inverse, n, axis, out, norm=norm, order=order, scale=scale,
-                                signs=signs, block=block, matrix=matrix, dtype=dtype)
+        result = transform_lazily(x, inverse, n, axis, out, norm=norm, order=order, scale=scale,
+                                  signs=signs, block=block, matrix=matrix, dtype=dtype)
+        record_dask_route()
+        return result
     cdef Visit visit = start_visit(x, out)
     if visit is not None:
-        x, out = visit.borrow_both(x, DIFFERENTIABLE, out)
-    x = start_transform(&t, name, x, inverse)
-    cdef int position = add_axis(&t, axis, n)
+        x, out = visit.borrow_both(x, TRANSFORMED, out)
+    array = start_transform(&t, name, visit, x, inverse)
+    add_axis(&t, axis, n)
     if block is not None:
         t.call.hadamard.block = read_length(&t, "a block", block)
-        if t.shape[position] % t.call.hadamard.block:
-            length = t.shape[position]
-            raise ValueError(f"block={block} does not divide the axis's length {length}; "
-                             f"pad with n={length + -length % t.call.hadamard.block}")
-    result = run_transform(&t, batch, visit, x, norm, order, scale, signs, matrix, dtype, out)
-    return answer(batch, visit, result)
+    result = run_transform(&t, batch, visit, array, norm, order, scale, signs, matrix, dtype, out)
+    return answer_like(batch, visit, x, out, result)
 
 
 cdef transform_many(const char *name, bint inverse, Batch batch, x, s, axes, norm, order, dtype,
                     out):
     cdef Transform t
     cdef Py_ssize_t i
-    s, axes = None if s is None else tuple(s), None if axes is None else tuple(axes)
+    s, axes = one_per_axis(s, "s"), one_per_axis(axes, "axes")
     if type(x) is Batch and batch is None:
         batch = <Batch>x
         for i in range(batch.count):
@@ -59,19 +78,21 @@ cdef transform_many(const char *name, bint inverse, Batch batch, x, s, axes, nor
         batch.run()
         return batch.finish()
     if not cnp.PyArray_CheckExact(x) and is_dask_array(x):
-        from fastkern._dask.transforms import transform_axes_lazily
-        return transform_axes_lazily(x, inverse, s, axes, out, norm=norm, order=order, dtype=dtype)
+        result = transform_axes_lazily(
+            x, inverse, s, axes, out, norm=norm, order=order, dtype=dtype)
+        record_dask_route()
+        return result
     cdef Visit visit = start_visit(x, out)
     if visit is not None:
-        x, out = visit.borrow_both(x, DIFFERENTIABLE, out)
-    x = start_transform(&t, name, x, inverse)
-    axes = tuple(range(-(x.ndim if s is None else len(s)), 0) if axes is None else axes)
+        x, out = visit.borrow_both(x, TRANSFORMED, out)
+    array = start_transform(&t, name, visit, x, inverse)
+    axes = tuple(range(-(t.call.input.ndim if s is None else len(s)), 0) if axes is None else axes)
     if s is not None and len(s) != len(axes):
         raise ValueError(f"s has {len(s)} lengths, but axes has {len(axes)}")
     for i in range(len(axes)):
         add_axis(&t, axes[i], None if s is None or s[i] == -1 else s[i])
-    result = run_transform(&t, batch, visit, x, norm, order, None, None, None, dtype, out)
-    return answer(batch, visit, result)
+    result = run_transform(&t, batch, visit, array, norm, order, None, None, None, dtype, out)
+    return answer_like(batch, visit, x, out, result)
 
 
 def fwht(x, n=None, axis=-1, norm=None, *, order="natural", scale=None, signs=None, block=None,
@@ -89,11 +110,12 @@ def fwht(x, n=None, axis=-1, norm=None, *, order="natural", scale=None, signs=No
         As in `numpy.fft`: the result is unscaled, or divided by the square root of the length, or
         by the length.
     order : {"natural", "hadamard", "sequency", "dyadic"}
-        Of the coefficients. The first two are the same; the others need a power of two.
+        Of the coefficients. The first two are the same; the others need a power of two, and no
+        matrix of your own.
     scale : float, optional
         Multiplies the result, on top of `norm`.
     signs : array_like, optional
-        A real vector as long as the axis or as `block`, which multiplies the input.
+        A real vector as long as the axis or as `block`, which multiplies the input. Not bool.
     block : int, optional
         Transform each run of this many items on its own.
     matrix : None, "quarot" or array_like
@@ -113,6 +135,7 @@ def fwht(x, n=None, axis=-1, norm=None, *, order="natural", scale=None, signs=No
     ------
     ValueError
         If no Hadamard matrix of that length can be built. The message names lengths that work.
+        Also if the result's integer dtype cannot hold an input or a scaled result.
 
     Examples
     --------
@@ -130,7 +153,8 @@ def ifwht(x, n=None, axis=-1, norm=None, *, order="natural", scale=None, signs=N
     """Undo `fwht`, given the same arguments, signs of 1 and -1, and no scale.
 
     The parameters are those of `fwht`. By default the result is divided by the length; with an
-    integer `dtype` that is a floor division. `signs` and `scale` multiply the result.
+    integer `dtype` that is the floor division of the exact sum. `signs` and `scale` multiply the
+    result.
 
     Examples
     --------
@@ -174,6 +198,20 @@ def ifwhtn(x, s=None, axes=None, norm=None, *, order="natural", dtype=None, out=
     return transform_many(b"ifwhtn", True, None, x, s, axes, norm, order, dtype, out)
 
 
+cdef transform_columns(columns, order, matrix):
+    return transform_one(b"hadamard", False, None, columns, None, 0, None, order, None, None, None,
+                         matrix, np.int32, None)
+
+
+cdef bint holds_both_signs(dtype) except -1:
+    stored = np.empty(2, dtype)
+    try:
+        stored[...] = np.array([1, -1], np.int32)
+        return stored.astype(complex).tolist() == [1, -1]
+    except (TypeError, ValueError):
+        return False
+
+
 def hadamard(n, dtype=int, *, order="natural", matrix=None):
     """Return the matrix H for which ``fwht(x)`` is ``H @ x``.
 
@@ -183,6 +221,7 @@ def hadamard(n, dtype=int, *, order="natural", matrix=None):
     ----------
     n : int
     dtype : dtype
+        One that holds 1 and -1.
     order, matrix
         As for `fwht`.
 
@@ -197,13 +236,15 @@ def hadamard(n, dtype=int, *, order="natural", matrix=None):
     cdef Transform t
     t.name = b"hadamard"
     n = read_length(&t, "an order", n)
-    result = np.empty((n, n), dtype)
-    # A few columns at a time, so that a narrow dtype needs no wide temporary of the whole size.
-    width = min(n, max(64, 2**20 // n))
+    if (n > 1 or matrix is not None) and not holds_both_signs(dtype):
+        raise TypeError(f"hadamard needs a dtype that holds 1 and -1, such as int8, "
+                        f"not {np.dtype(dtype)}")
     with config(device="cpu"):
+        transform_columns(np.empty((n, 0), np.int8), order, matrix)  # checks before it allocates
+        result = np.empty((n, n), dtype)
+        # A few columns at a time, so that a narrow dtype needs no wide temporary of the whole size.
+        width = min(n, max(64, 2**20 // n))
         for start in range(0, n, width):
             columns = np.eye(n, min(width, n - start), -start, np.int8)
-            result[:, start:start + width] = transform_one(
-                t.name, False, None, columns, None, 0, None, order, None, None, None, matrix,
-                np.int32, None)
+            result[:, start:start + width] = transform_columns(columns, order, matrix)
     return result

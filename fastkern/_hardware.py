@@ -1,20 +1,21 @@
 """Names this machine's processors, without starting a GPU's driver."""
 
-import glob
 import os
 import platform
-import subprocess
 import sys
 from typing import Any
 
+from fastkern._cores import read_system_file
+
+if sys.platform == "darwin":
+    import subprocess
+
+_NVIDIA_GPUS = "/proc/driver/nvidia/gpus"
+
 
 def _field_in(path: str, *names: str) -> str:
-    try:
-        with open(path, errors="replace") as file:
-            fields = (line.partition(":") for line in file)
-            return next((text.strip() for name, _, text in fields if name.strip() in names), "")
-    except OSError:
-        return ""
+    fields = (line.partition(":") for line in read_system_file(path).splitlines())
+    return next((text.strip() for name, _, text in fields if name.strip() in names), "")
 
 
 def cpu_name() -> str:
@@ -28,6 +29,6 @@ def cpu_name() -> str:
 
 def fingerprint() -> dict[str, Any]:
     """What has to stay the same for measured rates to hold."""
-    cards = sorted(glob.glob("/proc/driver/nvidia/gpus/*/information"))
-    gpus = [_field_in(card, "Model") for card in cards]
+    cards = sorted(os.listdir(_NVIDIA_GPUS)) if os.access(_NVIDIA_GPUS, os.R_OK) else []
+    gpus = [_field_in(f"{_NVIDIA_GPUS}/{card}/information", "Model") for card in cards]
     return {"cpu": cpu_name(), "cpu_count": os.cpu_count(), "gpus": gpus}

@@ -1,16 +1,11 @@
 """What this installation can do, and what the last call did."""
 
-from __future__ import annotations
-
 import sys
-from typing import TYPE_CHECKING
 
 from fastkern import _runtime
 from fastkern._config import get_config
 from fastkern._version import __version__
-
-if TYPE_CHECKING:
-    from fastkern.records import Info, Route
+from fastkern.records import Gpu, Info, Route
 
 
 def _duration(seconds: float) -> str:
@@ -26,8 +21,6 @@ def last_route() -> Route | None:
     >>> fk.last_route().backend
     'numpy'
     """
-    from fastkern.records import Route
-
     route = _runtime.last_route()
     if route is None:
         return None
@@ -48,8 +41,6 @@ def info() -> Info:
     >>> "scalar" in fk.info().isas
     True
     """
-    from fastkern.records import Gpu, Info
-
     isas, config = _runtime.available_isas(), get_config()
     found, why_not = _runtime.start_gpu()
     gpus = tuple(Gpu(f"{kind}:{i}", name, memory) for i, (kind, name, memory) in enumerate(found))

@@ -4,6 +4,7 @@ from libc.stdint cimport uintptr_t
 
 from fastkern._device_array cimport LEGACY_STREAM, DeviceArray
 from fastkern._dlpack cimport DL_CPU, DL_CUDA, allocate_by_exchange, exchange_api_of
+from fastkern._tensors cimport WRITE
 
 import sys
 
@@ -17,23 +18,28 @@ cdef dict known_types = {}
 cdef Library DASK = Library.__new__(Library)
 
 
+cdef int check_jax_array(jax, a, Use use) except -1:
+    if isinstance(a, jax.core.Tracer):
+        raise TypeError("JAX is tracing, so this array has no values yet; call fastkern outside "
+                        "jit, vmap and grad, or through jax.pure_callback")
+    if not isinstance(a, jax.Array) or not isinstance(a.dtype, np.dtype):
+        raise TypeError(f"a {type(a).__name__} is no dense JAX array of numbers; convert it to one")
+    if use == WRITE:
+        raise TypeError("a JAX array is immutable, so it cannot be written to")
+    if a.is_deleted():
+        raise ValueError("this JAX array was deleted or donated; pass one that still has its data")
+    if len(a.devices()) != 1:
+        raise NotImplementedError("this JAX array is spread over several devices; move it to one "
+                                  "with jax.device_put")
+    return 0
+
+
 cdef class Library:
-    cdef object prepare(self, a, bint differentiable, bint to_write):
+    cdef object prepare(self, a, Use use):
         """Refuses an array that must not be used so, and returns the one to borrow."""
-        if self.family == JAX and to_write:
-            raise TypeError("a JAX array is immutable, so it cannot be written to")
-        if self.family != TORCH:
-            return a
-        if a.requires_grad:
-            if (differentiable or to_write) and self.module.is_grad_enabled():
-                raise RuntimeError("this tensor requires grad, which the result would lose; "
-                                   "use fastkern.torch, tensor.detach() or torch.no_grad()")
-            a = a.detach()
-        if a.is_neg() or a.is_conj():  # DLPack cannot tell of these pending operations
-            if to_write:
-                raise ValueError("a lazily negated or conjugated tensor cannot be written to")
-            a = a.resolve_neg().resolve_conj()
-        return a
+        if self.family == JAX:
+            check_jax_array(self.module, a, use)
+        return self.tensors.prepare(a, use) if self.family == TORCH else a
 
     cdef void *current_stream(self, int gpu) except? NULL:
         """The stream on which the library queues its own work, or NULL if it does not tell."""
@@ -50,6 +56,8 @@ cdef class Library:
 
     cdef object allocate(self, int gpu, cnp.ndarray layout, void **data):
         """An array like `layout` from the library's own allocator, or None if it lends none."""
+        if self.family == TORCH:
+            return self.tensors.allocate(gpu, layout, data)
         if self.api:
             return allocate_by_exchange(self.api, gpu, layout, data)
         if self.family != CUPY:
@@ -60,10 +68,16 @@ cdef class Library:
             data[0] = <void *><uintptr_t>memory.ptr
             return self.module.ndarray(described.shape, described.dtype, memory, described.strides)
 
+    cdef object kept_dtype(self, dtype):
+        """What a result of this dtype becomes in the library. JAX narrows 64 bits by default."""
+        return self.module.dtypes.canonicalize_dtype(dtype) if self.family == JAX else dtype
+
     cdef object adopt(self, exporter, model):
         """`exporter` as the type of `model`, or None if that type has no `from_dlpack`."""
         if self.family == JAX:
             return self.module.dlpack.from_dlpack(exporter)
+        if self.family == TORCH:  # the clone is in PyTorch's own memory
+            return self.module.from_dlpack(exporter).clone()
         if self.module is not None:
             return self.module.from_dlpack(exporter)
         if hasattr(model, "__array_namespace__"):
@@ -91,6 +105,10 @@ cdef Library study(type kind):
         if package in FAMILIES:
             library.family = FAMILIES[package]
             library.module = sys.modules[package.removesuffix("lib")]
+    if library.family == TORCH:
+        if not issubclass(kind, library.module.Tensor):
+            return None
+        library.tensors = Tensors(library.module, kind)
     return library
 
 
@@ -105,6 +123,17 @@ cdef inline Library look_up(type kind):
 
 cdef bint is_dask_array(a) except -1:
     return look_up(type(a)) is DASK
+
+
+cdef const char *why_not_plain(a) except NULL:
+    """The reason for a route through NumPy, where an argument is no plain NumPy array."""
+    if cnp.PyArray_Check(a):
+        return b"a subclass of ndarray may give its own meaning to NumPy's functions"
+    if is_dask_array(a):
+        return b"fastkern has no lazy form of this call, so NumPy passed it to Dask"
+    if isinstance(a, (list, tuple)):
+        return b"an argument is a list or tuple, not an array"
+    return b"an argument is not a NumPy array"
 
 
 cdef Library library_of(a):

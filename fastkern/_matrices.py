@@ -1,14 +1,19 @@
 """The Hadamard matrices H_m for lengths m * 2**k: which exist, and how they are built."""
 
+from __future__ import annotations
+
 from collections.abc import Callable
 from functools import cache, lru_cache, partial
+from itertools import combinations
 from math import isqrt
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
-from numpy.typing import NDArray
 
-Matrix = NDArray[np.int8]
+if TYPE_CHECKING:
+    from numpy.typing import NDArray
+
+    Matrix = NDArray[np.int8]
 
 MAX_ORDER = 1024
 
@@ -101,7 +106,7 @@ def _base_order(length: int, quarot: bool) -> int | None:
     return None
 
 
-def nearest_lengths(length: int) -> tuple[int, int]:
+def _nearest_lengths(length: int) -> tuple[int, int]:
     """The largest divisor of `length` that has a matrix, and the next length that has one."""
     power = length & -length
     odds = range(1, MAX_ORDER // 4, 2)
@@ -110,6 +115,32 @@ def nearest_lengths(length: int) -> tuple[int, int]:
     )
     orders = [order for order in range(4, MAX_ORDER + 1, 4) if _construction(order, False)]
     return block, min(order << ((length - 1) // order).bit_length() for order in orders)
+
+
+def length_error(name: str, extent: int, block: int) -> ValueError:
+    """For an axis of `extent` items, in blocks unless `block` is 0, whose length has no matrix."""
+    length = block or extent
+    divisor, padded = _nearest_lengths(length)
+    if block:
+        block = divisor if divisor > 1 and extent % divisor == 0 else padded
+        padding = f" and n={extent + -extent % block}" if extent % block else ""
+        advice = f"use block={block}{padding}"
+    elif name == "hadamard":
+        advice = f"the next is {padded}"
+    elif name.endswith("n"):
+        blocks = f", or give that axis to {name[:-1]} with block={divisor}" if divisor > 1 else ""
+        advice = f"pad to {padded} with s{blocks}"
+    else:
+        advice = f"use block={divisor}, or " * (divisor > 1) + f"pad with n={padded}"
+    return ValueError(f"{name} has no Hadamard matrix of length {length}; {advice}")
+
+
+def order_error(length: int, is_block: bool) -> ValueError:
+    natural = "use order='natural', or " if _base_order(length, False) else ""
+    power = "choose a block that is one" if is_block else f"pad to {1 << length.bit_length()}"
+    return ValueError(
+        f"sequency and dyadic order need a power of two, not a length of {length}; {natural}{power}"
+    )
 
 
 def _pack(matrix: Matrix) -> bytes:
@@ -139,21 +170,26 @@ def built_in(length: int, quarot: bool, inverse: bool) -> tuple[int, bytes] | No
 @lru_cache(maxsize=8)
 def _checked(entries: bytes, order: int, inverse: bool) -> bytes:
     matrix = np.frombuffer(entries, np.int8).reshape(order, order)
-    rows = matrix.astype(np.float32)
-    clashes = np.argwhere(np.triu(rows @ rows.T, 1))
-    if len(clashes):
-        first, second = clashes[0]
-        raise ValueError(f"matrix is not Hadamard: rows {first} and {second} are not orthogonal")
+    # Rows are orthogonal if half of their entries differ. A product would use BLAS's threads, whose
+    # locks a fork can leave held.
+    rows = [int.from_bytes(row.tobytes(), "big") for row in np.packbits(matrix < 0, axis=1)]
+    for first, second in combinations(range(order), 2):
+        if 2 * (rows[first] ^ rows[second]).bit_count() != order:
+            raise ValueError(
+                f"matrix is not Hadamard: rows {first} and {second} are not orthogonal"
+            )
     return _pack(matrix.T if inverse else matrix)
 
 
-def from_user(matrix: Any, length: int, inverse: bool) -> tuple[int, bytes]:
+def check_shape(shape: tuple[int, ...] | None) -> None:
+    """A shape of None is not known yet."""
+    if shape is not None and not (len(shape) == 2 and 1 <= shape[0] == shape[1] <= MAX_ORDER):
+        raise ValueError(f"matrix must be square, of order 1 to {MAX_ORDER}, not of shape {shape}")
+
+
+def from_user(given: NDArray[Any], length: int, inverse: bool) -> tuple[int, bytes]:
     """The order and quads of the user's own H_m, or of its transpose."""
-    given = np.asarray(matrix)
-    if given.ndim != 2 or given.shape[0] != given.shape[1] or not 1 <= len(given) <= MAX_ORDER:
-        raise ValueError(
-            f"matrix must be square, of order 1 to {MAX_ORDER}, not of shape {given.shape}"
-        )
+    check_shape(given.shape)
     if given.dtype.kind in "SU" or not np.all((given == 1) | (given == -1)):
         raise ValueError("matrix is not Hadamard: every entry must be 1 or -1")
     order = len(given)

@@ -2,6 +2,7 @@
 cimport numpy as cnp
 from cpython.object cimport PyObject, PyTypeObject
 from libc.stddef cimport ptrdiff_t
+from libc.stdint cimport uintptr_t
 from libc.string cimport strcmp
 
 from fastkern cimport _frame as c
@@ -19,6 +20,10 @@ cdef extern from "numpy/arrayobject.h":
     void Py_INCREF(PyObject *)
 
 
+cdef struct byte_range:
+    uintptr_t start, end
+
+
 cdef inline bint is_plain(a) noexcept:
     """Other subclasses give their own meaning to NumPy's functions."""
     return cnp.PyArray_CheckExact(a) or is_memmap(a)
@@ -30,6 +35,11 @@ cdef inline bint holds_bytes(a) noexcept:
         return False
     cdef cnp.dtype dtype = (<cnp.ndarray>a).descr
     return dtype.type_num >= 0 and not PyDataType_REFCHK(dtype)
+
+
+cdef inline bint is_stand_in(a) noexcept:
+    """Whether it is an array of bfloat16 that NumPy sees only as bytes."""
+    return cnp.PyArray_Check(a) and (<cnp.ndarray>a).descr is bfloat16_stand_in()
 
 
 cdef inline c.fk_dtype dtype_of(cnp.dtype dtype) noexcept:
@@ -60,11 +70,39 @@ cdef inline c.fk_dtype dtype_of(cnp.dtype dtype) noexcept:
 
 
 cdef inline c.fk_array view_of(cnp.ndarray a) noexcept:
-    """It borrows everything from `a`."""
+    """It borrows the shape and strides of `a`, so it is for arrays that no other thread knows."""
     return c.fk_array(
         data=cnp.PyArray_BYTES(a), shape=<ptrdiff_t *>cnp.PyArray_DIMS(a),
         strides=<ptrdiff_t *>cnp.PyArray_STRIDES(a), itemsize=cnp.PyArray_ITEMSIZE(a),
         ndim=cnp.PyArray_NDIM(a), dtype=dtype_of(a.descr))
+
+
+cdef inline c.fk_array with_own_layout(c.fk_array array, ptrdiff_t *words) noexcept:
+    """The same, with its shape and strides copied to `words`, which has room for two per axis."""
+    cdef int axis
+    for axis in range(array.ndim):
+        words[axis], words[array.ndim + axis] = array.shape[axis], array.strides[axis]
+    array.shape, array.strides = words, words + array.ndim
+    return array
+
+
+cdef inline c.fk_array snapshot_of(cnp.ndarray a, ptrdiff_t *words) noexcept:
+    """For the caller's arrays: another thread that sets their shape frees the old one."""
+    return with_own_layout(view_of(a), words)
+
+
+cdef inline byte_range bytes_of_view(cnp.ndarray a) noexcept:
+    """From the lowest byte of any item to the highest. The range is empty if the array is."""
+    cdef uintptr_t start = <uintptr_t>cnp.PyArray_DATA(a), end = start + cnp.PyArray_ITEMSIZE(a)
+    cdef ptrdiff_t reach
+    cdef int axis
+    if cnp.PyArray_SIZE(a) == 0:
+        return byte_range(start, start)
+    for axis in range(cnp.PyArray_NDIM(a)):
+        reach = (cnp.PyArray_DIM(a, axis) - 1) * cnp.PyArray_STRIDE(a, axis)
+        start += min(reach, 0)
+        end += max(reach, 0)
+    return byte_range(start, end)
 
 
 cdef inline cnp.ndarray new_array(cnp.dtype dtype, int ndim, const ptrdiff_t *shape,

@@ -3,17 +3,21 @@
 cimport cython
 cimport numpy as cnp
 
-from fastkern._fallback cimport reduce_by_numpy, refuse_on_gpu
+from fastkern._fallback cimport name_of, reduce_by_numpy, refuse_on_gpu
 from fastkern._frames cimport Batch, answer, out_in_hand, take_up
 from fastkern._libraries cimport is_dask_array
 from fastkern._reduction cimport (
     BOTH_ENDS, INDICES, MAGNITUDE, MAXIMUM, MINIMUM, SKIP_NAN, VALUES, finish_deferred,
     has_two_results, reduce_natively)
-from fastkern._visit cimport DIFFERENTIABLE, READ, Visit, is_on_gpu, start_visit
+from fastkern._runtime cimport record_dask_route
+from fastkern._tensors cimport DIFFERENTIABLE, READ
+from fastkern._visit cimport Visit, is_on_gpu, start_visit
 
 from collections import namedtuple
 
 import numpy as np
+
+from fastkern._dask.reductions import reduce_lazily
 
 cnp.import_array()
 
@@ -23,10 +27,6 @@ MinMax = namedtuple("MinMax", ["min", "max"], module=__name__)
 
 cdef object NO_VALUE = np._NoValue
 cdef object new_tuple = tuple.__new__
-cdef dict NAMES = {
-    INDICES: "arg{}", VALUES: "{}", SKIP_NAN | INDICES: "nanarg{}", SKIP_NAN | VALUES: "nan{}",
-    VALUES | INDICES: "{}_with_index", BOTH_ENDS | INDICES: "argminmax",
-    BOTH_ENDS | VALUES: "minmax", MAGNITUDE | INDICES: "argabsmax"}
 
 
 cdef inline named(int wanted, result):
@@ -41,9 +41,10 @@ cdef reduce_otherwise(int wanted, Batch batch, a, axis, out, keepdims, initial, 
     """What is no plain NumPy array, or has no kernel."""
     cdef bint is_plain_call = initial is NO_VALUE and where is NO_VALUE
     if is_plain_call and out is None and is_dask_array(a):
-        from fastkern._dask.reductions import reduce_lazily
-        name = NAMES[wanted & ~MINIMUM].format("min" if wanted & MINIMUM else "max")
-        return reduce_lazily(name, a, axis, keepdims is not NO_VALUE and bool(keepdims))
+        result = reduce_lazily(
+            name_of(wanted), a, axis, keepdims is not NO_VALUE and bool(keepdims))
+        record_dask_route()
+        return result
     cdef Visit visit = start_visit(a, out)
     result = None
     if visit is not None:
@@ -102,7 +103,7 @@ def argmax(a, axis=None, out=None, *, keepdims=NO_VALUE):
     axis : int, optional
         By default the index counts all items in C order.
     out : ndarray, optional
-        Of the result's shape, and any dtype that casts safely to `numpy.intp`.
+        Of the result's shape. Its dtype casts safely to `numpy.intp`, and holds every index.
     keepdims : bool, optional
         Whether the reduced axes remain, with length 1.
 

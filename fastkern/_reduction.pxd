@@ -19,3 +19,4 @@ cdef inline bint has_two_results(int wanted) noexcept:
 
 cdef object reduce_natively(int wanted, Batch batch, Visit visit, a, axis, out, keepdims)
 cdef int finish_deferred(int wanted, Batch batch) except -1
+cdef int check_index_type(Py_ssize_t length, dtype, str holder) except -1

@@ -6,13 +6,14 @@ cimport numpy as cnp
 from cpython.long cimport PyLong_AsLongAndOverflow
 from cpython.object cimport PyObject
 from libc.stddef cimport ptrdiff_t
-from libc.stdint cimport int64_t, uint64_t
+from libc.stdint cimport INT32_MAX, int64_t, uint64_t
 
 from fastkern cimport _frame as c
+from fastkern._frames cimport lasting_words
 from fastkern._ndarray cimport (
-    PyArray_FailUnlessWriteable, bytes_in, has_shape, is_plain, view_of)
+    PyArray_FailUnlessWriteable, bytes_in, has_shape, is_plain, snapshot_of, view_of)
 from fastkern._runtime cimport may_overlap, may_overlap_itself, run
-from fastkern._visit cimport allocate, is_on_gpu, place_of
+from fastkern._visit cimport allocate, allocates, place_of
 
 import warnings
 
@@ -36,7 +37,6 @@ cdef extern from "numpy/arrayscalars.h":
 cdef object NO_VALUE = np._NoValue
 cdef object INTEGER = np.integer
 cdef cnp.dtype INTP = np.dtype(np.intp)
-cdef object SCALARS_TO_COME = object()
 # Scalars are immutable, and making one is a seventh of a small call.
 cdef tuple SMALL_INDICES = tuple(np.arange(256, dtype=np.intp))
 cdef ptrdiff_t NO_STRIDES[c.FK_MAX_DIMS]
@@ -46,6 +46,7 @@ cdef struct Reduction:
     c.fk_call *call  # on the stack, or in its place in a batch
     int wanted
     bint keeps_dims
+    ptrdiff_t length  # the number of items that each result stands for
     int ndim  # of a result
     ptrdiff_t shape[c.FK_MAX_DIMS]
     # A reduction has at most two results. Each is one item, or has strides over the input's axes.
@@ -85,14 +86,14 @@ cdef inline bint is_reduced(const Reduction *r, int axis) noexcept:
 cdef inline bint shape_result(Reduction *r) noexcept:
     """False if a reduced axis is empty."""
     cdef int axis
-    r.ndim = 0
+    r.ndim, r.length = 0, 1
     for axis in range(r.call.input.ndim):
-        if is_reduced(r, axis) and r.call.input.shape[axis] == 0:
-            return False
+        if is_reduced(r, axis):
+            r.length *= r.call.input.shape[axis]
         if r.keeps_dims or not is_reduced(r, axis):
             r.shape[r.ndim] = 1 if is_reduced(r, axis) else r.call.input.shape[axis]
             r.ndim += 1
-    return True
+    return r.length != 0
 
 
 cdef void follow_layout(const Reduction *r, ptrdiff_t *strides) noexcept:
@@ -135,8 +136,7 @@ cdef inline c.fk_array *slot_of(int wanted, c.fk_call *call, int result) noexcep
     return &goal.indices if holds_indices(wanted, result) else &goal.values
 
 
-cdef void aim_at(Reduction *r, int result, cnp.ndarray array) noexcept:
-    cdef c.fk_array view = view_of(array)
+cdef void aim_at(Reduction *r, int result, c.fk_array view) noexcept:
     cdef ptrdiff_t *strides = r.words + result * r.call.input.ndim
     cdef int axis, kept = 0
     for axis in range(r.call.input.ndim):
@@ -147,10 +147,10 @@ cdef void aim_at(Reduction *r, int result, cnp.ndarray array) noexcept:
 
 
 cdef inline make_result(Reduction *r, Visit visit, int result, cnp.ndarray a):
-    """A new array, or None where the result is a scalar on the host."""
+    """A new array, or None where the result is a NumPy scalar."""
     cdef ptrdiff_t strides[c.FK_MAX_DIMS]
     cdef bint indices = holds_indices(r.wanted, result)
-    if r.ndim == 0 and not is_on_gpu(visit):
+    if r.ndim == 0 and not allocates(visit):
         slot_of(r.wanted, r.call, result)[0] = c.fk_array(
             <char *>&r.words[result], r.call.input.shape, &NO_STRIDES[0],
             8 if indices else r.call.input.itemsize, r.call.input.ndim,
@@ -161,7 +161,7 @@ cdef inline make_result(Reduction *r, Visit visit, int result, cnp.ndarray a):
         follow_layout(r, strides)
     cdef cnp.ndarray array = allocate(
         visit, INTP if indices else a.descr, r.ndim, r.shape, &strides[0] if follows else NULL)
-    aim_at(r, result, array)
+    aim_at(r, result, view_of(array))
     return array
 
 
@@ -190,7 +190,6 @@ cdef int tell_of_nan(int wanted) except -1:
 cdef inline int run_reduction(Reduction *r, Batch batch) except -1:
     if batch is not None:
         batch.statuses[batch.position] = c.FK_PENDING
-        batch.free_words += 2 * max(r.call.input.ndim, 1)
     elif run(r.call, bytes_in(&r.call.input)) == c.FK_ALL_NAN:
         tell_of_nan(r.wanted)
     return 0
@@ -199,15 +198,22 @@ cdef inline int run_reduction(Reduction *r, Batch batch) except -1:
 @cython.boundscheck(False)
 @cython.wraparound(False)
 cdef int finish_deferred(int wanted, Batch batch) except -1:
-    """Makes the scalars, and tells of slices that held only NaN."""
+    """Makes the scalars, whose dtype stands in for them until now, and tells of slices that held
+    only NaN."""
     cdef ptrdiff_t i
     for i in range(batch.count):
         if batch.statuses[i] == c.FK_ALL_NAN:
             batch.position = i
             tell_of_nan(wanted)
-        if batch.results[i] is SCALARS_TO_COME:
-            dtype = (<cnp.ndarray>batch.arrays[i]).descr if wanted & VALUES else INTP
-            batch.results[i] = scalars_of(wanted, &batch.calls[i], dtype)
+        if cnp.PyArray_DescrCheck(batch.results[i]):
+            batch.results[i] = scalars_of(wanted, &batch.calls[i], <cnp.dtype>batch.results[i])
+    return 0
+
+
+cdef int check_index_type(Py_ssize_t length, dtype, str holder) except -1:
+    if dtype.kind in "biu" and length - 1 > (1 if dtype.kind == "b" else np.iinfo(dtype).max):
+        raise ValueError(f"{holder} has dtype {dtype}, which cannot hold every index of {length} "
+                         f"items; that needs {np.min_scalar_type(-length)} or a wider integer")
     return 0
 
 
@@ -215,18 +221,22 @@ cdef reduce_into(Reduction *r, Batch batch, Visit visit, cnp.ndarray a, out):
     if not is_plain(out):
         return None
     cdef cnp.ndarray target = <cnp.ndarray>out
-    cdef c.fk_array view = view_of(target)
+    cdef ptrdiff_t words[2 * c.FK_MAX_DIMS]
+    cdef c.fk_array view = snapshot_of(target, words)
     if not has_shape(&view, r.ndim, r.shape) or not cnp.PyArray_ISWRITEABLE(target):
         return None
     if may_overlap_itself(&view) or not (view.dtype < c.FK_UINT64 if r.wanted & INDICES
                                          else cnp.PyArray_EquivTypes(target.descr, a.descr)):
         return None
+    if r.wanted & INDICES and (view.dtype == c.FK_BOOL or (r.length - 1) >> 8 * view.itemsize - 1):
+        check_index_type(r.length, target.descr, "out")
     PyArray_FailUnlessWriteable(target, b"output array")
+    # In a batch, any of the calls can raise.
     cdef bint may_raise = (r.wanted & SKIP_NAN and r.wanted & INDICES
-                           and c.fk_is_float(r.call.input.dtype))
+                           and (batch is not None or c.fk_is_float(r.call.input.dtype)))
     if may_raise or may_overlap(&view, &r.call.input):
         target = allocate(visit, target.descr, r.ndim, r.shape, NULL)
-    aim_at(r, 0, target)
+    aim_at(r, 0, view if target is out else view_of(target))
     run_reduction(r, batch)
     if target is not out and batch is not None:
         batch.copy_later(visit, out, target)
@@ -240,14 +250,17 @@ cdef object reduce_natively(int wanted, Batch batch, Visit visit, a, axis, out, 
     """The result, a tuple of two results, or None if the call is NumPy's to answer or refuse."""
     cdef Reduction r
     cdef c.fk_call frame
-    cdef ptrdiff_t words[2 * c.FK_MAX_DIMS]
-    r.call = &frame if batch is None else &batch.calls[batch.position]
-    r.words = &words[0] if batch is None else batch.free_words
-    cdef c.fk_reduce_args *args = &r.call.reduce
+    cdef ptrdiff_t own_words[4 * c.FK_MAX_DIMS]
     if not is_plain(a) or not (keepdims is NO_VALUE or keepdims is False or keepdims is True):
         return None
+    cdef int ndim = cnp.PyArray_NDIM(<cnp.ndarray>a)
+    cdef ptrdiff_t *words = &own_words[0] if batch is None else lasting_words(batch, 4 * ndim + 2)
+    cdef cnp.dtype dtype = (<cnp.ndarray>a).descr
+    r.call = &frame if batch is None else &batch.calls[batch.position]
+    r.words = words + 2 * ndim
+    cdef c.fk_reduce_args *args = &r.call.reduce
     r.wanted, r.keeps_dims = wanted, keepdims is True
-    r.call.family, r.call.input = c.FK_REDUCE, view_of(<cnp.ndarray>a)
+    r.call.family, r.call.input = c.FK_REDUCE, snapshot_of(<cnp.ndarray>a, words)
     if r.call.input.dtype == c.FK_BYTES or c.fk_is_complex(r.call.input.dtype):
         return None
     if wanted & MAGNITUDE and cnp.PyArray_TYPE(<cnp.ndarray>a) == cnp.NPY_DATETIME:
@@ -265,14 +278,16 @@ cdef object reduce_natively(int wanted, Batch batch, Visit visit, a, axis, out, 
     args.goals[1].values.data = args.goals[1].indices.data = NULL
     if out is not None:
         return reduce_into(&r, batch, visit, <cnp.ndarray>a, out)
+    if visit is not None and wanted & INDICES and r.length > INT32_MAX:
+        check_index_type(r.length, visit.library.kept_dtype(INTP), "without jax_enable_x64, JAX")
 
     first = make_result(&r, visit, 0, <cnp.ndarray>a)
     second = make_result(&r, visit, 1, <cnp.ndarray>a) if has_two_results(wanted) else None
-    # The scalars of another library's array are made at once: only its view knows their dtype.
+    # The scalars of another library's array are made at once, to be handed over with the rest.
     if first is None and batch is not None and visit is None:
         run_reduction(&r, batch)
-        return SCALARS_TO_COME
+        return dtype
     run_reduction(&r, None if first is None else batch)
     if first is None:
-        return scalars_of(wanted, r.call, (<cnp.ndarray>a).descr)
+        return scalars_of(wanted, r.call, dtype)
     return first if second is None else (first, second)

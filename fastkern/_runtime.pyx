@@ -5,6 +5,7 @@ from libc.stdint cimport uintptr_t
 from fastkern cimport _frame as c
 
 import os
+import sys
 import warnings
 
 import numpy as np
@@ -23,13 +24,13 @@ cdef extern from "core/pool.h":
 
 cdef extern from "dispatch.h" nogil:
     enum:
-        FK_GPU_ABI_VERSION, FK_BACKEND_CUDA, FK_BACKEND_NUMPY, FK_INHERIT
+        FK_GPU_ABI_VERSION, FK_BACKEND_CUDA, FK_BACKEND_NUMPY, FK_BACKEND_DASK, FK_INHERIT
 
     ctypedef enum fk_isa:
         FK_ISA_COUNT
 
     ctypedef enum fk_device:
-        FK_DEVICE_CUDA
+        FK_DEVICE_CPU, FK_DEVICE_CUDA
 
     ctypedef struct fk_config:
         int threads
@@ -85,7 +86,7 @@ cdef extern from "dispatch.h" nogil:
 
 
 # In the order of the C enumerations.
-BACKENDS = ("scalar", "neon", "avx2", "avx512", "cuda", "metal", "numpy")
+BACKENDS = ("scalar", "neon", "avx2", "avx512", "cuda", "metal", "numpy", "dask")
 DEVICES = ("auto", "cpu", "cuda", "metal")
 GPU_ABI_VERSION = FK_GPU_ABI_VERSION
 INHERIT = FK_INHERIT
@@ -98,6 +99,7 @@ cdef enum:
 cdef object MEMMAP = np.memmap
 # What a tensor of bfloat16 is viewed as where ml_dtypes is not installed. It is known by identity.
 cdef object BFLOAT16_STAND_IN = np.dtype("V2", metadata={"holds": "bfloat16"})
+cdef object is_finalizing = sys.is_finalizing
 cdef object find_gpu_library = None
 cdef object prepare_routing = None
 cdef bint warned_of_gpu_failure = False
@@ -123,6 +125,9 @@ cpdef int attach_gpu() except -1:
 cdef int attend_to(c.fk_status status) except -1:
     """Supplies what a call needs, warns that it ran on the CPU after all, or raises its failure."""
     global warned_of_gpu_failure
+    if status == c.FK_NEED_RATES and is_finalizing():  # the providers' modules may be gone
+        fk_this_thread().overrides.device = FK_DEVICE_CPU
+        return 0
     if status == c.FK_NEED_RATES:
         prepare_routing()
         return 0
@@ -144,7 +149,7 @@ cdef int attend_to(c.fk_status status) except -1:
 
 
 cdef int run(const fk_call *call, ptrdiff_t nbytes) except -1:
-    """Returns FK_OK or FK_ALL_NAN, or raises. `nbytes` is the size of the work."""
+    """Returns FK_OK, FK_ALL_NAN or FK_OVERFLOW, or raises. `nbytes` is the size of the work."""
     cdef c.fk_status status
     while True:
         if nbytes < GIL_BYTES and call.place.gpu == c.FK_HOST:
@@ -152,7 +157,7 @@ cdef int run(const fk_call *call, ptrdiff_t nbytes) except -1:
         else:
             with nogil:
                 status = fk_run(call)
-        if status == c.FK_OK or status == c.FK_ALL_NAN:
+        if status == c.FK_OK or status == c.FK_ALL_NAN or status == c.FK_OVERFLOW:
             return status
         attend_to(status)
         if status == c.FK_GPU_RECOVERED:
@@ -198,6 +203,12 @@ cdef void record_numpy_route(const char *reason) noexcept:
     fk_this_thread().route = fk_route(FK_BACKEND_NUMPY, 1, reason, 0, 0)
 
 
+cdef void record_dask_route() noexcept:
+    fk_this_thread().route = fk_route(
+        FK_BACKEND_DASK, 1, b"the result is a lazy Dask array, whose tasks will run the kernels",
+        0, 0)
+
+
 cdef void record_idle_route(bint on_gpu, const char *reason) noexcept:
     """For a call with nothing to do: the backend is that which would have done it."""
     cdef fk_config config = fk_current_config()
@@ -211,6 +222,11 @@ cdef void record_idle_route(bint on_gpu, const char *reason) noexcept:
 
 cdef object bfloat16_stand_in():
     return BFLOAT16_STAND_IN
+
+
+cdef int refuse_stand_in() except -1:
+    raise TypeError("this call on bfloat16 is left to NumPy, which needs the ml_dtypes package for "
+                    "that type; install ml_dtypes, or convert the tensor with PyTorch")
 
 
 cdef bint is_memmap(a) noexcept:

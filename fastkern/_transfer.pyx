@@ -1,13 +1,16 @@
 """Copies between the host and a GPU. Each is one transfer; layouts change on either side."""
 
-from fastkern._copying cimport copy_into, write_first_items
+from fastkern._copying cimport copy_by_numpy, copy_into, write_first_items
 from fastkern._device_array cimport LEGACY_STREAM, DeviceArray, find_gpu, new_device_array, transfer
 from fastkern._frame cimport fk_place
 from fastkern._ndarray cimport holds_bytes, new_array
 from fastkern._runtime cimport record_idle_route
-from fastkern._visit cimport DIFFERENTIABLE, is_on_gpu, start_visit
+from fastkern._tensors cimport DIFFERENTIABLE
+from fastkern._visit cimport is_on_gpu, start_visit
 
 import numpy as np
+
+from fastkern._containers import to_plain
 
 cnp.import_array()
 
@@ -41,17 +44,17 @@ cdef int download_into(Visit visit, target, cnp.ndarray source, casting, where) 
     np.can_cast(source.descr, source.descr, casting)  # checks `casting`
     download(visit, cnp.PyArray_BYTES(host), source, cnp.PyArray_SIZE(source))
     if not direct:
-        np.copyto(target, host, casting=casting, where=where)
+        copy_by_numpy(target, host, casting, where)
     return 0
 
 
 cdef cnp.ndarray packed_on_host(source, dtype, casting):
     """`source` in C order as `dtype`, by the rules of copyto."""
     if holds_bytes(source) and source.flags.c_contiguous and source.dtype == dtype:
-        return source
+        return source.view()  # whose shape no other thread can set
     packed = np.empty(np.shape(source), dtype)
     if not (holds_bytes(source) and copy_into(None, packed, source)):
-        np.copyto(packed, source, casting=casting)
+        copy_by_numpy(packed, source, casting, True)
     return packed
 
 
@@ -96,9 +99,8 @@ def to_device(a):
     ...     assert fk.argmax(fk.to_device([3, 9, 4])).to_numpy() == 1
     """
     cdef Visit visit = start_visit(a, None)
-    if visit is None and isinstance(a, np.ma.MaskedArray):
-        raise TypeError("to_device cannot honour a mask; pass a.filled()")
-    cdef cnp.ndarray source = np.asarray(a) if visit is None else visit.borrow(a, DIFFERENTIABLE)
+    cdef cnp.ndarray source = (to_plain(a, "to_device", "a") if visit is None
+                               else visit.borrow(a, DIFFERENTIABLE))
     if not holds_bytes(source):
         raise TypeError(f"to_device cannot copy {source.dtype}, whose items point elsewhere")
     cdef fk_place place = fk_place(

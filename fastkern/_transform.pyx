@@ -7,16 +7,23 @@ from cpython.number cimport PyNumber_Index
 from cpython.pyport cimport PY_SSIZE_T_MAX
 from libc.math cimport sqrt
 from libc.stdint cimport int64_t, uint8_t, uint64_t
-from libc.string cimport memset
+from libc.string cimport memcpy, memset
 
 from fastkern cimport _frame as c
-from fastkern._frames cimport defer, lasting
+from fastkern._copying cimport run_copy
+from fastkern._frames cimport defer, lasting_words
+from fastkern._integer_sums cimport check_uint64, plan_exact_sums
 from fastkern._ndarray cimport (
-    PyArray_FailUnlessWriteable, bytes_in, dtype_of, has_shape, is_plain, new_array, view_of)
+    PyArray_FailUnlessWriteable, bytes_in, dtype_of, has_shape, is_plain, is_stand_in, new_array,
+    snapshot_of, view_of)
 from fastkern._runtime cimport may_overlap, may_overlap_itself, run
-from fastkern._visit cimport CONSTANT, is_on_gpu, place_of
+from fastkern._tensors cimport SIGNS
+from fastkern._visit cimport allocates, is_on_gpu, place_of, tensor_as_array, widened_stand_in
 
 import numpy as np
+
+from fastkern import _matrices
+from fastkern._containers import check_subclass, declared_shape, to_plain
 
 cnp.import_array()
 
@@ -26,15 +33,6 @@ cdef dict ORDERS = {"natural": c.FK_NATURAL, "hadamard": c.FK_NATURAL,
 cdef dict NORMS = {"backward": 0, "ortho": 1, "forward": 2}
 cdef dict WORK_TYPES = {c.FK_FLOAT32: np.dtype("f4"), c.FK_FLOAT64: np.dtype("f8"),
                         c.FK_INT32: np.dtype("i4"), c.FK_INT64: np.dtype("i8")}
-cdef object matrices_module = None
-
-
-cdef object matrices():
-    """Imported on first need, which keeps `import fastkern` quick."""
-    global matrices_module
-    if matrices_module is None:
-        from fastkern import _matrices as matrices_module
-    return matrices_module
 
 
 cdef str name_of(const Transform *t):
@@ -49,19 +47,21 @@ cdef inline bint is_double(c.fk_dtype dtype) noexcept:
     return dtype == c.FK_FLOAT64 or dtype == c.FK_COMPLEX128
 
 
-cdef object as_array(const Transform *t, x, str what):
-    if cnp.PyArray_Check(x) and not is_plain(x) and isinstance(x, np.ma.MaskedArray):
-        raise TypeError(f"{name_of(t)} cannot honour the mask of {what}; pass {what}.filled(0)")
-    array = np.asarray(x)
+cdef object as_array(const Transform *t, value, str what, bint on_gpu):
+    """A plain array in native byte order. What is on a GPU is plain already."""
+    if on_gpu:
+        raise TypeError(f"{name_of(t)} cannot swap the bytes of {what} on a GPU; convert "
+                        f"{value.dtype} to native byte order on the host first")
+    array = to_plain(tensor_as_array(value), name_of(t), what)
     return array if array.dtype.isnative else array.astype(array.dtype.newbyteorder("="))
 
 
-cdef object start_transform(Transform *t, const char *name, x, bint inverse):
+cdef object start_transform(Transform *t, const char *name, Visit visit, x, bint inverse):
     """Returns the input as an array, which the frame borrows."""
     t.name = name
     if not is_plain(x) or cnp.PyArray_ISBYTESWAPPED(<cnp.ndarray>x):
-        x = as_array(t, x, "x")
-    t.call.family, t.call.input = c.FK_HADAMARD, view_of(<cnp.ndarray>x)
+        x = as_array(t, x, "x", is_on_gpu(visit))
+    t.call.family, t.call.input = c.FK_HADAMARD, snapshot_of(<cnp.ndarray>x, t.input_words)
     if t.call.input.dtype >= c.FK_TIME:
         raise TypeError(f"{name_of(t)} cannot transform {x.dtype}; convert it to a bool, integer, "
                         "float or complex type of at most 64 bits per part")
@@ -105,37 +105,28 @@ cdef inline ptrdiff_t length_on(const Transform *t, int axis) noexcept:
     return t.call.hadamard.block if t.call.hadamard.block else t.shape[axis]
 
 
-cdef int refuse_length(const Transform *t, ptrdiff_t length) except -1:
-    block, padded = matrices().nearest_lengths(length)
-    name = name_of(t)
-    advice = f"use block={block}, or pad with n={padded}"
-    if t.call.hadamard.block:
-        advice = f"use block={block}"
-    elif name == "hadamard":
-        advice = f"the next is {padded}"
-    elif name.endswith("n"):
-        advice = f"pad to {padded} with s, or give that axis to {name[:-1]} with block={block}"
-    raise ValueError(f"{name} has no Hadamard matrix of length {length}; {advice}")
-
-
 cdef object find_base(Transform *t, int axis, matrix):
     """Returns what owns the base matrix's memory."""
     cdef c.fk_hadamard_args *args = &t.call.hadamard
     cdef ptrdiff_t length = length_on(t, axis)
     cdef bint power_of_two = length & (length - 1) == 0
+    cdef bint is_own = matrix is not None and not isinstance(matrix, str)
+    if args.order != c.FK_NATURAL and is_own:
+        raise ValueError("sequency and dyadic order are defined only for the built-in matrix of a "
+                         "power of two; leave out matrix, or use order='natural'")
     if args.order != c.FK_NATURAL and not power_of_two:
-        raise ValueError(f"sequency and dyadic order need a power of two, not a length of {length};"
-                         f" use order='natural', or pad to {1 << (<object>length).bit_length()}")
-    if matrix is not None and not isinstance(matrix, str):
-        base = matrices().from_user(matrix, length, args.inverse)
+        raise _matrices.order_error(length, args.block != 0)
+    if is_own:
+        _matrices.check_shape(declared_shape(matrix))
+        base = _matrices.from_user(as_array(t, matrix, "matrix", False), length, args.inverse)
     elif matrix is not None and matrix != "quarot":
         raise ValueError(f"matrix must be None, 'quarot' or a Hadamard matrix, not {matrix!r}")
     elif power_of_two:
         return None
     else:
-        base = matrices().built_in(length, matrix is not None, args.inverse)
+        base = _matrices.built_in(length, matrix is not None, args.inverse)
         if base is None:
-            refuse_length(t, length)
+            raise _matrices.length_error(name_of(t), t.shape[axis], args.block)
     if args.bases == NULL:
         args.bases = <fk_base_matrix *>memset(t.bases, 0, t.call.input.ndim * sizeof(t.bases[0]))
     t.bases[axis] = fk_base_matrix(base[0], <const uint8_t *>PyBytes_AS_STRING(base[1]))
@@ -148,16 +139,30 @@ cdef int read_choice(dict choices, str what, value) except -1:
     raise ValueError(f"{what} must be one of {', '.join(map(repr, choices))}, not {value!r}")
 
 
-cdef object read_signs(const Transform *t, signs, int axis):
-    if not cnp.PyArray_CheckExact(signs) or cnp.PyArray_ISBYTESWAPPED(<cnp.ndarray>signs):
-        signs = as_array(t, signs, "signs")
-    if dtype_of((<cnp.ndarray>signs).descr) > c.FK_FLOAT64:
-        raise TypeError(f"signs must be real numbers, not {signs.dtype}")
-    if signs.shape != (t.shape[axis],) and signs.shape != (length_on(t, axis),):
+cdef int check_signs_shape(const Transform *t, shape, int axis) except -1:
+    if shape is not None and shape != (t.shape[axis],) and shape != (length_on(t, axis),):
         of_block = f" or the block's {t.call.hadamard.block}" if t.call.hadamard.block else ""
         raise ValueError(f"signs must be a vector of the axis's length {t.shape[axis]}{of_block}, "
-                         f"not of shape {signs.shape}")
-    return signs
+                         f"not of shape {shape}")
+    return 0
+
+
+cdef object read_signs(Transform *t, Visit visit, signs, int axis):
+    cdef c.fk_hadamard_args *args = &t.call.hadamard
+    if visit is not None:
+        signs = visit.borrow(signs, SIGNS)
+        args.signs_are_on_gpu = visit.holds_on_gpu(signs)
+    if not cnp.PyArray_CheckExact(signs) or cnp.PyArray_ISBYTESWAPPED(<cnp.ndarray>signs):
+        check_signs_shape(t, declared_shape(signs), axis)
+        signs = as_array(t, signs, "signs", args.signs_are_on_gpu)
+    cdef c.fk_dtype dtype = dtype_of((<cnp.ndarray>signs).descr)
+    if dtype == c.FK_BOOL:
+        raise TypeError("signs must not be bool, since False would multiply by 0; "
+                        "pass np.where(bits, -1, 1)")
+    if dtype > c.FK_FLOAT64:
+        raise TypeError(f"signs must be real numbers, not {signs.dtype}")
+    check_signs_shape(t, signs.shape, axis)
+    return widened_stand_in(signs) if is_stand_in(signs) and not args.signs_are_on_gpu else signs
 
 
 cdef inline cnp.dtype choose_types(Transform *t, cnp.ndarray x, dtype, int halves, scale, signs):
@@ -189,29 +194,65 @@ cdef inline cnp.dtype choose_types(Transform *t, cnp.ndarray x, dtype, int halve
     return result
 
 
-cdef inline int set_scaling(Transform *t, int halves, scale) except -1:
-    cdef c.fk_hadamard_args *args = &t.call.hadamard
+cdef inline double count_terms(const Transform *t) noexcept:
     cdef double length = 1
     cdef int axis
+    for axis in range(t.call.input.ndim):
+        length *= length_on(t, axis) if t.call.hadamard.axes >> axis & 1 else 1
+    return length
+
+
+cdef inline int set_scaling(Transform *t, int halves, scale) except -1:
+    cdef c.fk_hadamard_args *args = &t.call.hadamard
     args.factor, args.divisor = 1, 1
-    if halves:
-        for axis in range(t.call.input.ndim):
-            length *= length_on(t, axis) if args.axes >> axis & 1 else 1
-        if is_integer(args.work):
-            args.divisor = <int64_t>min(length, 2.0 ** 62)
-        else:
-            args.factor = 1 / (sqrt(length) if halves == 1 else length)
+    if halves and is_integer(args.work):
+        args.divisor = <int64_t>min(count_terms(t), 2.0 ** 62)
+    elif halves:
+        args.factor = 1 / (sqrt(count_terms(t)) if halves == 1 else count_terms(t))
     if scale is not None:
-        if type(scale) is not float and np.iscomplexobj(scale):
-            raise TypeError(f"scale must be a real number, not {scale!r}")
+        if type(scale) is not float:
+            scale = read_scale(t, scale)
         args.factor *= <double>scale
     return 0
 
 
-cdef object check_out(const Transform *t, out, cnp.dtype dtype):
-    if not cnp.PyArray_Check(out) or (not is_plain(out) and isinstance(out, np.ma.MaskedArray)):
-        raise TypeError(f"out must be a NumPy array with no mask, not {type(out).__name__}")
-    cdef c.fk_array view = view_of(<cnp.ndarray>out)
+cdef object read_scale(const Transform *t, scale):
+    shape = declared_shape(scale)
+    if shape is not None and any([extent != 1 for extent in shape]):
+        raise TypeError(f"scale must be a real number, not an array of shape {shape}")
+    # Another library's array converts itself to a float, wherever it lives.
+    scale = tensor_as_array(scale)
+    if hasattr(scale, "__array__") and (cnp.PyArray_Check(scale) or not hasattr(scale, "__dlpack__")):
+        scale = to_plain(scale, name_of(t), "scale")
+    if np.iscomplexobj(scale):
+        raise TypeError(f"scale must be a real number, not {scale!r}")
+    return scale
+
+
+cdef cnp.dtype plan_integers(Transform *t, Visit visit, cnp.dtype result, dtype, int halves, signs,
+                             matrix, out):
+    """Only unscaled sums may wrap, in int64 or in the dtype that the caller names. Returns the
+    result's dtype, which the caller's library may narrow."""
+    cdef cnp.dtype kept = result
+    if dtype is None:
+        check_uint64(&t.call, t.shape, visit, signs)
+    if visit is not None and out is None:
+        kept = visit.library.kept_dtype(result)
+    if halves or kept.itemsize != result.itemsize:
+        t.call.hadamard.work = dtype_of(kept)
+        plan_exact_sums(&t.call, t.shape, visit, signs, count_terms(t),
+                        matrix is not None and not isinstance(matrix, str))
+    return kept
+
+
+cdef int check_out(Transform *t, out, cnp.dtype dtype) except -1:
+    """Also makes it the frame's output."""
+    if not cnp.PyArray_Check(out):
+        raise TypeError(f"out must be a NumPy array, not {type(out).__name__}")
+    if not is_plain(out):
+        check_subclass(out, name_of(t), "out")
+    cdef c.fk_array view = snapshot_of(<cnp.ndarray>out, t.out_words)
+    cdef bint is_packed = cnp.PyArray_ISONESEGMENT(<cnp.ndarray>out)
     cdef int axis
     if not has_shape(&view, t.call.input.ndim, t.shape):
         shape = tuple([t.shape[axis] for axis in range(t.call.input.ndim)])
@@ -220,15 +261,16 @@ cdef object check_out(const Transform *t, out, cnp.dtype dtype):
         raise TypeError(f"out has dtype {out.dtype}, but the result is {dtype}; "
                         "the dtype argument chooses another")
     PyArray_FailUnlessWriteable(<cnp.ndarray>out, b"out")
-    if not cnp.PyArray_ISONESEGMENT(<cnp.ndarray>out) and may_overlap_itself(&view):
+    if not is_packed and may_overlap_itself(&view):
         raise ValueError(f"out has strides {out.strides}, under which its items may overlap")
-    return out
+    t.call.out = view
+    return 0
 
 
 cdef inline object new_result(const Transform *t, Visit visit, cnp.ndarray x, cnp.dtype dtype):
     """It follows the input's layout, as numpy.fft's results do."""
     cdef int axis
-    if is_on_gpu(visit):
+    if allocates(visit):
         return visit.allocate_like(x, cnp.NPY_KEEPORDER, dtype, t.shape)
     if cnp.PyArray_IS_C_CONTIGUOUS(x):
         return new_array(dtype, t.call.input.ndim, t.shape, NULL)
@@ -253,7 +295,8 @@ cdef object convert_on_gpu(const Transform *t, Visit visit, c.fk_array signs):
 
 cdef object ready_signs(const Transform *t, Batch batch, Visit visit, given, cnp.ndarray signs):
     """The signs as the kernels need them. A batch converts those on the host only once."""
-    cdef c.fk_array view = view_of(signs)
+    cdef ptrdiff_t words[2 * FK_MAX_DIMS]
+    cdef c.fk_array view = snapshot_of(signs, words)
     cdef const c.fk_hadamard_args *args = &t.call.hadamard
     # A vector that was made for this call is converted anyway, or a batch would keep every one.
     if (view.dtype == args.work and cnp.PyArray_ISCARRAY_RO(signs)
@@ -273,7 +316,8 @@ cdef object ready_signs(const Transform *t, Batch batch, Visit visit, given, cnp
 cdef int defer_transform(const Transform *t, Batch batch, x, signs) except -1:
     cdef c.fk_call *frame = defer(batch, &t.call)
     if frame.hadamard.bases:
-        frame.hadamard.bases = <fk_base_matrix *>lasting(batch, t.bases, 2 * frame.out.ndim)
+        frame.hadamard.bases = <fk_base_matrix *>memcpy(
+            lasting_words(batch, 2 * frame.out.ndim), t.bases, frame.out.ndim * sizeof(t.bases[0]))
     if x is not batch.arrays[batch.position]:
         batch.keep(x)
     return batch.keep(signs)
@@ -309,6 +353,13 @@ cdef int run_real_to_complex(c.fk_call *call) except -1:
     return run(call, bytes_in(&call.out))
 
 
+cdef int refuse_overflow(const Transform *t, Visit visit, cnp.dtype dtype) except -1:
+    advice = "use dtype=int64 or float64" if dtype.itemsize == 4 else "use dtype=float64"
+    if visit is not None and visit.library.kept_dtype(WORK_TYPES[c.FK_INT64]).itemsize == 4:
+        advice = "set jax_enable_x64 for int64 results, or use dtype=float32"
+    raise ValueError(f"{name_of(t)} has a result that {dtype} cannot hold; {advice}")
+
+
 cdef object run_transform(Transform *t, Batch batch, Visit visit, x, norm, order, scale, signs,
                           matrix, dtype, out):
     """Checks the remaining arguments, and only then writes anything. `batch` and `visit` may be
@@ -328,31 +379,36 @@ cdef object run_transform(Transform *t, Batch batch, Visit visit, x, norm, order
                 owners = (owners, find_base(t, axis, matrix))
                 if batch is not None:
                     batch.keep((<tuple>owners)[1])
+    if args.block and t.shape[last_axis] % args.block:
+        length = t.shape[last_axis]
+        raise ValueError(f"block={args.block} does not divide the axis's length {length}; "
+                         f"pad with n={length + -length % args.block}")
     t.call.place = place_of(visit)
     given_signs = signs
-    if signs is not None and visit is not None:
-        signs = visit.borrow(signs, CONSTANT)
-        args.signs_are_on_gpu = visit.holds_on_gpu(signs)
     if signs is not None:
-        signs = read_signs(t, signs, last_axis)
+        signs = read_signs(t, visit, signs, last_axis)
     if dtype is not None and visit is not None:
         dtype = visit.read_dtype(dtype)
     cdef cnp.dtype result_type = choose_types(t, <cnp.ndarray>x, dtype, halves, scale, signs)
     set_scaling(t, halves, scale)
-    result = (new_result(t, visit, <cnp.ndarray>x, result_type) if out is None
-              else check_out(t, out, result_type))
-    # Calls of two frames, or of a changed shape, are not deferred.
+    if out is not None:
+        check_out(t, out, result_type)
+    if is_integer(args.work):
+        result_type = plan_integers(t, visit, result_type, dtype, halves, signs, matrix, out)
+    # A call of two frames, of a changed shape, or that may yet be refused is not deferred.
     cdef bint makes_complex = (c.fk_is_complex(dtype_of(result_type))
                                and not c.fk_is_complex(t.call.input.dtype))
-    cdef bint is_deferred = batch is not None and args.axes != 0 and not makes_complex
-    target = result
-    if batch is not None and not is_deferred and out is not None:
+    cdef bint is_deferred = (batch is not None and args.axes != 0 and not makes_complex
+                             and not args.checks_range)
+    cdef c.fk_array given_out = t.call.out
+    target = out
+    if out is None or args.checks_range or (batch is not None and not is_deferred):
         target = new_result(t, visit, <cnp.ndarray>x, result_type)
-        batch.copy_later(visit, out, target)
-    t.call.out = view_of(<cnp.ndarray>target)
+        t.call.out = view_of(<cnp.ndarray>target)
     if signs is not None:
         signs = ready_signs(t, batch, visit, given_signs, <cnp.ndarray>signs)
-        args.signs, args.signs_length = cnp.PyArray_DATA(<cnp.ndarray>signs), len(signs)
+        args.signs = cnp.PyArray_DATA(<cnp.ndarray>signs)
+        args.signs_length = cnp.PyArray_SIZE(<cnp.ndarray>signs)
 
     cdef ptrdiff_t widened[3][FK_MAX_DIMS]
     if args.axes == 0:
@@ -361,6 +417,12 @@ cdef object run_transform(Transform *t, Batch batch, Visit visit, x, norm, order
         defer_transform(t, batch, x, signs)
     elif makes_complex:
         run_real_to_complex(&t.call)
+    elif run(&t.call, bytes_in(&t.call.out)) == c.FK_OVERFLOW:
+        refuse_overflow(t, visit, result_type)
+    if out is None or target is out:
+        return target
+    if batch is None:
+        run_copy(visit, given_out, view_of(<cnp.ndarray>target))
     else:
-        run(&t.call, bytes_in(&t.call.out))
-    return result
+        batch.copy_later(visit, out, target)
+    return out

@@ -5,14 +5,7 @@ from libc.stddef cimport ptrdiff_t
 from fastkern._frame cimport FK_HOST, fk_place
 from fastkern._libraries cimport Library
 from fastkern._ndarray cimport new_array
-
-
-# What a call does with an argument.
-cdef enum Use:
-    READ  # and no gradient could flow through the result
-    DIFFERENTIABLE
-    CONSTANT  # differentiable too, and it may stay on the host
-    WRITE
+from fastkern._tensors cimport Use
 
 
 @cython.final
@@ -27,6 +20,7 @@ cdef class Visit:
     cdef object borrow(self, a, Use use)
     cdef tuple borrow_both(self, a, Use use, out)
     cdef cnp.ndarray borrow_foreign(self, Library library, a, Use use, fk_place *place)
+    cdef cnp.ndarray borrow_tensor(self, Library library, tensor, Use use, fk_place *place)
     cdef int join(self, fk_place place) except -1
     cdef bint holds_on_gpu(self, view) noexcept
     cdef object read_dtype(self, dtype)
@@ -40,6 +34,8 @@ cdef class Visit:
 
 
 cdef Visit start_foreign_visit(a, other)
+cpdef object tensor_as_array(value)
+cdef object widened_stand_in(array)
 
 
 cdef inline Visit start_visit(a, other):
@@ -53,6 +49,11 @@ cdef inline bint is_on_gpu(Visit visit) noexcept:
     return visit is not None and visit.place.gpu != FK_HOST
 
 
+cdef inline bint allocates(Visit visit) noexcept:
+    """Whether results come from Visit.allocate, and not from NumPy."""
+    return visit is not None and (visit.place.gpu != FK_HOST or visit.library.tensors is not None)
+
+
 cdef inline fk_place place_of(Visit visit) noexcept:
     return fk_place(FK_HOST, NULL) if visit is None else visit.place
 
@@ -60,6 +61,6 @@ cdef inline fk_place place_of(Visit visit) noexcept:
 cdef inline cnp.ndarray allocate(Visit visit, cnp.dtype dtype, int ndim, const ptrdiff_t *shape,
                                  const ptrdiff_t *strides):
     """A result, where the call's arrays are. In C order if `strides` is NULL."""
-    if is_on_gpu(visit):
+    if allocates(visit):
         return visit.allocate(dtype, ndim, shape, strides)
     return new_array(dtype, ndim, shape, strides)

@@ -11,8 +11,9 @@ from fastkern._dlpack cimport (
     DL_CPU, DL_CUDA, DL_CUDA_HOST, DL_CUDA_MANAGED, Loan, borrow_by_capsule, borrow_by_exchange,
     dtype_named)
 from fastkern._libraries cimport FASTKERN, JAX, TORCH, library_of
-from fastkern._ndarray cimport array_over
+from fastkern._ndarray cimport array_over, is_stand_in
 from fastkern._runtime cimport check_gpu, gpu_for_arrays
+from fastkern._tensors cimport DIFFERENTIABLE, SIGNS, WRITE
 
 import numpy as np
 
@@ -43,6 +44,33 @@ cdef Visit start_foreign_visit(a, other):
     cdef Visit visit = Visit.__new__(Visit)
     visit.place, visit.library, visit.loans = fk_place(FK_HOST, NULL), library, []
     return visit
+
+
+cdef object widened_stand_in(array):
+    """A host array of bfloat16 that NumPy sees only as bytes, as float32."""
+    bits = array.view(np.uint16).astype(np.uint32)
+    bits <<= 16
+    return bits.view(np.float32)
+
+
+cpdef object tensor_as_array(value):
+    """For an argument that is read on the host, whatever the input is: a NumPy view of a PyTorch
+    tensor, once that has passed the same checks as an input. Anything else is returned as it is."""
+    cdef Visit visit = start_visit(value, None)
+    if visit is None or visit.library.family != TORCH:
+        return value
+    view = visit.borrow(value, DIFFERENTIABLE)
+    if is_on_gpu(visit):
+        raise ValueError(f"this argument is read on the host, but is on {value.device}; "
+                         "pass tensor.cpu()")
+    return widened_stand_in(view) if is_stand_in(view) else view
+
+
+cdef int check_narrowing(array, dtype) except -1:
+    if dtype != array.dtype and (array.astype(dtype) != array).any():
+        raise ValueError(f"the result does not fit {dtype}, to which JAX narrows {array.dtype}; "
+                         "set jax_enable_x64")
+    return 0
 
 
 cdef int gpu_of(device, a) except -2:
@@ -86,6 +114,15 @@ cdef class Visit:
             raise BufferError("the DLPack tensor is not on the device that __dlpack_device__ names")
         return loan.as_array()
 
+    cdef cnp.ndarray borrow_tensor(self, Library library, tensor, Use use, fk_place *place):
+        cdef cnp.ndarray view
+        try:
+            view = self.borrow_foreign(library, tensor, use, place)
+            library.tensors.check_storage(tensor, view)
+        except (BufferError, RuntimeError) as error:
+            raise library.tensors.unreadable(tensor, error) from error
+        return view
+
     cdef int join(self, fk_place place) except -1:
         """The first GPU array chooses the stream, which then waits for those of the others."""
         if self.place.gpu == FK_HOST:
@@ -104,14 +141,16 @@ cdef class Visit:
         if library is None:
             return a
         cdef fk_place place = fk_place(FK_HOST, NULL)
-        source = library.prepare(a, use != READ, use == WRITE)
-        cdef cnp.ndarray view = self.borrow_foreign(library, source, use, &place)
+        source = library.prepare(a, use)
+        cdef cnp.ndarray view = (
+            self.borrow_tensor(library, source, use, &place) if library.family == TORCH
+            else self.borrow_foreign(library, source, use, &place))
         if use == WRITE and not cnp.PyArray_ISWRITEABLE(view):
             raise ValueError("the array to be written is read-only")
         if use == WRITE and library.family == TORCH:
             self.written_tensor = library.module, a
         if place.gpu != FK_HOST:
-            if use == CONSTANT and self.place.gpu == FK_HOST:
+            if use == SIGNS and self.place.gpu == FK_HOST:
                 raise ValueError(f"the arrays are on different devices: cpu and cuda:{place.gpu}")
             self.join(place)
         self.loans.append((view, a, place.gpu != FK_HOST, source))
@@ -140,7 +179,7 @@ cdef class Visit:
 
     cdef cnp.ndarray allocate(self, cnp.dtype dtype, int ndim, const ptrdiff_t *shape,
                               const ptrdiff_t *strides):
-        """A view of a new GPU array, which is its base."""
+        """A view of a new array in the library's memory or on the GPU, which is its base."""
         if self.library.family == JAX:  # it has no other layout
             strides = NULL
         cdef cnp.ndarray layout = array_over(NULL, dtype, ndim, shape, strides, True)
@@ -151,6 +190,8 @@ cdef class Visit:
             data = (<DeviceArray>array).block
         layout = array_over(data, dtype, ndim, shape, strides, True)
         cnp.set_array_base(layout, array)
+        if self.library.family == TORCH:
+            self.loans.append((layout, array, self.place.gpu != FK_HOST, array))
         return layout
 
     cdef cnp.ndarray allocate_like(self, cnp.ndarray model, cnp.NPY_ORDER layout, cnp.dtype dtype,
@@ -214,7 +255,7 @@ cdef class Visit:
             adopted = self.library.adopt(result, model)
         else:
             array = np.asarray(result)
-            is_stand_in = array.dtype.type is np.void
-            adopted = self.library.adopt(
-                HostExport(array.view(dtype_named("bfloat16")) if is_stand_in else array), model)
+            if array.dtype.kind in "iu":
+                check_narrowing(array, self.library.kept_dtype(array.dtype))
+            adopted = self.library.adopt(HostExport(array), model)
         return result if adopted is None else adopted

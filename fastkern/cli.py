@@ -3,6 +3,7 @@
 import argparse
 import os
 import sys
+import warnings
 from collections.abc import Sequence
 
 import fastkern
@@ -23,8 +24,15 @@ def _run(options: argparse.Namespace) -> bool:
     return True
 
 
+def _show_warning(
+    message: Warning | str, category: type[Warning], *_: object, **__: object
+) -> None:
+    """Python's own form begins with a path, which users would share along with the output."""
+    print(f"fastkern: {category.__name__}: {message}", file=sys.stderr)
+
+
 def main(arguments: Sequence[str] | None = None) -> int:
-    """Returns 1 after a wrong result, and 2 after a bad argument or file."""
+    """Returns 1 after a wrong result, and 2 if the command could not be carried out."""
     parser = argparse.ArgumentParser(prog="fastkern", description=fastkern.__doc__)
     parser.add_argument("--version", action="version", version=f"fastkern {fastkern.__version__}")
     commands = parser.add_subparsers(dest="command", required=True)
@@ -37,12 +45,17 @@ def main(arguments: Sequence[str] | None = None) -> int:
     commands.add_parser("calibrate", help="measure this machine for the choice between CPU and GPU")
     commands.add_parser("selftest", help="check every backend against the plain C kernels")
     try:
-        return 0 if _run(parser.parse_args(arguments)) else 1
+        with warnings.catch_warnings():
+            warnings.showwarning = _show_warning
+            return 0 if _run(parser.parse_args(arguments)) else 1
     except KeyboardInterrupt:
         return 130
     except BrokenPipeError:  # as with `| head`; Python would complain again when it flushes
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         return 141
-    except (OSError, ValueError) as error:
+    except MemoryError as error:
+        print(f"fastkern: there is not enough free memory. {error}".rstrip(), file=sys.stderr)
+        return 2
+    except (OSError, RuntimeError, ValueError) as error:
         print(f"fastkern: {error}", file=sys.stderr)
         return 2

@@ -1,22 +1,50 @@
 """Differentiable Hadamard transforms for PyTorch, on the CPU and on CUDA. Needs PyTorch 2.4."""
 
-from typing import Any
+from typing import Any, NamedTuple
 
+import numpy as np
 import torch
 from torch import Tensor
+from torch.autograd import forward_ad
 
 import fastkern as fk
+from fastkern import _matrices
+from fastkern._containers import declared_shape, to_plain
 
 __all__ = ["fwht", "hadamard_transform", "ifwht"]
 
 _ADJOINT_NORMS = {None: "forward", "backward": "forward", "forward": "backward", "ortho": "ortho"}
 
 
-def _new_result(x: Tensor, n: int | None, axis: int, dtype: torch.dtype) -> Tensor:
-    shape = list(x.shape)
+class _Options(NamedTuple):
+    """The operator's arguments after its three tensors."""
+
+    matrix_name: str | None
+    inverse: bool
+    n: int | None
+    axis: int
+    norm: str | None
+    order: str
+    scale: float | None
+    block: int | None
+    dtype: torch.dtype | None
+
+
+def _default_dtype(x: Tensor, signs: Tensor | None, options: _Options) -> torch.dtype:
+    if x.is_floating_point() or x.is_complex():
+        return x.dtype
+    is_unscaled = options.norm in (("forward",) if options.inverse else (None, "backward"))
+    has_whole_signs = signs is None or not signs.is_floating_point()
+    return (
+        torch.int64 if is_unscaled and options.scale is None and has_whole_signs else torch.float64
+    )
+
+
+def _new_result(x: Tensor, signs: Tensor | None, options: _Options) -> Tensor:
+    shape, n, axis = list(x.shape), options.n, options.axis
     if n is not None and n > 0 and -x.ndim <= axis < x.ndim:  # the kernel names what is wrong
         shape[axis] = n
-    return x.new_empty(shape, dtype=dtype)
+    return x.new_empty(shape, dtype=options.dtype or _default_dtype(x, signs, options))
 
 
 @torch.library.custom_op("fastkern::transform", mutates_args=())
@@ -32,32 +60,57 @@ def _transform(
     order: str,
     scale: float | None,
     block: int | None,
-    dtype: torch.dtype,
+    dtype: torch.dtype | None,
 ) -> Tensor:
-    options: dict[str, Any] = {
-        "order": order,
-        "scale": scale,
-        "block": block,
-        "dtype": dtype,
-        "norm": norm,
-    }
-    options["signs"] = None if signs is None else signs.detach()
-    options["matrix"] = matrix_name if matrix is None else matrix.detach().cpu().double().numpy()
-    result = _new_result(x, n, axis, dtype)
-    (fk.ifwht if inverse else fk.fwht)(x.detach(), n, axis, **options, out=result)
+    function = fk.ifwht if inverse else fk.fwht
+    layout: dict[str, Any] = {"order": order, "block": block, "matrix": matrix_name}
+    if matrix is not None:
+        _matrices.check_shape(tuple(matrix.shape))
+        layout["matrix"] = matrix.detach().cpu()
+    if n is not None:  # an empty batch has the length checked before the result is allocated
+        function(np.empty((0, 1)), n, **layout)
+    options = _Options(matrix_name, inverse, n, axis, norm, order, scale, block, dtype)
+    result, signs = _new_result(x, signs, options), None if signs is None else signs.detach()
+    function(x.detach(), n, axis, norm, scale=scale, signs=signs, dtype=dtype, out=result, **layout)
     return result
 
 
 @_transform.register_fake
-def _describe(x: Tensor, *arguments: Any) -> Tensor:
-    _, _, _, _, n, axis, *_, dtype = arguments
-    return _new_result(x, n, axis, dtype)
+def _describe(x: Tensor, signs: Tensor | None, matrix: Tensor | None, *options: Any) -> Tensor:
+    """PyTorch comes here whenever any argument is on the meta device."""
+    for what, tensor in (("signs", signs), ("matrix", matrix)):
+        if tensor is not None and tensor.is_meta and not x.is_meta:
+            raise ValueError(f"x is on {x.device}, but {what} is on meta, and so has no values")
+    return _new_result(x, signs, _Options(*options))
+
+
+def _refuse_tangents(*arguments: Any) -> None:
+    """The operator has no forward derivative, which PyTorch would take to be zero."""
+    if forward_ad._current_level < 0:
+        return
+    functorch = torch._C._functorch
+    is_nested = len(functorch.get_interpreter_stack() or ()) > 1  # then a tangent can be hidden
+    for tensor in (argument for argument in arguments if isinstance(argument, Tensor)):
+        is_wrapped = functorch.is_functorch_wrapped_tensor(tensor)
+        may_hide_tangent = (is_nested and is_wrapped) or functorch.is_batchedtensor(tensor)
+        if may_hide_tangent or forward_ad.unpack_dual(tensor).tangent is not None:
+            raise NotImplementedError(
+                "fastkern.torch has no forward-mode derivative; use reverse mode, or transform "
+                "the tangent yourself, since the transform is linear"
+            )
+
+
+def _run(x: Tensor, signs: Tensor | None, matrix: Tensor | None, options: _Options) -> Tensor:
+    _refuse_tangents(x, signs, matrix)
+    result: Tensor = _transform(x, signs, matrix, *options)
+    return result
 
 
 def _remember(ctx: Any, inputs: tuple[Any, ...], output: Tensor) -> None:
-    x, signs, matrix, *ctx.options = inputs
-    ctx.length, ctx.dtype = x.shape[ctx.options[3]], x.dtype
-    ctx.save_for_backward(signs, matrix)
+    x, signs, matrix, *options = inputs
+    ctx.options = _Options(*options)
+    ctx.length, ctx.dtype = x.shape[ctx.options.axis], x.dtype
+    ctx.save_for_backward(x if signs is not None and signs.requires_grad else None, signs, matrix)
 
 
 def _resized(x: Tensor, length: int, axis: int) -> Tensor:
@@ -69,29 +122,63 @@ def _resized(x: Tensor, length: int, axis: int) -> Tensor:
     )
 
 
-def _backward(ctx: Any, gradient: Tensor) -> tuple[Tensor | None, ...]:
+def _signs_gradient(
+    gradient: Tensor, x: Tensor, signs: Tensor, matrix: Tensor | None, options: _Options
+) -> Tensor:
+    """Each sign gets the products of what it multiplied and of that product's gradient."""
+    axis, options = options.axis, options._replace(dtype=None)
+    work = torch.promote_types(torch.promote_types(gradient.dtype, x.dtype), torch.float32)
+    gradient, x = gradient.to(work), x.to(work)
+    if options.inverse:
+        x = _run(x, None, matrix, options)
+    else:
+        x = _resized(x, gradient.shape[axis], axis)
+        gradient = _run(gradient, None, matrix, _adjoint(options, None))
+    products = (gradient * x.conj()).real.movedim(axis, -1)
+    return products.reshape(-1, len(signs)).sum(0).to(signs)
+
+
+def _adjoint(options: _Options, dtype: torch.dtype | None) -> _Options:
     """The adjoint is the transform in the other direction, with the same factor."""
-    matrix_name, inverse, _, axis, norm, order, scale, block, _ = ctx.options
-    gradient = gradient if ctx.dtype.is_complex else gradient.real
-    signs, matrix = ctx.saved_tensors
-    adjoint = _transform(
-        gradient,
-        signs,
-        matrix,
-        matrix_name,
-        not inverse,
-        None,
-        axis,
-        _ADJOINT_NORMS[norm],
-        order,
-        scale,
-        block,
-        ctx.dtype,
+    return options._replace(
+        inverse=not options.inverse, n=None, norm=_ADJOINT_NORMS[options.norm], dtype=dtype
     )
-    return _resized(adjoint, ctx.length, axis), *[None] * 11
+
+
+def _backward(ctx: Any, gradient: Tensor) -> tuple[Tensor | None, ...]:
+    x, signs, matrix = ctx.saved_tensors
+    of_x = of_signs = None
+    if ctx.needs_input_grad[0]:
+        part = gradient if ctx.dtype.is_complex else gradient.real
+        adjoint = _run(part, signs, matrix, _adjoint(ctx.options, ctx.dtype))
+        of_x = _resized(adjoint, ctx.length, ctx.options.axis)
+    if x is not None:
+        of_signs = _signs_gradient(gradient, x, signs, matrix, ctx.options)
+    return of_x, of_signs, None, *[None] * len(ctx.options)
 
 
 _transform.register_autograd(_backward, setup_context=_remember)
+
+
+def _as_tensor(value: Any, name: str, what: str) -> Tensor:
+    """A copy, so that a later change to the value does not reach the backward pass."""
+    if isinstance(value, Tensor):
+        return value
+    if torch.compiler.is_compiling():
+        return torch.as_tensor(np.array(value))
+    array = to_plain(value, name, what)
+    return torch.from_numpy(array.astype(array.dtype.newbyteorder("=")))
+
+
+def _check_shapes(x: Tensor, signs: Any, matrix: Any, options: _Options) -> None:
+    """Before a conversion makes anything of that shape."""
+    if not isinstance(matrix, Tensor | None):
+        _matrices.check_shape(declared_shape(matrix))
+    shape = None if isinstance(signs, Tensor | None) else declared_shape(signs)
+    if shape is not None and -x.ndim <= options.axis < x.ndim:
+        length = x.shape[options.axis] if options.n is None else options.n
+        if shape not in ((length,), (options.block,)):
+            raise ValueError(f"signs must be a vector as long as the axis or as block, not {shape}")
 
 
 def _apply(
@@ -108,42 +195,24 @@ def _apply(
     dtype: torch.dtype | None,
     out: Tensor | None,
 ) -> Tensor:
-    signs = None if signs is None else torch.as_tensor(signs)
-    matrix_name, matrix = (
-        (matrix, None)
-        if matrix is None or isinstance(matrix, str)
-        else (None, torch.as_tensor(matrix))
-    )
-    if dtype is None:
-        is_whole = norm in (("forward",) if inverse else (None, "backward")) and scale is None
-        is_whole = is_whole and (signs is None or not signs.is_floating_point())
-        dtype = (
-            x.dtype
-            if x.is_floating_point() or x.is_complex()
-            else torch.int64
-            if is_whole
-            else torch.float64
-        )
+    name = "ifwht" if inverse else "fwht"
     if isinstance(scale, Tensor) and scale.requires_grad:
         raise ValueError("scale gets no gradient; multiply the result by it instead")
-    factors = None
-    if signs is not None and signs.requires_grad and torch.is_grad_enabled():
-        # Signs that are being learnt are multiplied in by PyTorch, which knows their gradient.
-        length = x.shape[axis] if n is None else n
-        if signs.shape not in ((length,), (block,)):
-            raise ValueError(f"signs must be as long as the axis or as block, not {signs.shape}")
-        factors = (
-            signs.to(x.device)
-            .repeat(length // len(signs))
-            .reshape(-1, *[1] * (x.ndim - 1 - axis % x.ndim))
+    if isinstance(matrix, Tensor) and matrix.requires_grad and torch.is_grad_enabled():
+        raise ValueError(
+            "matrix gets no gradient, as its entries are 1 and -1; pass matrix.detach()"
         )
-        x, signs = x if inverse else _resized(x, length, axis) * factors, None
+    if out is not None and out.device != x.device and "meta" in (out.device.type, x.device.type):
+        raise ValueError(f"x is on {x.device}, but out is on {out.device}")
+    _refuse_tangents(scale)
+    matrix_name, matrix = (matrix, None) if isinstance(matrix, str) else (None, matrix)
     scale = None if scale is None else float(scale)
-    result: Tensor = _transform(
-        x, signs, matrix, matrix_name, inverse, n, axis, norm, order, scale, block, dtype
-    )
-    if inverse and factors is not None:
-        result = (result * factors).to(dtype)
+    options = _Options(matrix_name, inverse, n, axis, norm, order, scale, block, dtype)
+    if not torch.compiler.is_compiling():
+        _check_shapes(x, signs, matrix, options)
+    signs = None if signs is None else _as_tensor(signs, name, "signs")
+    matrix = None if matrix is None else _as_tensor(matrix, name, "matrix")
+    result = _run(x, signs, matrix, options)
     if out is None:
         return result
     if (out.shape, out.dtype) != (result.shape, result.dtype):
@@ -197,4 +266,8 @@ def hadamard_transform(x: Tensor, scale: float = 1.0) -> Tensor:
     length, padded = x.shape[-1], 1
     while padded < length:
         padded *= 2
-    return fwht(x, padded, scale=scale)[..., :length].contiguous()
+    result = fwht(x, padded, scale=scale)
+    if padded == length:
+        return result
+    # A view of one row would keep the cut items in its storage, which torch.save writes whole.
+    return result[..., :length].clone(memory_format=torch.contiguous_format)

@@ -87,6 +87,7 @@ void fk_init(void) {
 
 static const char CHOSEN[] = "the device was chosen by config";
 static const char SMALL[] = "too little work to pay for a trip to a GPU";
+static const char IN_PLACE[] = "the call overwrites its input, which a failing GPU would lose";
 
 /* Its scratch is NULL if there is no room. */
 FK_INLINE fk_team team_of(fk_config config, fk_thread_state *thread) {
@@ -113,7 +114,10 @@ FK_INLINE fk_status run_on_cpu(const fk_call *call, fk_config config, fk_thread_
 
 /* ---- The GPU ---- */
 
-static bool is_done(fk_status status) { return status == FK_OK || status == FK_ALL_NAN; }
+static bool is_done(fk_status status) {
+    return status == FK_OK || status == FK_ALL_NAN || status == FK_OVERFLOW;
+}
+
 static bool is_resident(const fk_call *call) { return call->place.gpu != FK_HOST; }
 
 static const char *explain(fk_thread_state *thread, const char *what, const char *cause) {
@@ -172,15 +176,10 @@ FK_NOINLINE fk_status run_forced(const fk_call *call, fk_config config, fk_threa
     return status == FK_OK ? run_on_gpu(call, 1, &done, config, thread) : status;
 }
 
-static bool overwrites_input(const fk_call *call) {
-    return call->family != FK_REDUCE && fk_may_overlap(&call->out, &call->in);
-}
-
-/* The CPU takes over from a GPU that refuses, or that fails and leaves the input intact. */
+/* The CPU takes over from a GPU that refuses or fails. The call leaves its input intact. */
 static fk_status try_gpu(const fk_call *call, fk_config config, fk_thread_state *thread) {
     fk_status status = run_forced(call, config, thread);
-    bool failed = status == FK_GPU_FULL || status == FK_GPU_FAILED ||
-                  (status == FK_GPU_DAMAGED && !overwrites_input(call));
+    bool failed = status == FK_GPU_FULL || status == FK_GPU_FAILED || status == FK_GPU_DAMAGED;
     if (status != FK_GPU_REFUSED && !failed) return status;
     status = run_on_cpu(call, config, thread, thread->message);
     return failed && status == FK_OK ? FK_GPU_RECOVERED : status;
@@ -203,26 +202,19 @@ void fk_set_rates(const fk_rates *rates) {
 static bool always(const char *start, int64_t bytes) { return (void)start, (void)bytes, true; }
 static bool never(const char *start, int64_t bytes) { return (void)start, (void)bytes, false; }
 
-/* Runs the call on both, after one run that has the GPU compile its kernels. Results that would
- * replace the input go to a temporary. Any failure is left for the real run to meet. */
+/* Runs the call on both, after one run that has the GPU compile its kernels. Any failure is left
+ * for the real run to meet. */
 static void time_both(const fk_call *call, fk_config config, fk_thread_state *thread,
                       double cpu_seconds) {
-    fk_call trial = *call;
-    fk_temporary spare = {0};
-    if (overwrites_input(call)) {
-        if (!fk_temporary_like(&spare, &call->out, call->out.dtype, call->out.itemsize)) return;
-        trial.out = spare.array;
-    }
-    bool works = is_done(run_forced(&trial, config, thread));
+    bool works = is_done(run_forced(call, config, thread));
     int64_t start = fk_nanoseconds();
-    works = works && is_done(run_forced(&trial, config, thread));
+    works = works && is_done(run_forced(call, config, thread));
     int64_t middle = fk_nanoseconds();
-    if (works && is_done(run_on_cpu(&trial, config, thread, ""))) {
+    if (works && is_done(run_on_cpu(call, config, thread, ""))) {
         double ratio = (double)(middle - start + 1) / (double)(fk_nanoseconds() - middle + 1);
         atomic_store(&timed_cost[fk_work_of(call)],
                      ratio * cpu_seconds / (double)fk_work_bytes(call));
     }
-    fk_free(spare.array.data);
 }
 
 /* 0 where the call itself has to show why the GPU did not take it. */
@@ -245,6 +237,8 @@ FK_NOINLINE fk_status run_where_faster(const fk_call *call, fk_config config,
     if (fk_gpu_absence())
         return run_on_cpu(call, config, thread,
                           explain(thread, "the GPU cannot be used", fk_gpu_absence()));
+    if (call->family != FK_REDUCE && fk_may_overlap(&call->out, &call->in))
+        return run_on_cpu(call, config, thread, IN_PLACE);
     const fk_team team = team_of(config, thread);
     const double cpu = fk_cpu_seconds(&team, call), limit = GPU_MARGIN * cpu;
     const fk_gpu_plugin *plugin = fk_gpu_library();

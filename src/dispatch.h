@@ -23,7 +23,7 @@ typedef struct {
 } fk_overrides;
 
 /* The CPU backends are the values of fk_isa. */
-enum { FK_BACKEND_CUDA = FK_ISA_COUNT, FK_BACKEND_METAL, FK_BACKEND_NUMPY };
+enum { FK_BACKEND_CUDA = FK_ISA_COUNT, FK_BACKEND_METAL, FK_BACKEND_NUMPY, FK_BACKEND_DASK };
 
 typedef struct {
     int backend, threads;

@@ -154,7 +154,7 @@ def calibration(data):
 if __name__ == "__main__":
     import atheris
 
-    for function in (_calibration.parse, _calibration._check_like, read_like_numpy):
+    for function in (_calibration.parse, _calibration._read_like, read_like_numpy):
         atheris.instrument_func(function)
     atheris.Setup(sys.argv[:1] + sys.argv[2:], globals()[sys.argv[1]])
     atheris.Fuzz()

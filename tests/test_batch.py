@@ -1,3 +1,4 @@
+import json
 import warnings
 
 import numpy as np
@@ -136,3 +137,86 @@ def test_all_nan_slices_warn_as_in_a_loop():
 def test_bad_arguments_of_batch_itself(function, options, error, message):
     with pytest.raises(error, match=message):
         fk.batch(function, [np.ones(2)], **options)
+
+
+def test_overlapping_calls_give_the_loops_result(cpu):
+    def twice(x):
+        return [x, x], [x, x]
+
+    def head_of_a_large_array(x):
+        return [x, x[:4]], [x, x[:4]]
+
+    def each_into_the_next(x):
+        rows = list(x.reshape(8, -1))
+        return rows[:-1], rows[1:]
+
+    def one_out_for_all(x):
+        rows = list(x.reshape(8, -1))
+        return rows[1:], [rows[0]] * 7
+
+    def read_after_the_write(x):
+        return [x[:-8].reshape(-1, 8), pd.Series(x[:8], copy=False)], [x[:-8].reshape(-1, 8), None]
+
+    start = RNG.integers(-9, 9, 2**19).astype("f4")
+    for layout in (
+        twice,
+        head_of_a_large_array,
+        each_into_the_next,
+        one_out_for_all,
+        read_after_the_write,
+    ):
+        got, want = start.copy(), start.copy()
+        looped = [fk.fwht(a, out=out) for a, out in zip(*layout(want), strict=True)]
+        arrays, outs = layout(got)
+        assert_all_same(cpu.batch(fk.fwht, arrays, out=outs), looped)
+        assert_same(got, want)
+
+
+def test_out_that_is_also_the_signs_reaches_the_later_calls():
+    signs, x = np.array([1.0, -1.0]), np.array([1.0, 2.0])
+    results = fk.batch(fk.fwht, [x, x], signs=signs, out=[signs, None])
+    assert [result.tolist() for result in results] == [[-1, 3], [5, -7]]
+
+
+def test_tensors_that_overlap_give_the_loops_result():
+    x = require_module("torch").tensor([1.0, 2.0, 3.0, 4.0]).repeat(2**17)
+    want = fk.fwht(x)
+    fk.fwht(want[:4], out=want[:4])
+    fk.batch(fk.fwht, [x, x[:4]], out=[x, x[:4]])
+    assert x.equal(want)
+
+
+def refilling(buffer):
+    for peak in range(4):
+        buffer[...] = np.arange(4) == peak
+        yield buffer
+
+
+def test_iterable_that_refills_one_buffer_is_read_item_by_item():
+    class Loader:
+        def __iter__(self):
+            return refilling(np.zeros(4))
+
+    for function in (fk.argmax, np.argmax):
+        assert fk.batch(function, refilling(np.zeros(4))) == [0, 1, 2, 3]
+        assert fk.batch(function, Loader()) == [0, 1, 2, 3]
+
+
+@pytest.mark.parametrize("last", [np.ones(7), np.ones(4)], ids=["bad array", "too few outs"])
+def test_error_in_calls_that_run_in_order_restores_each_out(last):
+    x = np.array([1.0, 2.0, 3.0, 4.0])
+    with pytest.raises(ValueError, match=r"^arrays\[2\]: fwht|^out has 2 items"):
+        fk.batch(fk.fwht, iter([x, x, last]), out=[x, x] + [None] * (len(last) == 7))
+    assert x.tolist() == [1, 2, 3, 4]
+
+
+def test_errors_keep_their_type_and_attributes(tmp_path):
+    with pytest.raises(json.JSONDecodeError) as undecodable:
+        fk.batch(json.loads, ["1", "{"])
+    assert (undecodable.value.doc, undecodable.value.pos) == ("{", 1)
+    with pytest.raises(FileNotFoundError) as missing:
+        fk.batch(open, [str(tmp_path / "absent")])
+    assert (missing.value.errno, missing.value.filename) == (2, str(tmp_path / "absent"))
+    with pytest.raises(np.exceptions.AxisError, match=r"^arrays\[1\]: axis 1") as bad_axis:
+        fk.batch(fk.argmax, [np.eye(2), np.ones(2)], axis=1)
+    assert (bad_axis.value.axis, bad_axis.value.ndim) == (1, 1)

@@ -1,15 +1,17 @@
 import json
+import os
 
 import pytest
-from processes import python, run_with_gpu
+from processes import python, run_script, run_with_gpu
 
-from fastkern import _calibration
+import fastkern as fk
+from fastkern import _calibrate, _calibration, cli
 from fastkern._hardware import fingerprint
 
 # So slow a CPU that only these rates can explain a choice of the GPU.
 SLOW = {work: [1e3] * 5 for work in _calibration.WORKS} | {"copy": [1e10] * 5}
 RATES = _calibration.DEFAULTS | {"one_thread": SLOW, "all_threads": SLOW}
-# As version 1 of the format is written; later releases have to go on reading this.
+SETTINGS = {"threads": 256, "gpu_library": ""}
 STORED = {"format_version": 1, "hardware": fingerprint(), "rates": RATES}
 TEXT = json.dumps(STORED, indent=1)
 
@@ -47,6 +49,9 @@ def test_damaged_file_is_ignored_with_one_warning(plugin, tmp_path):
         ("[]", "format version 1"),
         (json.dumps(STORED | {"format_version": 2}), "format version 1"),
         (json.dumps(STORED | {"hardware": fingerprint() | {"cpu": "Z80"}}), "other hardware"),
+        (json.dumps(STORED | {"settings": []}), "no number of threads"),
+        (json.dumps(STORED | {"settings": SETTINGS | {"threads": 0}}), "fewer threads"),
+        (json.dumps(STORED | {"settings": SETTINGS | {"gpu_library": "a.so"}}), "another GPU"),
         (json.dumps(STORED | {"rates": None}), "rates is no object"),
         (
             json.dumps(STORED | {"rates": RATES | {"one_thread": SLOW | {"copy": [1]}}}),
@@ -73,13 +78,54 @@ def test_calibrate_stores_a_file_that_loads(plugin, tmp_path):
     ).stdout
     (stored,) = (tmp_path / "fastkern").iterdir()
     assert str(stored) in lines
-    rates = _calibration.parse(stored.read_bytes(), fingerprint())
+    rates = _calibration.parse(stored.read_bytes(), fingerprint(), plugin.name)
     assert all(rates[name] != default for name, default in _calibration.DEFAULTS.items())
 
 
 def test_failed_write_leaves_the_earlier_file_whole(tmp_path, monkeypatch):
     monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path))
-    _calibration.store(RATES)
+    _calibrate.store(RATES)
     with pytest.raises(TypeError):
-        _calibration.store(RATES | {"kernel_rate": object()})
-    assert [json.loads(file.read_text()) for file in (tmp_path / "fastkern").iterdir()] == [STORED]
+        _calibrate.store(RATES | {"kernel_rate": object()})
+    (file,) = (tmp_path / "fastkern").iterdir()
+    assert json.loads(file.read_text())["rates"] == RATES
+
+
+def test_rates_that_a_file_lacks_keep_their_defaults():
+    content = json.dumps(STORED | {"rates": {"one_thread": {"copy": [7] * 5}, "pin_rate": 9}})
+    one_thread = _calibration.DEFAULTS["one_thread"] | {"copy": [7] * 5}
+    assert _calibration.parse(content.encode(), fingerprint()) == _calibration.DEFAULTS | {
+        "one_thread": one_thread,
+        "pin_rate": 9,
+    }
+
+
+@pytest.mark.parametrize("make", [os.mkfifo, os.mkdir])
+def test_what_is_no_regular_file_is_ignored_with_a_warning_that_names_no_folder(tmp_path, make):
+    (tmp_path / "fastkern").mkdir()
+    make(tmp_path / "fastkern/calibration.json")
+    done = run_script("assert fk.argmax(np.arange(2**20)) == 2**20 - 1", XDG_CACHE_HOME=tmp_path)
+    assert done.stderr.count("RuntimeWarning: ignoring calibration.json") == 1
+    assert str(tmp_path) not in done.stderr
+
+
+def test_calibrate_stores_nothing_under_a_narrower_isa(tmp_path, monkeypatch, capsys):
+    if fk.get_config().isa == "scalar":
+        pytest.skip("this CPU has no wider ISA")
+    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path))
+    with fk.config(isa="scalar"):
+        assert cli.main(["calibrate"]) == 2
+    assert "unset FASTKERN_ISA" in capsys.readouterr().err
+    assert not list(tmp_path.iterdir())
+
+
+@pytest.mark.linux
+def test_calibrate_with_too_little_memory_gives_a_message(tmp_path):
+    script = """
+        from fastkern import cli
+        from limits import limit_memory
+        limit_memory(400)
+        assert cli.main(["calibrate"]) == 2
+        """
+    done = run_script(script, XDG_CACHE_HOME=tmp_path)
+    assert done.stderr.startswith("fastkern: there is not enough free memory")

@@ -106,7 +106,7 @@ def test_import_loads_no_gpu_machinery_and_starts_no_threads():
     run_script(
         """
         import os, sys
-        assert not {"cffi", "_cffi_backend", "ml_dtypes"} & set(sys.modules)
+        assert not {"cffi", "pycparser", "ml_dtypes"} & set(sys.modules)
         loaded = open("/proc/self/maps").read()
         assert "libcuda" not in loaded and "libfastkern_" not in loaded
         assert len(os.listdir("/proc/self/task")) == 1

@@ -162,3 +162,73 @@ if __name__ == "__main__":
         FASTKERN_DEVICE="cpu",
         OMP_NUM_THREADS=1,
     )
+
+
+@pytest.mark.parametrize("chunks", [2, 8])
+def test_lazy_results_ignore_later_changes_to_their_arguments(chunks):
+    x, matrix, signs = np.arange(8.0), fk.hadamard(4)[::-1].copy(), [1, -1] * 4
+    n, scale, lengths = np.array(8), np.array(2.0), [np.array(8)]
+    options = {"matrix": matrix, "signs": signs, "n": n, "scale": scale}
+    lazy = da.from_array(x, chunks)
+    pairs = [(f(lazy, **options), f(x, **options)) for f in (fk.fwht, fk.ifwht)]
+    pairs.append((fk.fwhtn(lazy, lengths), fk.fwhtn(x, lengths)))
+    matrix *= -1
+    signs[0], n[...], scale[...], lengths[0][...] = 5, 4, 7, 4
+    for got, want in pairs:
+        assert_lazily_same(got, want)
+
+
+@pytest.mark.parametrize("declared", [True, False])
+def test_masked_chunks_give_the_masked_answer_or_are_refused(declared):
+    masked = np.ma.masked_equal([1.0, 2.0, 99.0, 99.0, 5.0, 3.0, 1.0, 1.0], 99)
+    lazy = da.from_array(masked, 2, asarray=False, meta=None if declared else np.empty(0))
+    assert fk.max(lazy).compute() == 5
+    for function in (fk.argmax, fk.nanargmax, fk.argabsmax, fk.fwht, fk.ifwhtn):
+        with pytest.raises(TypeError, match="mask"):
+            function(lazy).compute()
+    assert fk.argmax(lazy[4:]).compute() == 0
+
+
+@pytest.mark.parametrize("dtype", ["i2", "i4", "i8", "u8"])
+@pytest.mark.parametrize("length", [64, 48])
+def test_integer_sums_across_chunks_do_not_wrap(dtype, length):
+    rng, most = np.random.default_rng(0), min(np.iinfo(dtype).max, 2**63 - 1)
+    x = rng.integers(most // 2, most, (length, 4), dtype)
+    signs = rng.choice([-1, 1], length)
+    for function, options in [
+        (fk.ifwht, {"axis": 0, "signs": signs}),
+        (fk.fwht, {"axis": 0, "signs": signs, "norm": "forward"}),
+        (fk.ifwhtn, {}),
+    ]:
+        options["dtype"] = "i8" if x.itemsize == 8 else "i4"
+        assert_lazily_same(function(da.from_array(x, (8, 2)), **options), function(x, **options))
+
+
+@pytest.mark.parametrize("chunks", [2, 4])
+@pytest.mark.parametrize(
+    ("function", "value", "dtype"),
+    [(fk.fwht, 2**63, None), (fk.ifwht, 2**63, "i8"), (fk.ifwht, 2**31, "i4")],
+)
+def test_value_that_the_result_lacks_is_refused_by_its_task(function, value, dtype, chunks):
+    lazy = function(da.from_array(np.full(4, value, "u8"), chunks), dtype=dtype)
+    with pytest.raises(ValueError, match="cannot hold"):
+        lazy.compute()
+
+
+def test_values_come_in_native_byte_order():
+    a = np.array([[1, 9], [7, 2]], ">f4")
+    assert_lazily_same(fk.max_with_index(da.from_array(a, 1), 0).values, np.float32([7, 9]))
+
+
+def test_write_that_cannot_reach_a_dask_array_is_refused():
+    lazy = da.zeros(3)
+    for call in (lambda: fk.copyto(lazy, np.ones(3)), lambda: fk.max(np.eye(3), 0, lazy)):
+        with pytest.raises(TypeError, match="no memory to write to"):
+            call()
+
+
+@pytest.mark.parametrize("function", [fk.fwht, fk.fwhtn, fk.argmax, fk.copy, fk.asfortranarray])
+def test_route_says_that_the_result_is_lazy(function):
+    function(da.ones(4, chunks=2))
+    assert fk.last_route().backend == "dask"
+    assert "lazy" in fk.last_route().reason

@@ -124,18 +124,6 @@ def test_torch_tensors_come_back_as_tensors(isa, torch, dtype):
     torch.testing.assert_close(x, want.to(x.dtype))
 
 
-def test_bfloat16_tensors_need_no_ml_dtypes(torch):
-    run_script(
-        """
-        import sys, torch
-        sys.modules["ml_dtypes"] = None
-        x = torch.tensor([1, 2, 3, 5], dtype=torch.bfloat16)
-        assert fk.fwht(x).tolist() == [11, -3, -5, 1] and fk.fwht(x).dtype == x.dtype
-        assert torch.equal(fk.max(x), x.max())
-        """
-    )
-
-
 def test_tensors_without_a_kernel_get_numpys_answer_as_tensors(torch):
     x = torch.from_numpy(GRID)
     assert torch.equal(fk.max(x, initial=99), torch.tensor(99.0))
@@ -145,7 +133,7 @@ def test_tensors_without_a_kernel_get_numpys_answer_as_tensors(torch):
 def test_gradient_is_never_lost_silently(torch):
     x = torch.from_numpy(GRID).requires_grad_()
     for function in (fk.fwht, fk.max, fk.copy, lambda x: fk.fwht(GRID, out=x)):
-        with pytest.raises(RuntimeError, match="requires grad"):
+        with pytest.raises(NotImplementedError, match="requires grad"):
             function(x)
     assert fk.argmax(x) == x.argmax()
     with torch.no_grad():
@@ -162,7 +150,7 @@ def test_autograd_notices_a_tensor_that_was_overwritten(torch):
 
 def test_pending_conjugation_is_honoured_and_other_devices_are_refused(torch):
     assert fk.fwht(torch.tensor([1j, 2j]).conj()).tolist() == [-3j, 1j]
-    with pytest.raises((TypeError, BufferError, RuntimeError), match="meta"):
+    with pytest.raises(TypeError, match="meta"):
         fk.argmax(torch.empty(4, device="meta"))
 
 

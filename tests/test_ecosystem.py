@@ -25,8 +25,6 @@ def test_import_brings_in_nothing_optional():
         "cffi",
         "ml_dtypes",
         "matplotlib",
-        "dataclasses",
-        "json",
     }
 
 

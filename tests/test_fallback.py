@@ -5,6 +5,8 @@ import inspect
 import numpy as np
 import pandas as pd
 import pytest
+from awkward import BFLOAT16
+from processes import run_script
 
 import fastkern as fk
 
@@ -186,3 +188,99 @@ def test_bad_destinations_and_orders_raise_what_numpy_raises():
 @pytest.mark.parametrize("name", [*REDUCTIONS, "copy"])
 def test_signatures_are_numpys(name):
     assert inspect.signature(getattr(fk, name)) == inspect.signature(getattr(np, name))
+
+
+def test_route_tells_why_numpy_ran():
+    for call, cause in [
+        (lambda: fk.argmax(FOREIGN["list"]), "list"),
+        (lambda: fk.argmax(FOREIGN["big-endian"]), "byte order"),
+        (lambda: fk.argmax(FOREIGN["masked"]), "subclass"),
+        (lambda: fk.argmax(FOREIGN["complex"]), "dtype"),
+        (lambda: fk.argmax(pd.Series([1])), "not a NumPy array"),
+        (lambda: fk.max(GRID, initial=0), "initial"),
+        (lambda: fk.max(GRID, 0, np.empty(3, "f4")), "out"),
+        (lambda: fk.copy(FOREIGN["object"]), "point to other memory"),
+        (lambda: fk.ascontiguousarray(GRID, "f4"), "converts"),
+        (lambda: fk.copyto(GRID.copy(), GRID, where=GRID > 2), "where"),
+    ]:
+        call()
+        assert fk.last_route().backend == "numpy"
+        assert cause in fk.last_route().reason
+
+
+def test_numpys_functions_can_be_replaced_by_ours():
+    run_script(
+        """
+        names = "argmax argmin max min nanmax nanmin nanargmax nanargmin".split()
+        names += ["copy", "ascontiguousarray", "asfortranarray"]
+        want = [getattr(np, name)([1, 3, 2]) for name in names]
+        for name in [*names, "amax", "amin", "copyto"]:
+            setattr(np, name, getattr(fk, name))
+        for name, answer in zip(names, want):
+            assert np.array_equal(getattr(np, name)([1, 3, 2]), answer), name
+        assert fk.max_with_index([1, 3, 2]) == (3, 1) and fk.minmax([1, 3, 2]) == (1, 3)
+        dst = np.zeros(2)
+        np.copyto(dst, [1, 2])
+        assert dst.tolist() == [1, 2]
+        """
+    )
+
+
+@pytest.mark.parametrize(
+    "call",
+    [
+        lambda a: fk.copyto(a[::2], a[:4], where=np.ones(4, bool)),
+        lambda a: fk.copyto(a[::2].view(np.recarray), a[:4]),
+        lambda a: fk.copyto(a[::2], a[:4].view(np.recarray)),
+        lambda a: fk.copyto(a[::2], a[:4].view("u8"), casting="unsafe"),
+        lambda a: fk.copyto(a[::2], pd.Series(a[:4], copy=False)),
+        lambda a: fk.copyto(a[::2], memoryview(a[:4])),
+    ],
+)
+def test_overlapping_copyto_reads_its_source_first_on_every_route(call):
+    a = np.arange(8)
+    call(a)
+    assert a.tolist() == [0, 1, 1, 3, 2, 5, 3, 7]
+    assert fk.last_route().backend == "numpy"
+
+
+def test_conversion_that_fails_halfway_writes_nothing():
+    dst = np.zeros(3)
+    with pytest.raises(ValueError, match="could not convert"):
+        fk.copyto(dst, np.array(["1", "2", "three"]), casting="unsafe")
+    assert not dst.any()
+
+
+@pytest.mark.parametrize("kind", [np.ndarray, np.recarray])
+def test_out_that_overlaps_the_input_gets_right_indices_on_every_route(kind):
+    a = np.array([[1, 9, 3], [7, 2, 8], [0, 5, 4]])
+    fk.argmax(a.view(np.recarray), 1, a[2].view(kind))
+    assert a[2].tolist() == [1, 2, 1]
+
+
+@pytest.mark.parametrize("name", ["argmax", "nanargmin"])
+@pytest.mark.parametrize("convert", [np.asarray, np.ndarray.tolist, np.ma.array, np.complex64])
+@pytest.mark.parametrize(("dtype", "longest"), [("?", 2), ("i1", 128), ("u1", 256), (">i2", 2**15)])
+def test_out_has_to_hold_every_index_on_every_route(name, convert, dtype, longest):
+    a, out = np.arange(longest + 1)[None] * (1 if name == "argmax" else -1), np.zeros(1, dtype)
+    with pytest.raises(ValueError, match=f"cannot hold every index of {longest + 1} items"):
+        getattr(fk, name)(convert(a), 1, out)
+    assert not out.any()
+    assert getattr(fk, name)(convert(a[:, :-1]), 1, out) is out
+    assert out[0] == longest - 1
+
+
+@pytest.mark.parametrize("greatest", [256, -1, np.nan])
+def test_out_of_values_never_wraps(greatest):
+    out = np.full(1, 7, "u1")
+    with pytest.raises(ValueError, match="uint8, which cannot hold the result"):
+        fk.max(np.array([[-200, greatest]]), 1, out)
+    assert out[0] == 7
+    assert fk.max(np.array([[-200, 5]]), 1, out)[0] == 5
+
+
+def test_nan_in_bfloat16_is_skipped_on_every_route():
+    a = np.array([1, np.nan, 3], BFLOAT16)
+    assert fk.nanargmax(a.view(np.recarray)) == 2
+    greatest = fk.nanmax(a, initial=0)
+    assert (greatest, greatest.dtype) == (3, BFLOAT16)

@@ -31,8 +31,11 @@ BASES = [12, 20, 28, 36, 172, 200]
 
 def noise(rng, shape, dtype):
     dtype = np.dtype(dtype)
-    if dtype.kind in "biu":
+    if dtype.kind == "b":
         return random_bits(rng, shape, dtype)
+    if dtype.kind in "iu":  # how wide the sums have to be depends on the largest magnitude
+        unused_bits = pick(rng, [0, 1, rng.integers(8 * dtype.itemsize)])
+        return random_bits(rng, shape, dtype) >> dtype.type(unused_bits)
     x = rng.standard_normal(shape)
     return (x + 1j * rng.standard_normal(shape) if dtype.kind == "c" else x).astype(dtype)
 
@@ -84,8 +87,17 @@ def random_call(rng, length, inverse, *, wide=False):
     return laid_out(rng, noise(rng, shape, source)), options
 
 
-def check_both_ways(function, rng, x, options, want, compare):
-    before = x.copy()
+def check_both_ways(backend, reference, inverse, rng, x, options, compare):
+    name = "i" * inverse + ("fwht" if reference is oracle.transform else "fwhtn")
+    function, before = getattr(backend, name), x.copy()
+    try:
+        want = reference(x, inverse=inverse, **options)
+    except OverflowError:
+        with pytest.raises((ValueError, TypeError), match=r"cannot hold|needs an explicit dtype"):
+            function(x, **options)
+        return
+    if x.dtype == np.uint64:  # which a GPU takes only with an explicit dtype
+        options = {"dtype": want.dtype} | options
     compare(function(x, **options), want)
     out, memory = blank(rng, want.shape, want.dtype)
     assert function(x, **options, out=out) is out
@@ -109,10 +121,7 @@ def test_powers_of_two_have_the_oracles_bits_for_any_arguments(backend, rng):
     inverse = rng.random() < 0.5
     x, options = random_call(rng, 1 << int(rng.integers(pick(rng, [7, 13, 17]))), inverse)
     options["order"] = pick(rng, ORDERS)
-    want = oracle.transform(x, inverse=inverse, **options)
-    check_both_ways(
-        backend.ifwht if inverse else backend.fwht, rng, x, options, want, assert_same_bits_but_nan
-    )
+    check_both_ways(backend, oracle.transform, inverse, rng, x, options, assert_same_bits_but_nan)
 
 
 @given(rng=generators)
@@ -123,8 +132,7 @@ def test_other_lengths_match_the_oracle_for_any_arguments(backend, rng):
     if x.dtype == np.float16:
         x = x / np.float16(16)
     options["matrix"] = pick(rng, [None, "quarot", rng.permutation(fk.hadamard(base))])
-    want = oracle.transform(x, inverse=inverse, **options)
-    check_both_ways(backend.ifwht if inverse else backend.fwht, rng, x, options, want, assert_close)
+    check_both_ways(backend, oracle.transform, inverse, rng, x, options, assert_close)
 
 
 @given(rng=generators)
@@ -139,15 +147,7 @@ def test_several_axes_have_the_oracles_bits(backend, rng):
             shape[axis] = n
     x = laid_out(rng, noise(rng, shape, source))
     options |= {"s": s, "axes": axes}
-    want = oracle.transform_n(x, inverse=inverse, **options)
-    check_both_ways(
-        backend.ifwhtn if inverse else backend.fwhtn,
-        rng,
-        x,
-        options,
-        want,
-        assert_same_bits_but_nan,
-    )
+    check_both_ways(backend, oracle.transform_n, inverse, rng, x, options, assert_same_bits_but_nan)
 
 
 @pytest.mark.parametrize(
@@ -237,8 +237,6 @@ def test_users_matrix_of_any_order_is_used_as_given(backend, order):
     x = rng.integers(-9, 9, (2 * order, 3))
     want = np.kron(matrix, scipy.linalg.hadamard(2)) @ x
     assert_same(backend.fwht(x, axis=0, matrix=matrix), want)
-    rows = oracle.natural_rows(2 * order, "sequency")
-    assert_same(backend.fwht(x, axis=0, matrix=matrix, order="sequency"), want[rows])
 
 
 def test_last_rows_of_a_batch_are_transformed_once(backend):

@@ -1,3 +1,5 @@
+import re
+
 import numpy as np
 import pytest
 
@@ -15,11 +17,16 @@ READ_ONLY = np.broadcast_to(np.ones((3, 16), np.float32), (3, 16))
         ({"n": 16.0}, TypeError, "integer"),
         ({"n": 10**30}, ValueError, "cannot hold"),
         ({"axis": 2}, np.exceptions.AxisError, "axis 2"),
-        ({"axis": 0}, ValueError, "length 3; use block=1, or pad with n=4"),
+        ({"axis": 0}, ValueError, "length 3; pad with n=4"),
         ({"norm": "unit"}, ValueError, "norm must be one of"),
         ({"order": "gray"}, ValueError, "order must be one of"),
         ({"n": 12, "order": "sequency"}, ValueError, "power of two, not a length of 12"),
-        ({"block": 5}, ValueError, "block=5 does not divide the axis's length 16; pad with n=20"),
+        ({"block": 12}, ValueError, "block=12 does not divide the axis's length 16; pad with n=24"),
+        ({"block": 5}, ValueError, "no Hadamard matrix of length 5; use block=8$"),
+        ({"signs": np.ones(16, bool)}, TypeError, r"np.where\(bits, -1, 1\)"),
+        ({"signs": [True, False] * 8}, TypeError, r"np.where\(bits, -1, 1\)"),
+        ({"order": "sequency", "matrix": fk.hadamard(4)[::-1]}, ValueError, "leave out matrix"),
+        ({"order": "dyadic", "matrix": fk.hadamard(2)}, ValueError, "leave out matrix"),
         ({"block": 0}, ValueError, "block of at least 1"),
         ({"signs": np.ones(15)}, ValueError, r"length 16, not of shape \(15,\)"),
         ({"signs": np.ones((1, 16))}, ValueError, "vector"),
@@ -95,3 +102,31 @@ def test_bad_input_is_refused_with_its_cause(x, options, error, message):
 def test_bad_axes_are_refused(options, message):
     with pytest.raises(ValueError, match=message):
         fk.fwhtn(X, **options)
+
+
+@pytest.mark.parametrize("block", [None, 3, 6, 9, 12, 18])
+@pytest.mark.parametrize("length", [3, 9, 18, 36, 100, 1004, 13696])
+def test_each_piece_of_advice_about_a_length_gives_a_real_transform(length, block):
+    x, given = np.ones(length), {"block": block}
+    try:
+        fk.fwht(x, **given)
+    except ValueError as error:
+        choices = str(error).partition(";")[2].split(", or ")
+    else:
+        choices = [f"block={block or length}"]
+    for choice in choices:
+        advised = {name: int(value) for name, value in re.findall(r"(\w+)=(\d+)", choice)}
+        assert advised
+        assert advised.get("block") != 1
+        assert fk.fwht(x, **given | advised)[0] != 0
+
+
+@pytest.mark.parametrize("dtype", [bool, "u1", "u8", "U1"])
+def test_hadamard_refuses_a_dtype_that_lacks_minus_one(dtype):
+    with pytest.raises(TypeError, match="holds 1 and -1"):
+        fk.hadamard(2, dtype)
+
+
+@pytest.mark.parametrize("dtype", ["i1", "f2", ">c8", object, "U2"])
+def test_hadamard_takes_any_dtype_that_holds_both_signs(dtype):
+    assert np.array_equal(fk.hadamard(2, dtype), np.array([[1, 1], [1, -1]]).astype(dtype))

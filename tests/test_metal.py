@@ -129,7 +129,7 @@ def test_float64_is_declined_and_the_first_large_call_times_both(library):
         for commits in (2, 0):
             before, x = count("commits"), SIGNAL[:4].copy()
             want = on_cpu(fk.fwht, x, block=128)
-            assert np.array_equal(fk.fwht(x, block=128, out=x), want)
+            assert np.array_equal(fk.fwht(x, block=128, out=x.copy()), want)
             assert (count("commits") > before) == (commits > 0)
             fk.fwht(x, block=128)
             assert fk.last_route().backend == CPU and "GPU predicted" in fk.last_route().reason

@@ -27,7 +27,8 @@ def test_only_pageable_memory_is_staged_unless_locking_it_is_faster(plugin):
         assert counts().calls == 16 and counts().staged_bytes == 2 * SIGNAL.nbytes
         locked = fk.pinned_empty(SIGNAL.shape, "f4")
         locked[...] = SIGNAL
-        assert backend_of_right_answer(locked, out=locked) == "cuda"
+        assert backend_of_right_answer(locked, out=fk.pinned_empty(SIGNAL.shape, "f4")) == "cuda"
+        del locked
         favour_gpu(pin_rate=1e12, pin_seconds=0)
         assert backend_of_right_answer() == "cuda"
         assert counts().staged_bytes == 2 * SIGNAL.nbytes and counts().pins == 0
@@ -59,7 +60,7 @@ def test_failure_that_spares_the_input_reruns_on_the_cpu_with_one_warning(plugin
         plant("{step} 0")
         x = SIGNAL.copy()
         with pytest.warns(RuntimeWarning, match="a planted fault in {step}"):
-            assert backend_of_right_answer(x, out=x) == CPU
+            assert backend_of_right_answer(out=x) == CPU
         with fk.config(device="cuda"), pytest.raises((RuntimeError, MemoryError), match="planted"):
             fk.fwht(SIGNAL, out=x)
         assert np.array_equal(x, SPECTRUM)
@@ -73,11 +74,14 @@ def test_failure_that_spares_the_input_reruns_on_the_cpu_with_one_warning(plugin
 
 
 @pytest.mark.parametrize("step", [step for step in STEPS if step not in ("lanes", "staging")])
-def test_failure_that_damages_the_input_raises(plugin, step):
+def test_only_a_forced_call_risks_its_input(plugin, step):
     script = f"""
         favour_gpu()
         plant("{step} 12")
         x = SIGNAL.copy()
+        assert backend_of_right_answer(x, out=x) == CPU
+        assert "overwrites its input" in fk.last_route().reason
+        fk.set_config(device="cuda")
         with pytest.raises(RuntimeError, match="fault in {step}; the output is partly written"):
             fk.fwht(x, out=x)
         assert counts().used_bytes == 0

@@ -5,6 +5,7 @@ import numpy as np
 import pytest
 from awkward import (
     BFLOAT16,
+    FILLER,
     FLOATS,
     INTEGERS,
     ORDERED,
@@ -127,6 +128,12 @@ def test_out_of_any_layout_and_width_gets_only_its_items_written(backend, rng):
     dtype = a.dtype if name == "min" else pick(rng, [np.dtype(bool), *INTEGERS[:-1]])
     want = np.asarray(by_numpy(name, a, axis, keepdims=keepdims)).astype(dtype)
     out, memory = blank(rng, want.shape, dtype)
+    length = a.size if axis is None else a.shape[axis]
+    if name == "argmax" and length - 1 > (1 if dtype.kind == "b" else np.iinfo(dtype).max):
+        with pytest.raises(ValueError, match=f"cannot hold every index of {length} items"):
+            backend.argmax(a, axis, out, keepdims=keepdims)
+        assert (memory == FILLER).all()
+        return
     assert getattr(backend, name)(a, axis, out, keepdims=keepdims) is out
     assert_same(out, want)
     assert_only_items_written(out, memory)

@@ -1,9 +1,13 @@
 """The choice between CPU and GPU, against a plug-in that runs on the CPU. A process loads its
 library only once, so each test has a process of its own."""
 
+import os
+
 import pytest
 from compiling import build
-from processes import run_with_gpu
+from processes import python, run_script, run_with_gpu
+
+import fastkern as fk
 
 
 def test_default_rates_offload_long_transforms_on_few_threads_and_say_why(plugin):
@@ -123,3 +127,25 @@ def test_child_forked_after_the_gpu_started_uses_the_cpu(plugin):
         assert os.wait()[1] == 0 and backend_of_right_answer() == "cuda"
         """
     run_with_gpu(script, plugin)
+
+
+@pytest.mark.parametrize(
+    ("command", "state"),
+    [(["info"], "other ABI"), (["selftest"], "no library"), (["report", "--quick"], "absent")],
+)
+def test_output_that_users_share_names_no_folder(plugin, tmp_path, command, state):
+    library = tmp_path / "Private Name" / "libgpu.so"
+    (library.parent / "fastkern").mkdir(parents=True)
+    (library.parent / "fastkern/calibration.json").write_text("damaged")
+    if state != "absent":
+        library.write_bytes(plugin.read_bytes() if state == "other ABI" else b"text")
+    variables = {"XDG_CACHE_HOME": library.parent, "TEST_PLUGIN_FAULT": "abi"}
+    done = python("-m", "fastkern", *command, FASTKERN_GPU_LIBRARY=library, **variables)
+    assert "libgpu.so" in done.stdout
+    for folder in ("Private", "Name", tmp_path.name, os.path.dirname(fk.__file__)):
+        assert folder not in done.stdout + done.stderr
+
+
+def test_library_path_that_is_not_utf8_leaves_the_cpu_to_answer():
+    script = "assert fk.argmax(np.arange(2**19)) == 2**19 - 1 and 'did not load' in str(fk.info())"
+    run_script(script, FASTKERN_GPU_LIBRARY=os.fsdecode(b"/caf\xe9/lib\xff.so"))

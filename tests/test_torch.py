@@ -110,3 +110,89 @@ def test_integers_out_and_errors_follow_the_plain_functions(torch, ours):
     ]:
         with pytest.raises(ValueError, match=message):
             ours.fwht(x, **options)
+
+
+def test_forward_derivatives_are_refused_and_never_zero(torch, ours):
+    ones, tangent, forward = torch.ones(4), torch.arange(4.0), torch.autograd.forward_ad
+    for function in (
+        ours.fwht,
+        ours.hadamard_transform,
+        lambda signs: ours.ifwht(ones, signs=signs),
+        lambda scale: ours.fwht(ones, scale=scale[1]),
+        lambda x: torch.vmap(ours.fwht)(x[None]),
+    ):
+        with pytest.raises(NotImplementedError, match="forward-mode"):
+            torch.func.jvp(function, (ones,), (tangent,))
+        with forward.dual_level(), pytest.raises(NotImplementedError, match="forward-mode"):
+            function(forward.make_dual(ones, tangent))
+    with forward.dual_level():
+        assert ours.fwht(ones).tolist() == [4, 0, 0, 0]
+
+
+@pytest.mark.filterwarnings("ignore:.*torch.jit")
+def test_tracers_record_the_operator(torch, ours):
+    from torch.fx.experimental.proxy_tensor import make_fx
+
+    def function(x):
+        return ours.fwht(x) + 0 * x
+
+    ones, x = torch.ones(4), torch.tensor([1.0, 2.0, 3.0, 4.0])
+    traces = [torch.jit.trace(function, ones), make_fx(function)(ones)]
+    for traced in [*traces, make_fx(function, pre_dispatch=True)(ones)]:
+        assert traced(x).tolist() == [10, -2, -4, 0]
+
+
+@pytest.mark.parametrize("name", ["signs", "matrix", "out"])
+def test_argument_on_the_meta_device_is_refused_beside_a_real_input(torch, ours, name):
+    argument = torch.ones((4, 4) if name == "matrix" else 4, device="meta")
+    with pytest.raises(ValueError, match=f"{name} is on meta"):
+        ours.fwht(torch.ones(4), **{name: argument})
+    assert ours.fwht(torch.ones(4, device="meta"), **{name: argument}).is_meta
+
+
+def test_matrix_that_requires_grad_is_refused(torch, ours):
+    matrix = torch.tensor(fk.hadamard(4, "f4"), requires_grad=True)
+    with pytest.raises(ValueError, match="matrix gets no gradient"):
+        ours.fwht(torch.ones(4), matrix=matrix)
+    with torch.no_grad():
+        assert ours.fwht(torch.ones(4), matrix=matrix).tolist() == [4, 0, 0, 0]
+
+
+@pytest.mark.parametrize("name", ["fwht", "ifwht"])
+@pytest.mark.parametrize("dtype", ["bfloat16", "float32", "int64"])
+def test_learning_the_signs_changes_neither_the_answer_nor_the_errors(torch, ours, name, dtype):
+    function, x = getattr(ours, name), torch.arange(3, 19).to(getattr(torch, dtype))
+    signs = torch.linspace(0.1, 1.7, 16, dtype=torch.float64, requires_grad=True)
+    got, want = function(x, signs=signs), function(x, signs=signs.detach())
+    assert got.dtype == want.dtype
+    assert got.equal(want)
+    with pytest.raises(TypeError, match="needs integer input and signs"):
+        function(x, signs=signs, dtype=torch.int64)
+
+
+def test_arguments_are_read_as_the_plain_functions_read_them(torch, ours):
+    x = torch.tensor([1.0, 2.0], dtype=torch.float64)
+    assert ours.fwht(x, signs=[0.1, 0.3]).tolist() == [0.1 + 0.6, 0.1 - 0.6]
+    for options, error, message in [
+        ({"signs": [True, False]}, TypeError, "np.where"),
+        ({"signs": torch.tensor([True, False])}, TypeError, "np.where"),
+        ({"signs": np.ma.masked_equal([1, 9], 9)}, TypeError, "mask"),
+        ({"signs": range(10**12)}, ValueError, "signs must be a vector"),
+        ({"matrix": torch.ones(1).expand(10**6, 10**6)}, ValueError, "order 1 to 1024"),
+        ({"n": 10**13 + 2}, ValueError, "no Hadamard matrix"),
+    ]:
+        with pytest.raises(error, match=message):
+            ours.fwht(x.long(), **options)
+    with pytest.raises(ValueError, match="cannot hold the uint64"):
+        ours.fwht(torch.from_numpy(np.array([2**63, 0], "u8")))
+
+
+def test_backward_ignores_a_later_change_to_numpy_signs(torch, ours):
+    x, signs = torch.ones(2, requires_grad=True), np.float32([1, -1])
+    first = ours.fwht(x, signs=signs)[0]
+    signs *= 5
+    assert torch.autograd.grad(first, x)[0].tolist() == [1, -1]
+
+
+def test_hadamard_transform_keeps_no_cut_items_in_its_storage(torch, ours):
+    assert ours.hadamard_transform(torch.ones(1, 12)).untyped_storage().nbytes() == 48

@@ -1,1 +1,1 @@
-"""Lazy results for Dask arrays. Imported when the first one is met."""
+"""Lazy results for Dask arrays. Dask itself is never imported from here."""

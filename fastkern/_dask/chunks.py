@@ -1,10 +1,27 @@
 """Questions about an array's chunks."""
 
 import math
+import sys
 from itertools import accumulate
 from typing import Any
 
 import numpy as np
+
+from fastkern._containers import is_masked, to_plain
+
+
+def dask_array_module() -> Any:
+    """It is loaded, since one of its arrays was given."""
+    return sys.modules["dask.array"]
+
+
+def plain_chunk(chunk: Any, name: str) -> Any:
+    """Only a task can tell what a chunk really is. A GPU library's array stays as it is."""
+    if is_masked(chunk) and not chunk.mask.any():
+        return chunk.data
+    if hasattr(type(chunk), "__cuda_array_interface__"):
+        return chunk
+    return to_plain(chunk, name, "a Dask chunk")
 
 
 def require_known_shape(x: Any) -> None:

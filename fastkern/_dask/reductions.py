@@ -1,14 +1,21 @@
 """Reductions. Each chunk names its winners with their indices in the whole array, and the same
 kernels then choose among those, in the order of their indices."""
 
+from __future__ import annotations
+
 from functools import partial
 from typing import Any
 
-import dask.array as da
 import numpy as np
 
 import fastkern as fk
-from fastkern._dask.chunks import meta_for, require_known_shape, starts_of
+from fastkern._dask.chunks import (
+    dask_array_module,
+    meta_for,
+    plain_chunk,
+    require_known_shape,
+    starts_of,
+)
 
 
 def _is_nan(a: Any) -> Any:
@@ -21,7 +28,7 @@ def _extremes_quietly(name: str, chunk: Any, axis: Any, keepdims: bool) -> Any:
     if not _is_nan(found).any():
         return found
     skipping: Any = np.fmax if name == "nanmax" else np.fmin
-    return skipping.reduce(chunk, axis, keepdims=keepdims)
+    return skipping.reduce(plain_chunk(chunk, name), axis, keepdims=keepdims)
 
 
 def _extremes(name: str, chunk: Any, axis: Any, keepdims: bool) -> Any:
@@ -31,7 +38,7 @@ def _extremes(name: str, chunk: Any, axis: Any, keepdims: bool) -> Any:
 def _reduce_values(name: str, a: Any, axis: Any, keepdims: bool) -> Any:
     early = partial(_extremes_quietly if name.startswith("nan") else _extremes, name)
     meta = meta_for(a.ndim, a.dtype)
-    return da.reduction(
+    return dask_array_module().reduction(
         a,
         early,
         partial(_extremes, name),
@@ -61,7 +68,7 @@ def _take(a: Any, indices: Any, axis: int | None) -> Any:
 def _find_winners(
     chunk: Any, name: str, axis: int | None, starts: Any, shape: Any, block_id: Any = None
 ) -> Any:
-    search = getattr(fk, name.removeprefix("nan"))
+    search, chunk = getattr(fk, name.removeprefix("nan")), plain_chunk(chunk, name)
     indices, is_all_nan = search(chunk, axis, keepdims=True), False
     if (
         name.startswith("nan")
@@ -108,7 +115,7 @@ def _reduce_indices(name: str, a: Any, axis: int | None, keepdims: bool) -> Any:
     )
     early, last = (partial(_choose, name, axis, is_last) for is_last in (False, True))
     winners = a.map_blocks(find, chunks=chunks, meta=meta)
-    return da.reduction(
+    return dask_array_module().reduction(
         winners, early, last, axis, keepdims, meta.dtype, combine=early, meta=meta, name=name
     )
 
@@ -125,6 +132,8 @@ def reduce_lazily(name: str, a: Any, axis: Any, keepdims: bool) -> Any:
     getattr(fk, name)(np.zeros([min(extent, 1) for extent in a.shape], a.dtype), axis)  # raises
     if a.ndim == 0:
         a, axis, keepdims = a[None], None, False
+    if not a.dtype.isnative:
+        a = a.astype(a.dtype.newbyteorder("="))
     a = a.rechunk([tuple(filter(None, sizes)) or (0,) for sizes in a.chunks])
     if name in ("minmax", "argminmax"):
         prefix = name.removesuffix("minmax")

@@ -11,7 +11,7 @@
 extern "C" {
 #endif
 
-enum { FK_GPU_ABI_VERSION = 1, FK_MESSAGE_BYTES = 256 };
+enum { FK_GPU_ABI_VERSION = 2, FK_MESSAGE_BYTES = 256 };
 
 /* One stream each can upload, compute and download at the same time. */
 enum { FK_GPU_LANES = 3 };

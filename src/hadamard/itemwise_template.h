@@ -56,12 +56,11 @@ static void NAME(widen)(char *dst, const char *src, ptrdiff_t count, fk_dtype fr
     }
 }
 
-/* Only floating results are ever narrower than their working type. bfloat16 is reached through
- * float32, as ml_dtypes reaches it. */
+#if FLOATING
+/* bfloat16 is reached through float32, as ml_dtypes reaches it. */
 static void NAME(narrow)(char *restrict dst, const char *restrict src, ptrdiff_t count,
                          fk_dtype to) {
     fk_unaligned_i16 *halves = (fk_unaligned_i16 *)dst;
-    if (!FLOATING) return;
     if (to == FK_FLOAT16)
         for (ptrdiff_t i = 0; i < count; i++)
             halves[i] = (int16_t)fk_to_float16(fk_round_to_odd((double)NAME(get)(src, i)));
@@ -72,6 +71,9 @@ static void NAME(narrow)(char *restrict dst, const char *restrict src, ptrdiff_t
         for (ptrdiff_t i = 0; i < count; i++)
             ((fk_unaligned_f32 *)dst)[i] = (float)NAME(get)(src, i);
 }
+#else
+#include "hadamard/integer_template.h"
+#endif
 
 static void NAME(multiply)(fk_sheet dst, fk_sheet src, fk_sheet factors, ptrdiff_t step,
                            ptrdiff_t lines, ptrdiff_t width) {
@@ -95,4 +97,7 @@ static void NAME(install_itemwise)(fk_hadamard_kernels *kernels) {
     kernels->multiply = NAME(multiply);
     kernels->widen = NAME(widen);
     kernels->narrow = NAME(narrow);
+#if !FLOATING
+    NAME(install_integer)(kernels);
+#endif
 }

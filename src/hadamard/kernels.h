@@ -8,6 +8,7 @@
 
 #include "core/cpu.h"
 #include "fastkern.h"
+#include "hadamard/divisor.h"
 
 /* Lines of contiguous items, `pitch` bytes apart. */
 typedef struct {
@@ -77,6 +78,14 @@ typedef struct {
     /* Convert from or to another real dtype. */
     void (*widen)(char *dst, const char *src, ptrdiff_t count, fk_dtype from);
     void (*narrow)(char *dst, const char *src, ptrdiff_t count, fk_dtype to);
+
+    /* For integers: floor division. */
+    void (*divide)(char *dst, const char *src, ptrdiff_t count, const fk_divisor *divisor);
+    /* For int64: replaces each sum modulo 2^64 by the floor of the whole sum over a divisor below
+     * 2^31. The sum is within 2^63 of high * 2^32. False if some quotient exceeds int64. */
+    bool (*divide_wide)(int64_t *wrapped, const int64_t *high, ptrdiff_t count,
+                        const fk_divisor *divisor);
+    bool (*fits_int32)(const int64_t *values, ptrdiff_t count);
 } fk_hadamard_kernels;
 
 /* Only the working types' entries are filled. */

@@ -7,6 +7,7 @@
 #include "core/dtypes.h"
 #include "core/layout.h"
 #include "core/system.h"
+#include "hadamard/exact.h"
 #include "hadamard/order.h"
 #include "hadamard/sweeps.h"
 #include "hadamard/tile.h"
@@ -15,6 +16,9 @@
 /* A batch that needs several trips goes through all of them one slab at a time. That keeps the
  * later trips in cache, and the temporaries small. This is a slab's size per thread. */
 enum { SLAB_BYTES = 1 << 20 };
+
+/* A slab of exact sums takes more passes, so a lone thread keeps it in the nearest caches. */
+enum { EXACT_SLAB_BYTES = 32 << 10 };
 
 /* An array that owns its shape and strides. */
 typedef struct {
@@ -45,6 +49,8 @@ typedef struct {
     const fk_hadamard_args *args;
     fk_temporary working;   /* where `out` lacks the working type; else NULL data */
     fk_temporary unordered; /* for long transforms in another order; else NULL data */
+    int64_t *sums;          /* a slab of wide or checked sums; else NULL */
+    int64_t *high_sums;     /* a slab of the sums of upper halves, for wide sums; else NULL */
 } plan;
 
 static bool transforms(const fk_hadamard_args *args, int axis) { return args->axes >> axis & 1; }
@@ -53,9 +59,9 @@ static ptrdiff_t length_on(const fk_hadamard_args *args, const fk_array *out, in
     return args->block ? args->block : out->shape[axis];
 }
 
-/* Only a plain power of two that fits one tile changes its order on the way. */
+/* Only a length that fits one tile changes its order on the way. */
 static bool reorders_apart(const fk_hadamard_args *args, ptrdiff_t length) {
-    return args->order != FK_NATURAL && (length > FK_ONE_TILE_LENGTH || args->bases);
+    return args->order != FK_NATURAL && length > FK_ONE_TILE_LENGTH;
 }
 
 static void transform_and_reorder(const plan *p, fk_hadamard_args args, int axis,
@@ -80,11 +86,11 @@ static void transform_and_reorder(const plan *p, fk_hadamard_args args, int axis
 static void transform_slab(const plan *p, const fk_array *out, const fk_array *in) {
     const fk_array *working = p->working.array.data ? &p->working.array : out;
     bool out_has_work_type = out->dtype == p->working.array.dtype;
+    view views[3];
+    const fk_array *from = view_of(&views[0], in, in->shape);
     ptrdiff_t shape[FK_MAX_DIMS];
     for (int axis = 0; axis < out->ndim; axis++)
-        shape[axis] = fk_min(in->shape[axis], out->shape[axis]);
-    view views[3];
-    const fk_array *from = view_of(&views[0], in, shape);
+        views[0].shape[axis] = shape[axis] = fk_min(in->shape[axis], out->shape[axis]);
     int turn = 0;
     for (int axis = out->ndim - 1; axis >= 0; axis--) {
         if (!transforms(p->args, axis)) continue;
@@ -102,9 +108,49 @@ static void transform_slab(const plan *p, const fk_array *out, const fk_array *i
     }
 }
 
+static const fk_array *packed_sums(view *v, int64_t *sums, const fk_array *like) {
+    view_of(v, like, like->shape);
+    fk_packed_strides(v->strides, like, sizeof *sums);
+    v->array.data = (char *)sums, v->array.dtype = FK_INT64, v->array.itemsize = sizeof *sums;
+    return &v->array;
+}
+
+/* A wide sum is found from two transforms: that of the items gives its low 64 bits, and that of
+ * their upper halves the rest. Returns false if some result does not fit `out`. */
+static bool transform_slab_exactly(const plan *p, const fk_array *out, const fk_array *in) {
+    view views[2];
+    const fk_array *sums = packed_sums(&views[0], p->sums, out);
+    if (out->dtype == FK_INT64 && fk_is_packed(out) && (uintptr_t)out->data % sizeof(int64_t) == 0)
+        sums = out;
+    if (p->high_sums) {
+        fk_hadamard_args undivided = *p->args;
+        undivided.divisor = 1;
+        if (undivided.inverse) undivided.signs = NULL;
+        plan summing = *p;
+        summing.args = &undivided;
+        const fk_array *high = packed_sums(&views[1], p->high_sums, out);
+        fk_array upper_halves = *in; /* every supported processor is little-endian */
+        upper_halves.data += 4, upper_halves.itemsize = 4;
+        upper_halves.dtype = in->dtype == FK_INT64 ? FK_INT32 : FK_UINT32;
+        transform_slab(&summing, high, &upper_halves);
+        transform_slab(&summing, sums, in);
+        if (!fk_finish_wide_sums(p->team, p->args, sums, high)) return false;
+    } else {
+        transform_slab(p, sums, in);
+    }
+    if (out->dtype == FK_INT64) {
+        if (sums != out) fk_copy(p->team, out, sums);
+        return true;
+    }
+    /* A transform of length 1 only converts. */
+    const fk_hadamard_args narrowing = {.block = 1, .factor = 1, .divisor = 1, .work = FK_INT64};
+    fk_transform_axis(p->team, &narrowing, out->ndim - 1, out, NULL, sums);
+    return fk_all_fit_int32(p->team, sums);
+}
+
 /* Cuts the batch axes that lie outside every transformed axis, the outermost first. */
-static void choose_slab(const plan *p, const fk_array *out, ptrdiff_t *slab) {
-    ptrdiff_t bytes = fk_array_size(out) * out->itemsize, most = SLAB_BYTES * p->team->threads;
+static void choose_slab(const plan *p, const fk_array *out, ptrdiff_t most, ptrdiff_t *slab) {
+    ptrdiff_t bytes = fk_array_bytes(out);
     while (bytes > most) {
         int outermost = -1;
         for (int axis = 0; axis < out->ndim; axis++)
@@ -118,8 +164,8 @@ static void choose_slab(const plan *p, const fk_array *out, ptrdiff_t *slab) {
     }
 }
 
-static void transform_slabs(const plan *p, const fk_array *out, const fk_array *in,
-                            const ptrdiff_t *slab) {
+static fk_status transform_slabs(const plan *p, const fk_array *out, const fk_array *in,
+                                 const ptrdiff_t *slab) {
     fk_loops slabs = {.count = out->ndim};
     for (int axis = 0; axis < out->ndim; axis++) {
         fk_loop whole = {out->shape[axis], {out->strides[axis], in->strides[axis]}};
@@ -135,8 +181,12 @@ static void transform_slabs(const plan *p, const fk_array *out, const fk_array *
         from.array.data = in->data + at.offsets[1];
         for (int axis = 0; axis < out->ndim; axis++)
             to.shape[axis] = fk_min(slab[axis], out->shape[axis] - at.indices[axis] * slab[axis]);
-        transform_slab(p, &to.array, &from.array);
+        if (!p->sums)
+            transform_slab(p, &to.array, &from.array);
+        else if (!transform_slab_exactly(p, &to.array, &from.array))
+            return FK_OVERFLOW;
     }
+    return FK_OK;
 }
 
 static fk_status transform_apart(fk_team *team, const fk_hadamard_args *args, const fk_array *out,
@@ -147,7 +197,10 @@ static fk_status transform_apart(fk_team *team, const fk_hadamard_args *args, co
     for (int axis = 0; axis < out->ndim; axis++)
         if (transforms(args, axis)) longest = fk_max(longest, length_on(args, out, axis));
     bool reorders = reorders_apart(args, longest);
-    if (longest <= FK_ONE_TILE_LENGTH && !reorders && (args->axes & (args->axes - 1)) == 0) {
+    bool is_wide = args->has_wide_sums && in->itemsize == 8;
+    bool is_exact = is_wide || (args->checks_range && out->dtype == FK_INT32);
+    bool has_one_axis = (args->axes & (args->axes - 1)) == 0;
+    if (longest <= FK_ONE_TILE_LENGTH && !reorders && has_one_axis && !is_exact) {
         fk_transform_axis(team, args, __builtin_ctzll(args->axes), out,
                           out->dtype == work ? out : NULL, in);
         return FK_OK;
@@ -156,16 +209,24 @@ static fk_status transform_apart(fk_team *team, const fk_hadamard_args *args, co
     plan p = {team, args, .working.array.dtype = work};
     view slab;
     view_of(&slab, out, out->shape);
-    choose_slab(&p, out, slab.shape);
-    bool has_room =
-        out->dtype == work || fk_temporary_like(&p.working, &slab.array, work, work_size);
+    bool is_alone = fk_team_size(team, fk_array_bytes(out)) == 1;
+    choose_slab(&p, out, is_exact && is_alone ? EXACT_SLAB_BYTES : SLAB_BYTES * team->threads,
+                slab.shape);
+    fk_temporary sums = {0}, high_sums = {0};
+    bool has_room = is_exact ? fk_temporary_like(&sums, &slab.array, work, work_size)
+                             : out->dtype == work ||
+                                   fk_temporary_like(&p.working, &slab.array, work, work_size);
+    if (has_room && is_wide) has_room = fk_temporary_like(&high_sums, &slab.array, work, work_size);
     if (has_room && reorders)
         has_room =
             fk_temporary_like(&p.unordered, &slab.array, FK_BYTES, fk_max(work_size, in->itemsize));
-    if (has_room) transform_slabs(&p, out, in, slab.shape);
+    p.sums = (int64_t *)sums.array.data, p.high_sums = (int64_t *)high_sums.array.data;
+    fk_status status = has_room ? transform_slabs(&p, out, in, slab.shape) : FK_NO_MEMORY;
     fk_free(p.working.array.data);
     fk_free(p.unordered.array.data);
-    return has_room ? FK_OK : FK_NO_MEMORY;
+    fk_free(p.sums);
+    fk_free(p.high_sums);
+    return status;
 }
 
 /* The commonest small call is one strip of contiguous lines, and needs no planning. */
@@ -173,7 +234,8 @@ static bool transform_one_strip(fk_team *team, const fk_hadamard_args *args, con
                                 const fk_array *in) {
     int last = out->ndim - 1;
     if (args->axes != (uint64_t)1 << last || args->bases || args->signs || args->divisor != 1 ||
-        args->order != FK_NATURAL || in->dtype != args->work || out->dtype != args->work)
+        args->has_wide_sums || args->order != FK_NATURAL || in->dtype != args->work ||
+        out->dtype != args->work)
         return false;
     ptrdiff_t bytes = out->itemsize;
     for (int axis = last; axis >= 0; bytes *= out->shape[axis--])

@@ -250,28 +250,13 @@ static void mix(progress *p) {
                                   p->spare.data});
 }
 
-FK_INLINE void divide_line(char *dst, const char *src, ptrdiff_t width, int64_t divisor, int size) {
-    int shift = fk_is_power_of_two(divisor) ? fk_log2(divisor) : -1;
-    for (ptrdiff_t i = 0; i < width; i++) {
-        int64_t x =
-            size == 4 ? ((const fk_unaligned_i32 *)src)[i] : ((const fk_unaligned_i64 *)src)[i];
-        x = shift >= 0 ? x >> shift : x / divisor - (x % divisor < 0);
-        if (size == 4)
-            ((fk_unaligned_i32 *)dst)[i] = (int32_t)x;
-        else
-            ((fk_unaligned_i64 *)dst)[i] = x;
-    }
-}
-
 static void divide(progress *p) {
     fk_sheet src = p->current, dst = advance(p);
-    for (ptrdiff_t line = 0; line < p->lines; line++) {
-        char *to = lines_from(dst, line).data, *from = lines_from(src, line).data;
-        if (p->t->work == FK_INT32)
-            divide_line(to, from, p->width, p->t->divisor, 4);
-        else
-            divide_line(to, from, p->width, p->t->divisor, 8);
-    }
+    const ptrdiff_t line_bytes = p->width * p->t->kernels->size;
+    const ptrdiff_t joined = dst.pitch == line_bytes && src.pitch == line_bytes ? p->lines : 1;
+    for (ptrdiff_t line = 0; line < p->lines; line += joined)
+        p->t->kernels->divide(lines_from(dst, line).data, lines_from(src, line).data,
+                              joined * p->width, &p->t->divisor);
 }
 
 void fk_transform_tile(const fk_tiling *t, const fk_tile *tile, char *scratch) {
@@ -285,7 +270,7 @@ void fk_transform_tile(const fk_tiling *t, const fk_tile *tile, char *scratch) {
                   .raw = scratch + RAW_OFFSET};
     p.stage = (fk_sheet){fk_stage_for(scratch, p.output.data), t->pitch};
 
-    bool mixes = t->base.quads, across = t->across_stages > 0, divides = t->divisor != 1;
+    bool mixes = t->base.quads, across = t->across_stages > 0, divides = t->divisor.value != 1;
     /* With no stages at all, the sweep along still copies and scales. */
     bool along = t->along_end > t->along_first || !(across || mixes);
     p.steps_left = !!t->signs + along + across + mixes + divides + !!t->order_sources;

@@ -44,7 +44,7 @@ typedef struct {
     int along_first, along_end, across_stages;
     fk_base_matrix base; /* or NULL quads */
     double scale;
-    int64_t divisor;
+    fk_divisor divisor;
     const uint16_t *order_sources; /* or NULL */
     bool inverse;
 } fk_tiling;

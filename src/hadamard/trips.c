@@ -214,7 +214,7 @@ static void plan_trip(trip *trip, const axis_state *s, fk_isa isa, const fk_arra
         .available = pads ? from->shape[s->axis] : PTRDIFF_MAX,
         .signs = args->inverse || s->first_trip ? args->signs : NULL,
         .scale = 1,
-        .divisor = 1,
+        .divisor = {.value = 1},
         .order_sources = order_sources,
         .inverse = args->inverse,
     };
@@ -292,7 +292,7 @@ void fk_transform_axis(fk_team *team, const fk_hadamard_args *args, int axis, co
         finished = trip.last;
         if (finished) {
             t->scale = args->factor;
-            t->divisor = args->divisor;
+            t->divisor = fk_divisor_of(args->divisor);
             t->streams =
                 s.bytes >= team->sizes.transform_bytes && can_stream(&trip) && is_in_use(to);
         } else {

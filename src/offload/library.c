@@ -25,12 +25,27 @@ static void give_up(const char *reason) {
     atomic_store(&gpu.absence, gpu.message);
 }
 
+#ifdef __linux__
+/* The C library leaves the lock of dl_iterate_phdr held in a forked child, so a fork waits for this
+ * one, which is held around that call. */
+static pthread_mutex_t loader_lock = PTHREAD_MUTEX_INITIALIZER;
+static void lock_loader(void) { pthread_mutex_lock(&loader_lock); }
+static void unlock_loader(void) { pthread_mutex_unlock(&loader_lock); }
+#endif
+
 static void leave_gpu_to_parent(void) {
+    /* A thread that was writing the reason does not exist in the child. */
+    if (!atomic_load(&gpu.absence)) atomic_store(&gpu.has_message, false);
     if (atomic_load(&gpu.is_starting) && !atomic_load(&gpu.absence))
         atomic_store(&gpu.absence, "this process was forked after its parent had started the GPU");
 }
 
-void fk_gpu_init(void) { fk_on_fork(leave_gpu_to_parent); }
+void fk_gpu_init(void) {
+    fk_on_fork(leave_gpu_to_parent);
+#ifdef __linux__
+    pthread_atfork(lock_loader, unlock_loader, unlock_loader);
+#endif
+}
 
 void fk_attach_gpu(const fk_gpu_plugin *plugin, const char *why_not) {
     if (plugin)
@@ -72,8 +87,10 @@ static int find_driver(struct dl_phdr_info *object, size_t size, void *path) {
 /* Importing PyTorch loads the driver, but only work on a GPU activates that GPU's context. */
 bool fk_process_uses_cuda(void) {
     const char *path = NULL;
-    void *driver =
-        dl_iterate_phdr(find_driver, &path) ? dlopen(path, RTLD_LAZY | RTLD_NOLOAD) : NULL;
+    lock_loader();
+    bool is_loaded = dl_iterate_phdr(find_driver, &path);
+    unlock_loader();
+    void *driver = is_loaded ? dlopen(path, RTLD_LAZY | RTLD_NOLOAD) : NULL;
     if (!driver) return false;
     int (*get_state)(int device, unsigned *flags, int *active) =
         dlsym(driver, "cuDevicePrimaryCtxGetState");

@@ -15,7 +15,7 @@ typedef struct {
         fitting_bytes; /* the size that overlaps best, and the most that may fit */
     fk_place lanes[FK_GPU_LANES];
     int next_lane;
-    bool met_nan;
+    fk_status outcome; /* FK_OK, or the FK_ALL_NAN or FK_OVERFLOW that some chunk gave */
     fk_gpu_times *times;
     int64_t phase_start;
 } pipeline;
@@ -85,7 +85,7 @@ static bool send_chunk(pipeline *p) {
         if (ferry->status == FK_OK)
             status = ferry->plugin->run(&device.call, 1, &done, ferry->message);
         if (p->times) end_phase(p, &p->times->kernel);
-        if (status == FK_ALL_NAN) p->met_nan = true, status = FK_OK;
+        if (status == FK_ALL_NAN || status == FK_OVERFLOW) p->outcome = status, status = FK_OK;
         for (int k = 1; k < device.count && status == FK_OK; k++)
             fk_ferry_move(ferry, place, device.at[k], p->host.at[k], p->is_pinned[k], true);
         if (p->times) end_phase(p, &p->times->download);
@@ -174,6 +174,6 @@ fk_status fk_offload(const fk_gpu_plugin *plugin, fk_team *team, const fk_call *
     for (int k = 0; k < p.host.count; k++)
         if (p.must_unpin[k]) plugin->unpin(p.host.at[k]->data, fk_array_bytes(p.host.at[k]));
     if (times) end_phase(&p, &times->download);
-    if (p.ferry.status == FK_OK) return p.met_nan ? FK_ALL_NAN : FK_OK;
+    if (p.ferry.status == FK_OK) return p.outcome;
     return p.ferry.has_written ? FK_GPU_DAMAGED : p.ferry.status;
 }

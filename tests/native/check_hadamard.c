@@ -114,6 +114,28 @@ static void check_conversions(const pair *p, fk_dtype other, ptrdiff_t count, in
            other, count, at);
 }
 
+static int64_t floor_of(__int128 sum, int64_t divisor) {
+    return (int64_t)(sum / divisor - (sum % divisor < 0));
+}
+
+/* Against the compiler's own division, since the plain kernel is the same code. */
+static void check_division(const pair *p, int64_t by, ptrdiff_t count, int at) {
+    const fk_divisor divisor = fk_divisor_of(by);
+    const int size = p->plain->size;
+    char *source = place(p->h->source, count * size, at);
+    for (ptrdiff_t i = 0; i < count * size; i++) source[i] = (char)(noise(3) ? noise(256) : 255);
+    twin t = place_result(p, count, at);
+    for (ptrdiff_t i = 0; i < count; i++) {
+        const int64_t quotient = floor_of(size == 4 ? ((const fk_unaligned_i32 *)source)[i]
+                                                    : ((const fk_unaligned_i64 *)source)[i],
+                                          by);
+        memcpy(t.want + i * size, &quotient, size);
+    }
+    p->vector->divide(t.got, source, count, &divisor);
+    expect(p->h, twins_agree(t), "division of dtype %d by %lld, count %td, placement %d", p->work,
+           (long long)by, count, at);
+}
+
 static void check_type(const pair *p, int at) {
     const int lanes = 1 << p->vector->lane_stages;
     for (int end = 0; end <= p->vector->lane_stages + p->vector->deep_stages; end++) {
@@ -129,6 +151,7 @@ static void check_type(const pair *p, int at) {
             check_radix(p, stages, width, at);
         check_mix(p, 1 + 2 * (width % 7), width, at);
         check_multiply(p, width % 3, width, at);
+        if (!fk_is_float(p->work)) check_division(p, (1 + width % 9) << width % 27, width, at);
         for (fk_dtype other = FK_BOOL;
              other < (fk_is_float(p->work) ? p->work : FK_FLOAT16) && width <= 5 * lanes; other++)
             check_conversions(p, other, width, at);

@@ -86,7 +86,9 @@ static fk_dtype choose_call(fk_call *call, fk_dtype dtype, int ndim, ptrdiff_t *
     if (variant == 4)
         args->work = FK_INT64, args->signs = signs, args->block = args->signs_length = 8,
         shape[axis] *= 8;
-    return args->work;
+    if (args->work == FK_INT32) return FK_INT32;
+    args->has_wide_sums = take(2), args->checks_range = take(2);
+    return FK_INT32 + take(2);
 }
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
@@ -135,6 +137,6 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
     else if (run_on(call, packed.array.data, want + out.offset, FK_SCALAR, 1) != status)
         abort();
     free(packed.array.data);
-    if (memcmp(got, want, MEMORY_BYTES) != 0) abort();
+    if (status != FK_OVERFLOW && memcmp(got, want, MEMORY_BYTES) != 0) abort();
     return 0;
 }

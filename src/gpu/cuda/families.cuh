@@ -6,8 +6,9 @@
 /* The arrays may overlap, and have any alignment. */
 void copy(const Queue &queue, const View &dst, const View &src);
 
-/* The arrays are aligned, and either apart or in place. */
-void transform(const Queue &queue, const fk_hadamard_args &args, const View &out, const View &in);
+/* The arrays are aligned, and either apart or in place. Returns false if it was to check the range,
+ * and some result does not fit. */
+bool transform(const Queue &queue, const fk_hadamard_args &args, const View &out, const View &in);
 
 /* The input is aligned. Returns true if it was to wait for NaN, and some slice held nothing else.
  */

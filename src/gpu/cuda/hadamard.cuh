@@ -11,7 +11,11 @@ struct AxisTransform {
     fk_base_matrix base; /* NULL quads for a power of two */
     int64_t length;      /* of one transform: base.order << stages */
     int stages;
+    int *overflow; /* on the GPU: set to 1 if an integer result does not fit; or NULL */
 };
+
+/* Stands for the working type of wide sums, a 128-bit integer. Their signs are int64. */
+constexpr fk_dtype WIDE_WORK = FK_BYTES;
 
 __host__ __device__ inline int base_entry(const uint8_t *quads, int order, int row, int column) {
     const unsigned quad = quads[row * ((order + 3) / 4) + column / 4];

@@ -10,7 +10,7 @@
 namespace {
 
 enum { TO, FROM, POSITION };
-constexpr int THREADS = 256, TILE_BITS = 12, TILE = 1 << TILE_BITS;
+constexpr int THREADS = 256, TILE_BITS = 12;
 /* A tile holds at most 2^BATCH_BITS transforms; at least 2^RUN_BITS where those lie side by side.
  */
 constexpr int BATCH_BITS = 9, RUN_BITS = 4;
@@ -28,10 +28,20 @@ struct Pass {
     Side to, from;
     int64_t available, signs_length, batches, divisor;
     double factor;
-    int length_bits, done, stages, batch_bits;
+    int *overflow;
+    int length_bits, divisor_bits, done, stages, batch_bits; /* divisor_bits: its log2, or -1 */
     bool batch_is_inner;
     Loops<3> batch;
 };
+
+using Wide = unsigned __int128;
+
+/* The type of the signs, and of the base matrix's entries. */
+template <class Work> using Factor = std::conditional_t<sizeof(Work) == 16, int64_t, Work>;
+
+template <class Work>
+using Signed = std::conditional_t<sizeof(Work) == 16, __int128,
+                                  std::conditional_t<sizeof(Work) == 8, int64_t, int32_t>>;
 
 template <class T> __device__ T &as(char *address) { return *reinterpret_cast<T *>(address); }
 
@@ -47,21 +57,25 @@ template <class Work> __device__ __noinline__ Work read(char *at, fk_dtype dtype
     case FK_UINT16: return Work(as<uint16_t>(at));
     case FK_UINT32: return Work(as<uint32_t>(at));
     case FK_UINT64: return Work(as<uint64_t>(at));
-    case FK_FLOAT16: return Work(__half2float(as<__half>(at)));
-    case FK_BFLOAT16: return Work(__bfloat162float(as<__nv_bfloat16>(at)));
-    case FK_FLOAT32: return Work(as<float>(at));
-    default: return Work(as<double>(at));
+    default: break;
     }
+    if constexpr (std::is_floating_point_v<Work>) {
+        if (dtype == FK_FLOAT16) return __half2float(as<__half>(at));
+        if (dtype == FK_BFLOAT16) return __bfloat162float(as<__nv_bfloat16>(at));
+        return dtype == FK_FLOAT32 ? as<float>(at) : Work(as<double>(at));
+    }
+    return 0;
 }
 
 template <class Work>
 constexpr fk_dtype DTYPE = std::is_same_v<Work, float>    ? FK_FLOAT32
                            : std::is_same_v<Work, double> ? FK_FLOAT64
                            : sizeof(Work) == 4            ? FK_INT32
-                                                          : FK_INT64;
+                           : sizeof(Work) == 8            ? FK_INT64
+                                                          : WIDE_WORK;
 
 /* bfloat16 is reached through float32, as on the CPU. */
-template <class Work> __device__ void write(char *at, fk_dtype dtype, Work value) {
+template <class Work> __device__ void write_float(char *at, fk_dtype dtype, Work value) {
     if (dtype == DTYPE<Work>)
         as<Work>(at) = value;
     else if (dtype == FK_FLOAT32)
@@ -71,6 +85,25 @@ template <class Work> __device__ void write(char *at, fk_dtype dtype, Work value
     else
         as<__half>(at) =
             sizeof(Work) == 4 ? __float2half_rn(float(value)) : __double2half(double(value));
+}
+
+/* Returns whether the value fits. */
+template <class Work> __device__ bool write_integer(char *at, fk_dtype dtype, Work value) {
+    if (dtype == DTYPE<Work>) return as<Work>(at) = value, true;
+    if (dtype == FK_INT32) return (as<int32_t>(at) = int32_t(value)) == Signed<Work>(value);
+    return (as<int64_t>(at) = int64_t(value)) == Signed<Work>(value);
+}
+
+template <class Sum> __device__ Sum floor_divide(const Pass &pass, Sum sum) {
+    if (pass.divisor_bits >= 0) return sum >> pass.divisor_bits;
+    const Sum sign = -Sum(sum < 0), magnitude = sum ^ sign;
+    if constexpr (sizeof(Sum) == 16) {
+        /* A wide sum is below 2^95 and its divisor below 2^31, so two 64-bit steps do. */
+        const uint64_t upper = uint64_t(magnitude >> 32), quotient = upper / pass.divisor;
+        const uint64_t lower = (upper - quotient * pass.divisor) << 32 | uint32_t(magnitude);
+        return (Sum(quotient) << 32 | lower / pass.divisor) ^ sign;
+    }
+    return Sum(uint64_t(magnitude) / pass.divisor) ^ sign;
 }
 
 /* Where natural position `position` stands in `order`: the bits reversed, then a Gray code undone.
@@ -84,8 +117,8 @@ __device__ int64_t place_of(int64_t position, int bits, fk_order order) {
 
 template <class Work>
 __device__ Work with_sign(const Pass &pass, const Side &side, int64_t position, Work value) {
-    return side.signs ? value * static_cast<const Work *>(side.signs)[position % pass.signs_length]
-                      : value;
+    const auto *signs = static_cast<const Factor<Work> *>(side.signs);
+    return signs ? value * Work(signs[position % pass.signs_length]) : value;
 }
 
 template <class Work> __device__ Work load(const Pass &pass, int64_t offset, int64_t position) {
@@ -99,21 +132,25 @@ template <class Work> __device__ Work load(const Pass &pass, int64_t offset, int
 
 template <class Work>
 __device__ void store(const Pass &pass, int64_t offset, int64_t position, Work value) {
-    if constexpr (std::is_floating_point_v<Work>) {
-        value *= Work(pass.factor);
-    } else if (pass.divisor != 1) {
-        int64_t sum = std::make_signed_t<Work>(value);
-        value = Work(sum / pass.divisor - (sum % pass.divisor < 0));
-    }
     char *at =
         pass.to.data + offset + place_of(position, pass.length_bits, pass.to.order) * pass.to.step;
-    write(at, pass.to.dtype, with_sign(pass, pass.to, position, value));
+    if constexpr (std::is_floating_point_v<Work>) {
+        write_float(at, pass.to.dtype,
+                    with_sign(pass, pass.to, position, value * Work(pass.factor)));
+    } else {
+        value = with_sign(pass, pass.to, position, Work(floor_divide(pass, Signed<Work>(value))));
+        if (!write_integer(at, pass.to.dtype, value) && pass.overflow) *pass.overflow = 1;
+    }
 }
+
+/* Shared memory holds the start of each transform of a tile, and then the tile. */
+constexpr int STARTS_BYTES = sizeof(Offsets<3>) << BATCH_BITS;
 
 template <class Work>
 __global__ void __launch_bounds__(THREADS) butterflies(const __grid_constant__ Pass pass) {
-    __shared__ Work tile[TILE];
-    __shared__ Offsets<3> starts[1 << BATCH_BITS];
+    extern __shared__ __align__(16) char shared[];
+    auto *starts = reinterpret_cast<Offsets<3> *>(shared);
+    Work *tile = reinterpret_cast<Work *>(shared + STARTS_BYTES);
     const int64_t first = int64_t{blockIdx.x} << pass.batch_bits;
     const int members = int(min(int64_t{1} << pass.batch_bits, pass.batches - first));
     const int items = 1 << (pass.batch_bits + pass.stages);
@@ -160,7 +197,8 @@ __global__ void expand_quads(Work *matrix, const uint8_t *quads, int order, int 
 
 /* Each thread forms MIX_ROWS rows of one product. The source has the working type. */
 template <class Work>
-__global__ void mix(const __grid_constant__ Pass pass, const Work *matrix, int order, int pitch) {
+__global__ void mix(const __grid_constant__ Pass pass, const Factor<Work> *matrix, int order,
+                    int pitch) {
     const int groups = pitch / MIX_ROWS, first_row = blockIdx.x % groups * MIX_ROWS;
     const int64_t member = int64_t{blockIdx.x / groups} * THREADS + threadIdx.x;
     if (member >= pass.batches) return;
@@ -169,7 +207,8 @@ __global__ void mix(const __grid_constant__ Pass pass, const Work *matrix, int o
     for (int64_t column = 0; column < order; column++) {
         Work item = as<Work>(pass.from.data + start.of[FROM] +
                              (start.of[POSITION] + (column << pass.done)) * pass.from.step);
-        for (int r = 0; r < MIX_ROWS; r++) sums[r] += matrix[column * pitch + first_row + r] * item;
+        for (int r = 0; r < MIX_ROWS; r++)
+            sums[r] += Work(matrix[column * pitch + first_row + r]) * item;
     }
 #pragma unroll
     for (int r = 0; r < MIX_ROWS; r++)
@@ -191,7 +230,7 @@ Side side_of(const View &view, int axis) {
 
 /* A pass over a digit of `extent` values above `done` bits. */
 Pass plan_pass(const AxisTransform &job, const View &to, const View &from, int done, int64_t extent,
-               bool first, bool last) {
+               int tile_bits, bool first, bool last) {
     const fk_hadamard_args &args = job.args;
     Pass pass;
     pass.to = side_of(to, job.axis), pass.from = side_of(from, job.axis);
@@ -203,6 +242,8 @@ Pass plan_pass(const AxisTransform &job, const View &to, const View &from, int d
         pass.to.signs = args.inverse ? args.signs : nullptr;
     pass.available = from.shape[job.axis], pass.signs_length = args.signs_length;
     pass.factor = last ? args.factor : 1, pass.divisor = last ? args.divisor : 1;
+    pass.divisor_bits = pass.divisor & (pass.divisor - 1) ? -1 : floor_log2(pass.divisor);
+    pass.overflow = last ? job.overflow : nullptr;
     pass.length_bits = floor_log2(job.length), pass.done = done, pass.stages = floor_log2(extent);
 
     if (is_complex(to)) pass.batch.add({2, {to.itemsize / 2, from.itemsize / 2}});
@@ -218,45 +259,49 @@ Pass plan_pass(const AxisTransform &job, const View &to, const View &from, int d
     pass.batches = pass.batch.size();
     pass.batch_is_inner =
         pass.batch.count && std::abs(distance(pass.batch.at[0])) < std::abs(pass.to.step) << done;
-    pass.batch_bits = std::min({TILE_BITS - pass.stages, BATCH_BITS, ceil_log2(pass.batches)});
+    pass.batch_bits = std::min({tile_bits - pass.stages, BATCH_BITS, ceil_log2(pass.batches)});
     return pass;
 }
 
 template <class Work>
 void transform_as(const Queue &queue, const AxisTransform &job, const View &to, const View &from) {
+    const bool has_room =
+        STARTS_BYTES + (int(sizeof(Work)) << TILE_BITS) <= queue.limits().shared_bytes;
+    const int tile_bits = has_room ? TILE_BITS : TILE_BITS - 1;
     /* The first pass leaves room for the items that lie between those of the axis. */
     const int64_t part_bytes = to.itemsize >> is_complex(to),
                   inner = std::abs(to.strides[job.axis]) / part_bytes;
     const bool can_wait_in_output =
         has_working_type(to, job.args.work) && job.args.order == FK_NATURAL;
-    const bool fits = job.stages <= TILE_BITS && !can_wait_in_output;
+    const bool fits = job.stages <= tile_bits && !can_wait_in_output;
     const int first_stages =
-        std::min(job.stages, TILE_BITS - (fits ? 0 : std::min(RUN_BITS, ceil_log2(inner))));
+        std::min(job.stages, tile_bits - (fits ? 0 : std::min(RUN_BITS, ceil_log2(inner))));
     const bool needs_scratch = job.base.quads || (first_stages < job.stages && !can_wait_in_output);
     const int order = int(job.base.order), pitch = int(ceil_div(order, MIX_ROWS)) * MIX_ROWS;
     Scratch scratch(queue), quads(queue), entries(queue);
-    Work *matrix = nullptr;
+    Factor<Work> *matrix = nullptr;
     if (job.base.quads) {
-        matrix = reinterpret_cast<Work *>(entries.allocate(order * pitch * sizeof(Work)));
-        queue.launch(expand_quads<Work>, order, 128, 0, matrix,
+        matrix = reinterpret_cast<Factor<Work> *>(entries.allocate(order * pitch * sizeof *matrix));
+        queue.launch(expand_quads<Factor<Work>>, order, 128, 0, matrix,
                      upload_quads(queue, quads, job.base), order, pitch);
     }
     const View between = needs_scratch ? working_like(scratch, to, job.args.work) : to;
 
     int done = 0;
     do {
-        int stages = done ? std::min(job.stages - done, TILE_BITS - RUN_BITS) : first_stages;
+        int stages = done ? std::min(job.stages - done, tile_bits - RUN_BITS) : first_stages;
         bool last = done + stages == job.stages && !job.base.quads;
         Pass pass = plan_pass(job, last ? to : between, done ? between : from, done,
-                              int64_t{1} << stages, done == 0, last);
+                              int64_t{1} << stages, tile_bits, done == 0, last);
         queue.launch(butterflies<Work>, ceil_div(pass.batches, int64_t{1} << pass.batch_bits),
-                     THREADS, 0, pass);
+                     THREADS, STARTS_BYTES + (int(sizeof(Work)) << (pass.batch_bits + stages)),
+                     pass);
         done += stages;
     } while (done < job.stages);
     if (!job.base.quads) return;
-    Pass pass = plan_pass(job, to, between, done, order, false, true);
+    Pass pass = plan_pass(job, to, between, done, order, tile_bits, false, true);
     queue.launch(mix<Work>, ceil_div(pass.batches, THREADS) * (pitch / MIX_ROWS), THREADS, 0, pass,
-                 static_cast<const Work *>(matrix), order, pitch);
+                 static_cast<const Factor<Work> *>(matrix), order, pitch);
 }
 
 } // namespace
@@ -267,6 +312,7 @@ void general_transform(const Queue &queue, const AxisTransform &job, const View 
     case FK_FLOAT32: return transform_as<float>(queue, job, to, from);
     case FK_FLOAT64: return transform_as<double>(queue, job, to, from);
     case FK_INT32: return transform_as<uint32_t>(queue, job, to, from);
+    case WIDE_WORK: return transform_as<Wide>(queue, job, to, from);
     default: return transform_as<uint64_t>(queue, job, to, from);
     }
 }

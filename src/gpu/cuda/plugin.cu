@@ -33,28 +33,31 @@ View copy_of(const Queue &queue, Scratch &scratch, const View &view) {
 }
 
 /* Misaligned and overlapping arrays go through a copy, which takes any. */
-bool run_call(const Queue &queue, const fk_call &call) {
+fk_status run_call(const Queue &queue, const fk_call &call) {
     View in = call.in;
     Scratch input(queue), output(queue);
-    if (call.family == FK_COPY) return copy(queue, call.out, in), false;
+    if (call.family == FK_COPY) return copy(queue, call.out, in), FK_OK;
     if (call.family == FK_REDUCE)
-        return reduce(queue, call.reduce, in.is_aligned() ? in : copy_of(queue, input, in));
+        return reduce(queue, call.reduce, in.is_aligned() ? in : copy_of(queue, input, in))
+                   ? FK_ALL_NAN
+                   : FK_OK;
     const View out = call.out;
     if (!in.is_aligned() || (in.may_overlap(out) && !in.is_in_place_of(out)))
         in = copy_of(queue, input, in);
     const View target =
         out.is_aligned() ? out : temporary_like(output, out, out.dtype, out.itemsize);
-    transform(queue, call.hadamard, target, in);
+    if (!transform(queue, call.hadamard, target, in)) return FK_OVERFLOW;
     copy(queue, out, target);
-    return false;
+    return FK_OK;
 }
 
 fk_status run(const fk_call *calls, ptrdiff_t count, ptrdiff_t *done, char *message) {
     for (*done = 0; *done < count; ++*done) {
-        bool met_nan = false;
+        fk_status outcome = FK_OK;
         fk_status status =
-            guarded(message, [&] { met_nan = run_call(Queue(calls[*done].place), calls[*done]); });
-        if (status != FK_OK || met_nan) return met_nan ? FK_ALL_NAN : status;
+            guarded(message, [&] { outcome = run_call(Queue(calls[*done].place), calls[*done]); });
+        if (status != FK_OK) return status;
+        if (outcome != FK_OK) return outcome;
     }
     return FK_OK;
 }

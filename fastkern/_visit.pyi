@@ -1,0 +1,3 @@
+from typing import Any
+
+def tensor_as_array(value: Any) -> Any: ...

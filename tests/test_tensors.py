@@ -1,0 +1,145 @@
+"""What the plain functions do with PyTorch's tensors, on the CPU and on CUDA. CI also runs this
+file without ml_dtypes, so it does not use awkward.py."""
+
+import numpy as np
+import pytest
+from conftest import require_gpu, require_module
+from processes import run_script
+
+import fastkern as fk
+
+pytestmark = pytest.mark.filterwarnings("ignore:::torch", "ignore:.*torch.jit")
+
+
+@pytest.fixture
+def torch():
+    return require_module("torch")
+
+
+@pytest.fixture(params=["cpu", "cuda"])
+def x(request, torch):
+    if request.param == "cuda":
+        require_gpu()
+    return torch.tensor([[1.0, 2.0, 3.0, 4.0], [8.0, 7.0, 6.0, 5.0]], device=request.param)
+
+
+def test_results_are_in_pytorchs_own_memory(x):
+    results = [fk.fwht(x), fk.copy(x.T), fk.asfortranarray(x), fk.argmax(x), *fk.minmax(x, 0)]
+    results += fk.batch(fk.fwht, [x]) + fk.batch(fk.max, [x])
+    if not x.is_cuda:
+        results += [fk.max(x, 0, initial=0), fk.ascontiguousarray(x[0, 0])]
+    for result in results:
+        assert result.device == x.device
+        assert result.resize_(100).shape == (100,)
+
+
+def test_record_stream_protects_a_cuda_result(torch):
+    require_gpu()
+    x, side = torch.ones(2**20, device="cuda"), torch.cuda.Stream()
+    y = fk.fwht(x, block=1)
+    torch.cuda.synchronize()
+    with torch.cuda.stream(side):
+        torch.cuda._sleep(10**8)
+        seen = y.clone()
+    y.record_stream(side)
+    del y
+    others = [torch.full_like(x, 7) for _ in range(4)]
+    torch.cuda.synchronize()
+    assert seen.equal(x)
+    assert all((other == 7).all() for other in others)
+
+
+@pytest.mark.parametrize("kept_bytes", [0, 16, 31])
+def test_tensor_that_its_storage_does_not_cover_is_refused(x, kept_bytes):
+    row, whole = x[1], x[1].clone()
+    x.untyped_storage().resize_(kept_bytes)
+    for call in (
+        lambda: fk.argmax(row),
+        lambda: fk.fwht(whole, out=row),
+        lambda: fk.fwht(whole, signs=row),
+        lambda: fk.copyto(row, whole),
+    ):
+        with pytest.raises((TypeError, ValueError), match="storage"):
+            call()
+
+
+def test_tracers_are_refused_and_other_modes_are_not(torch, x):
+    from torch.fx.experimental.proxy_tensor import make_fx
+    from torch.utils.flop_counter import FlopCounterMode
+
+    def function(x):
+        return fk.fwht(x) + 0 * x
+
+    for trace in (
+        lambda: torch.jit.trace(function, x),
+        lambda: make_fx(function)(x),
+        lambda: make_fx(function, pre_dispatch=True)(x),
+    ):
+        with pytest.raises(NotImplementedError, match=r"tracing.*fastkern\.torch"):
+            trace()
+    with FlopCounterMode(display=False), torch.device("meta"), torch.inference_mode():
+        assert function(x)[0].tolist() == [10, -2, -4, 0]
+    assert torch.vmap(lambda row: row + fk.max(x))(x).equal(x + 8)
+
+
+def test_advice_about_a_gradient_names_only_functions_that_exist(torch):
+    parameter = torch.nn.Parameter(torch.ones(4))
+    with pytest.raises(NotImplementedError, match=r"use fastkern\.torch, tensor\.detach"):
+        fk.fwht(parameter)
+    for function in (fk.max, fk.copy, fk.minmax):
+        with pytest.raises(NotImplementedError, match="use PyTorch's own function"):
+            function(parameter)
+
+
+@pytest.mark.parametrize("convert", [np.asarray, lambda tensor: tensor], ids=["array", "tensor"])
+def test_other_arguments_pass_the_same_checks_as_the_input(torch, convert):
+    x = convert(torch.ones(4))
+    arguments = {"signs": [1, 1, 1, 1], "matrix": fk.hadamard(4), "scale": 1}
+    for name, value in arguments.items():
+        tensor = torch.tensor(value, dtype=torch.bfloat16)
+        assert fk.fwht(x, **{name: tensor}).tolist() == [4, 0, 0, 0]
+        with pytest.raises(TypeError, match="meta"):
+            fk.fwht(x, **{name: tensor.to("meta")})
+        with pytest.raises(NotImplementedError, match="requires grad"):
+            fk.fwht(x, **{name: tensor.requires_grad_()})
+    with pytest.raises(NotImplementedError, match="requires grad"):
+        fk.max(x, initial=torch.ones((), requires_grad=True))
+
+
+def test_bfloat16_without_ml_dtypes_is_right_or_refused(torch):
+    run_script(
+        """
+        import sys, pytest, torch
+        sys.modules["ml_dtypes"] = None
+        x, floats = torch.tensor([1, 2, 3, 5], dtype=torch.bfloat16), torch.ones(4)
+        assert fk.fwht(x).tolist() == [11, -3, -5, 1] and fk.fwht(x).dtype == x.dtype
+        assert fk.fwht(floats, signs=x).tolist() == fk.fwht(np.ones(4), signs=x).tolist()
+        assert fk.fwht(floats, signs=x).tolist() == [11, -3, -5, 1]
+        assert fk.fwht(floats, dtype=torch.bfloat16).tolist() == [4, 0, 0, 0]
+        assert fk.max(x).equal(x.max()) and fk.ascontiguousarray(x[3]).equal(x[3:])
+        copied = torch.zeros_like(x)
+        fk.copyto(copied, x, where=np.array([True, False, True, False]))
+        assert copied.tolist() == [1, 0, 3, 0]
+        for call in [
+            lambda: fk.ascontiguousarray(floats, torch.bfloat16),
+            lambda: fk.asfortranarray(x, torch.float32),
+            lambda: fk.copyto(x, floats, casting="unsafe"),
+            lambda: fk.copyto(x, floats.half(), casting="unsafe"),
+            lambda: fk.copyto(x, 1),
+            lambda: fk.copyto(np.ones(4, "u2"), x, casting="unsafe"),
+            lambda: fk.max(x, initial=0),
+            lambda: fk.max(floats[None], 0, x),
+        ]:
+            with pytest.raises(TypeError, match="install ml_dtypes"):
+                call()
+        assert x.tolist() == [1, 2, 3, 5]
+        with pytest.raises(np.exceptions.AxisError):
+            fk.max(x, 1)
+        """
+    )
+
+
+def test_bfloat16_cast_with_ml_dtypes_is_right(torch):
+    require_module("ml_dtypes")
+    x = torch.tensor([[1.0, 2.0], [3.0, 4.0]])
+    assert fk.ascontiguousarray(x, torch.bfloat16).equal(x.bfloat16())
