@@ -1,6 +1,5 @@
 """The rates behind the cost model: the defaults, and the file that `fastkern calibrate` stores."""
 
-import json
 import os
 import stat
 import sys
@@ -9,6 +8,7 @@ from typing import Any
 
 from fastkern import _runtime
 from fastkern._cores import usable_cores
+from fastkern._fork_lock import fork_lock
 from fastkern._hardware import fingerprint
 
 FORMAT_VERSION = 1
@@ -76,6 +76,9 @@ def _check_settings(settings: Any, gpu_library: str) -> None:
 
 def parse(content: bytes, hardware: dict[str, Any], gpu_library: str = "") -> dict[str, Any]:
     """Return the rates in a calibration file, or raise a ValueError that says what is wrong."""
+    with fork_lock:  # few processes need it, and it would add a third to `import fastkern`
+        import json
+
     if len(content) > _MOST_BYTES:
         raise ValueError("it is far too large")
     try:

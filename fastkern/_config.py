@@ -1,15 +1,16 @@
 """Threads, device and instruction set: per process, per thread, and from the environment."""
 
+from __future__ import annotations
+
 import operator
 import os
 import warnings
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
-from fastkern import _runtime
+from fastkern import _runtime, records
 from fastkern._cores import usable_cores
 from fastkern._runtime import INHERIT, MAX_THREADS
-from fastkern.records import Config
 
 _ISAS = _runtime.available_isas()
 
@@ -86,7 +87,7 @@ def set_config(
     _runtime.set_process_config(_thread_count(threads), _device_code(device), _isa_code(isa))
 
 
-def get_config() -> Config:
+def get_config() -> records.Config:
     """Return the settings in force on this thread.
 
     Examples
@@ -95,7 +96,7 @@ def get_config() -> Config:
     ...     fk.get_config().threads
     3
     """
-    return Config(*_runtime.current_config())
+    return records.Config(*_runtime.current_config())
 
 
 def _apply_variable(name: str, apply: Callable[[str], None]) -> bool:

@@ -12,11 +12,11 @@ from fastkern cimport _frame as c
 from fastkern._ndarray cimport array_over, dtype_of, spans_an_address_range
 from fastkern._runtime cimport bfloat16_stand_in
 
-import os
-from _thread import RLock
 from importlib import import_module
 
 import numpy as np
+
+from fastkern._fork_lock import fork_lock
 
 cnp.import_array()
 
@@ -38,18 +38,12 @@ cdef dict DTYPES = {
     for name in "i1 i2 i4 i8 u1 u2 u4 u8 f2 f4 f8 c8 c16 b1".split()}
 
 
-# A child that was forked during an import would wait for that import for ever, so forks wait.
-cdef object import_lock = RLock()
-os.register_at_fork(before=import_lock.acquire, after_in_parent=import_lock.release,
-                    after_in_child=import_lock.release)
-
-
 cdef object dtype_named(str name):
     if name != "bfloat16":
         return np.dtype(name)
     if BFLOAT << 8 | 16 not in DTYPES:
         try:
-            with import_lock:
+            with fork_lock:
                 DTYPES[BFLOAT << 8 | 16] = np.dtype(import_module("ml_dtypes").bfloat16)
         except ImportError:
             DTYPES[BFLOAT << 8 | 16] = bfloat16_stand_in()

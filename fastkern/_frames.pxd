@@ -22,7 +22,7 @@ cdef class Batch:
     cdef fk_status *statuses
     cdef ptrdiff_t *free_words
     cdef ptrdiff_t free_count
-    cdef list word_blocks, kept, visits, late_copies
+    cdef list kept, visits, late_copies
     cdef dict converted_signs  # by working type
 
     cdef int add_word_block(self, ptrdiff_t count) except -1

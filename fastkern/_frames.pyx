@@ -23,12 +23,12 @@ cdef class Batch:
         self.kept, self.visits, self.late_copies, self.converted_signs = [], [], [], {}
         for a in arrays:
             words += 2 + 6 * (cnp.PyArray_NDIM(<cnp.ndarray>a) if cnp.PyArray_Check(a) else 0)
-        self.word_blocks = []
-        self.add_word_block(words)
-        self.calls = <fk_call *>PyMem_RawMalloc(self.count * (sizeof(fk_call) + sizeof(fk_status)))
+        self.calls = <fk_call *>PyMem_RawMalloc(
+            self.count * (sizeof(fk_call) + sizeof(fk_status)) + words * sizeof(ptrdiff_t))
         if self.calls == NULL:
             raise MemoryError(f"no room for the call frames of {self.count} arrays")
-        self.statuses = <fk_status *>(self.calls + self.count)
+        self.free_words, self.free_count = <ptrdiff_t *>(self.calls + self.count), words
+        self.statuses = <fk_status *>(self.free_words + words)
         for i in range(self.count):
             self.statuses[i] = FK_OK
 
@@ -37,7 +37,7 @@ cdef class Batch:
 
     cdef int add_word_block(self, ptrdiff_t count) except -1:
         block = PyBytes_FromStringAndSize(NULL, count * sizeof(ptrdiff_t))
-        self.word_blocks.append(block)
+        self.kept.append(block)
         self.free_words, self.free_count = <ptrdiff_t *>PyBytes_AS_STRING(block), count
         return 0
 

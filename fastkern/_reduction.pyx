@@ -228,7 +228,8 @@ cdef reduce_into(Reduction *r, Batch batch, Visit visit, cnp.ndarray a, out):
     if may_overlap_itself(&view) or not (view.dtype < c.FK_UINT64 if r.wanted & INDICES
                                          else cnp.PyArray_EquivTypes(target.descr, a.descr)):
         return None
-    if r.wanted & INDICES and (view.dtype == c.FK_BOOL or (r.length - 1) >> 8 * view.itemsize - 1):
+    cdef int bits = 1 if view.dtype == c.FK_BOOL else 8 * view.itemsize - (view.dtype < c.FK_UINT8)
+    if r.wanted & INDICES and (r.length - 1) >> bits:
         check_index_type(r.length, target.descr, "out")
     PyArray_FailUnlessWriteable(target, b"output array")
     # In a batch, any of the calls can raise.

@@ -163,6 +163,8 @@ cdef class Visit:
         if out is not None and self.holds_on_gpu(view) != self.holds_on_gpu(target):
             raise ValueError(f"the input and out are on different devices: one on the host, and "
                              f"one on cuda:{self.place.gpu}; copyto moves data between those")
+        if out is not None and target is out:  # a NumPy array, to be returned as it is
+            self.loans.append((out, out, False, out))
         return view, target
 
     cdef bint holds_on_gpu(self, view) noexcept:

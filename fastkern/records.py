@@ -1,6 +1,20 @@
 """The types that get_config, last_route and info return."""
 
-from dataclasses import dataclass
+import dataclasses
+from typing import TYPE_CHECKING
+
+from fastkern._fork_lock import fork_lock
+
+__all__ = ["Config", "Gpu", "Info", "Route"]
+
+# Generating the dataclasses' methods would add half to the time of `import fastkern`, so each class
+# is set aside at the end of this module, and becomes a dataclass when it is first looked up.
+if TYPE_CHECKING:
+    from dataclasses import dataclass
+else:
+
+    def dataclass(*, frozen: bool):
+        return lambda cls: cls
 
 
 @dataclass(frozen=True)
@@ -57,3 +71,15 @@ class Info:
             *((f"no {backend}", reason) for backend, reason in self.missing.items()),
         ]
         return "\n".join([f"fastkern {self.version}", *(f"{name:11}{text}" for name, text in rows)])
+
+
+if not TYPE_CHECKING:
+    _set_aside = {name: globals().pop(name) for name in __all__}
+
+    def __getattr__(name: str) -> type:
+        if name not in _set_aside:
+            raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+        with fork_lock:
+            if name not in globals():
+                globals()[name] = dataclasses.dataclass(frozen=True)(_set_aside[name])
+        return globals()[name]

@@ -58,7 +58,6 @@ def test_batch_allocates_a_constant_number_of_blocks_beyond_its_results(run):
                 allocations_in(lambda: fk.batch(fk.tobytes, arrays)) - count,
             ]
         assert beyond_results(30) == beyond_results(1000)
-        print(beyond_results(30))
         assert 0 < min(beyond_results(30)) <= max(beyond_results(30)) < 12
         """
     )

@@ -25,6 +25,7 @@ def test_import_brings_in_nothing_optional():
         "cffi",
         "ml_dtypes",
         "matplotlib",
+        "json",
     }
 
 

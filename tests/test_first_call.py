@@ -23,7 +23,7 @@ def calibrated(tmp_path):
     return {"XDG_CACHE_HOME": tmp_path}
 
 
-def test_no_call_imports_a_module(plugin, calibrated):
+def test_no_call_imports_a_module(plugin):
     script = """
         import sys
         class Subclass(np.ndarray): ...
@@ -38,29 +38,35 @@ def test_no_call_imports_a_module(plugin, calibrated):
         fk.argmax(fk.fwht(da.ones(8, chunks=2)))
         assert not [name for name in set(sys.modules) - before if "fastkern" in name]
         """
-    run_script(script, FASTKERN_GPU_LIBRARY=plugin, **calibrated)
+    run_script(script, FASTKERN_GPU_LIBRARY=plugin)
 
 
-def test_child_forked_during_the_import_of_ml_dtypes_can_call():
-    require_module("torch"), require_module("ml_dtypes")
-    run_script(
-        """
-        import os, signal, sys, threading, time, torch, warnings
+@pytest.mark.parametrize(
+    ("module", "make_input"),
+    [
+        ("json", "x = np.ones(2**20)"),
+        ("ml_dtypes", "import torch; x = torch.ones(4, dtype=torch.bfloat16)"),
+    ],
+)
+def test_child_forked_during_an_optional_import_can_call(module, make_input, calibrated):
+    require_module("torch" if "torch" in make_input else "numpy"), require_module(module)
+    script = f"""
+        import os, signal, sys, threading, time, warnings
         warnings.simplefilter("ignore", DeprecationWarning)
-        x, is_importing = torch.ones(4, dtype=torch.bfloat16), threading.Event()
+        {make_input}
+        is_importing = threading.Event()
         def slow_import(event, arguments):
-            if event == "exec" and "ml_dtypes" in arguments[0].co_filename:
-                is_importing.set(), time.sleep(0.2)
-        assert "ml_dtypes" not in sys.modules
+            if event == "exec" and {module!r} in arguments[0].co_filename:
+                is_importing.set(), time.sleep(0.1)
         sys.addaudithook(slow_import)
         threading.Thread(target=fk.fwht, args=[x]).start()
-        is_importing.wait()
+        assert is_importing.wait(60)
         if os.fork() == 0:
             signal.alarm(20)
-            os._exit(fk.fwht(x).tolist() != [4, 0, 0, 0])
+            os._exit(int(fk.fwht(x)[0] != len(x)) or __import__({module!r}) is None)
         assert os.wait()[1] == 0
         """
-    )
+    run_script(script, **calibrated)
 
 
 @pytest.mark.parametrize("owner", ["__main__", "numpy", "sys"])
