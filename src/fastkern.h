@@ -68,7 +68,8 @@ typedef struct {
     /* For int64 work: the sums may need more than 64 bits before their division. The divisor times
      * the largest sign is then below 2^31. Otherwise integer sums are modular. */
     bool has_wide_sums;
-    /* For int64 work: whether a result that `out` cannot hold is reported. A GPU is waited for. */
+    /* For int64 work: `out` may be unable to hold some result, so a GPU is waited for, to tell
+     * FK_OVERFLOW. */
     bool checks_range;
 } fk_hadamard_args;
 
@@ -117,7 +118,7 @@ typedef struct {
 typedef enum {
     FK_OK,
     FK_ALL_NAN,          /* done, but `skip_nan` left some slice with nothing */
-    FK_OVERFLOW,         /* done, but `checks_range` failed, so the output is meaningless */
+    FK_OVERFLOW,         /* an integer result does not fit, so the output is meaningless */
     FK_NO_MEMORY,        /* nothing was written */
     FK_PENDING,          /* not run yet */
     FK_PENDING_SMALL,    /* nor this, which fk_run_many has set aside for one thread */

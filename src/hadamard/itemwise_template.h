@@ -96,8 +96,9 @@ static void NAME(install_itemwise)(fk_hadamard_kernels *kernels) {
     kernels->size = sizeof(ITEM);
     kernels->multiply = NAME(multiply);
     kernels->widen = NAME(widen);
+#if FLOATING
     kernels->narrow = NAME(narrow);
-#if !FLOATING
+#else
     NAME(install_integer)(kernels);
 #endif
 }

@@ -75,7 +75,7 @@ typedef struct {
     /* The factors of a line are `step` bytes apart, which may be 0. */
     void (*multiply)(fk_sheet dst, fk_sheet src, fk_sheet factors, ptrdiff_t step, ptrdiff_t lines,
                      ptrdiff_t width);
-    /* Convert from or to another real dtype. */
+    /* Convert from another real dtype, or to another floating one. */
     void (*widen)(char *dst, const char *src, ptrdiff_t count, fk_dtype from);
     void (*narrow)(char *dst, const char *src, ptrdiff_t count, fk_dtype to);
 
@@ -85,7 +85,8 @@ typedef struct {
      * 2^31. The sum is within 2^63 of high * 2^32. False if some quotient exceeds int64. */
     bool (*divide_wide)(int64_t *wrapped, const int64_t *high, ptrdiff_t count,
                         const fk_divisor *divisor);
-    bool (*fits_int32)(const int64_t *values, ptrdiff_t count);
+    /* For int64: floor division into int32. False if some quotient exceeds that. */
+    bool (*divide_to_int32)(char *dst, const char *src, ptrdiff_t count, const fk_divisor *divisor);
 } fk_hadamard_kernels;
 
 /* Only the working types' entries are filled. */

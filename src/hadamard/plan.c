@@ -7,18 +7,18 @@
 #include "core/dtypes.h"
 #include "core/layout.h"
 #include "core/system.h"
-#include "hadamard/exact.h"
 #include "hadamard/order.h"
 #include "hadamard/sweeps.h"
 #include "hadamard/tile.h"
 #include "hadamard/trips.h"
+#include "hadamard/wide_sums.h"
 
 /* A batch that needs several trips goes through all of them one slab at a time. That keeps the
  * later trips in cache, and the temporaries small. This is a slab's size per thread. */
 enum { SLAB_BYTES = 1 << 20 };
 
-/* A slab of exact sums takes more passes, so a lone thread keeps it in the nearest caches. */
-enum { EXACT_SLAB_BYTES = 32 << 10 };
+/* A slab of wide sums takes more passes, so a lone thread keeps it in the nearest caches. */
+enum { WIDE_SLAB_BYTES = 128 << 10 };
 
 /* An array that owns its shape and strides. */
 typedef struct {
@@ -49,7 +49,7 @@ typedef struct {
     const fk_hadamard_args *args;
     fk_temporary working;   /* where `out` lacks the working type; else NULL data */
     fk_temporary unordered; /* for long transforms in another order; else NULL data */
-    int64_t *sums;          /* a slab of wide or checked sums; else NULL */
+    int64_t *sums;          /* a slab of wide sums that `out` cannot take; else NULL */
     int64_t *high_sums;     /* a slab of the sums of upper halves, for wide sums; else NULL */
 } plan;
 
@@ -64,7 +64,8 @@ static bool reorders_apart(const fk_hadamard_args *args, ptrdiff_t length) {
     return args->order != FK_NATURAL && length > FK_ONE_TILE_LENGTH;
 }
 
-static void transform_and_reorder(const plan *p, fk_hadamard_args args, int axis,
+/* This and the functions below return false if some integer result does not fit. */
+static bool transform_and_reorder(const plan *p, fk_hadamard_args args, int axis,
                                   const fk_array *to, const fk_array *between,
                                   const fk_array *from) {
     ptrdiff_t length = length_on(&args, to, axis);
@@ -75,15 +76,16 @@ static void transform_and_reorder(const plan *p, fk_hadamard_args args, int axis
         retyped(&storage, &p->unordered.array, args.inverse ? from : to, to->shape);
     if (args.inverse) {
         fk_reorder(p->team, natural, from, axis, length, order, true);
-        fk_transform_axis(p->team, &args, axis, to, between, natural);
-    } else {
-        fk_transform_axis(p->team, &args, axis, natural, between == to ? natural : between, from);
-        fk_reorder(p->team, to, natural, axis, length, order, false);
+        return fk_transform_axis(p->team, &args, axis, to, between, natural);
     }
+    bool fits =
+        fk_transform_axis(p->team, &args, axis, natural, between == to ? natural : between, from);
+    fk_reorder(p->team, to, natural, axis, length, order, false);
+    return fits;
 }
 
 /* Each axis grows or shrinks to its final length when its turn comes. Only the last one scales. */
-static void transform_slab(const plan *p, const fk_array *out, const fk_array *in) {
+static bool transform_slab(const plan *p, const fk_array *out, const fk_array *in) {
     const fk_array *working = p->working.array.data ? &p->working.array : out;
     bool out_has_work_type = out->dtype == p->working.array.dtype;
     view views[3];
@@ -92,6 +94,7 @@ static void transform_slab(const plan *p, const fk_array *out, const fk_array *i
     for (int axis = 0; axis < out->ndim; axis++)
         views[0].shape[axis] = shape[axis] = fk_min(in->shape[axis], out->shape[axis]);
     int turn = 0;
+    bool fits = true;
     for (int axis = out->ndim - 1; axis >= 0; axis--) {
         if (!transforms(p->args, axis)) continue;
         fk_hadamard_args args = *p->args;
@@ -101,11 +104,12 @@ static void transform_slab(const plan *p, const fk_array *out, const fk_array *i
         const fk_array *between = view_of(&views[++turn % 3], working, shape);
         const fk_array *to = last && !out_has_work_type ? out : between;
         if (reorders_apart(&args, length_on(&args, out, axis)))
-            transform_and_reorder(p, args, axis, to, between, from);
+            fits = transform_and_reorder(p, args, axis, to, between, from);
         else
-            fk_transform_axis(p->team, &args, axis, to, between, from);
+            fits = fk_transform_axis(p->team, &args, axis, to, between, from);
         from = to;
     }
+    return fits;
 }
 
 static const fk_array *packed_sums(view *v, int64_t *sums, const fk_array *like) {
@@ -115,37 +119,42 @@ static const fk_array *packed_sums(view *v, int64_t *sums, const fk_array *like)
     return &v->array;
 }
 
+static void transform_upper_halves(const plan *p, const fk_array *high, const fk_array *in) {
+    fk_array halves = *in;
+    bool is_like_high = in->dtype == FK_INT64;
+    for (int axis = 0; axis < in->ndim; axis++)
+        is_like_high &= in->shape[axis] >= high->shape[axis] &&
+                        (high->shape[axis] == 1 || in->strides[axis] == high->strides[axis]);
+    if (is_like_high) { /* a shift is faster than a strided read */
+        fk_take_upper_halves(p->team, high, in->data);
+        halves = *high;
+    } else { /* every supported processor is little-endian */
+        halves.data += 4, halves.itemsize = 4;
+        halves.dtype = in->dtype == FK_INT64 ? FK_INT32 : FK_UINT32;
+    }
+    transform_slab(p, high, &halves);
+}
+
 /* A wide sum is found from two transforms: that of the items gives its low 64 bits, and that of
- * their upper halves the rest. Returns false if some result does not fit `out`. */
-static bool transform_slab_exactly(const plan *p, const fk_array *out, const fk_array *in) {
+ * their upper halves the rest. */
+static bool transform_wide_slab(const plan *p, const fk_array *out, const fk_array *in) {
     view views[2];
-    const fk_array *sums = packed_sums(&views[0], p->sums, out);
-    if (out->dtype == FK_INT64 && fk_is_packed(out) && (uintptr_t)out->data % sizeof(int64_t) == 0)
-        sums = out;
-    if (p->high_sums) {
-        fk_hadamard_args undivided = *p->args;
-        undivided.divisor = 1;
-        if (undivided.inverse) undivided.signs = NULL;
-        plan summing = *p;
-        summing.args = &undivided;
-        const fk_array *high = packed_sums(&views[1], p->high_sums, out);
-        fk_array upper_halves = *in; /* every supported processor is little-endian */
-        upper_halves.data += 4, upper_halves.itemsize = 4;
-        upper_halves.dtype = in->dtype == FK_INT64 ? FK_INT32 : FK_UINT32;
-        transform_slab(&summing, high, &upper_halves);
-        transform_slab(&summing, sums, in);
-        if (!fk_finish_wide_sums(p->team, p->args, sums, high)) return false;
-    } else {
-        transform_slab(p, sums, in);
-    }
-    if (out->dtype == FK_INT64) {
-        if (sums != out) fk_copy(p->team, out, sums);
-        return true;
-    }
+    const fk_array *sums = p->sums ? packed_sums(&views[0], p->sums, out) : out;
+    const fk_array *high = packed_sums(&views[1], p->high_sums, out);
+    fk_hadamard_args undivided = *p->args;
+    undivided.divisor = 1;
+    if (undivided.inverse) undivided.signs = NULL;
+    plan summing = *p;
+    summing.args = &undivided;
+    /* The transform of the items prefetches, so it goes first unless it overwrites them. */
+    bool in_place = sums->data == in->data;
+    if (!in_place) transform_slab(&summing, sums, in);
+    transform_upper_halves(&summing, high, in);
+    if (in_place) transform_slab(&summing, sums, in);
+    if (!fk_finish_wide_sums(p->team, p->args, sums, high)) return false;
     /* A transform of length 1 only converts. */
-    const fk_hadamard_args narrowing = {.block = 1, .factor = 1, .divisor = 1, .work = FK_INT64};
-    fk_transform_axis(p->team, &narrowing, out->ndim - 1, out, NULL, sums);
-    return fk_all_fit_int32(p->team, sums);
+    const fk_hadamard_args converting = {.block = 1, .factor = 1, .divisor = 1, .work = FK_INT64};
+    return sums == out || fk_transform_axis(p->team, &converting, out->ndim - 1, out, NULL, sums);
 }
 
 /* Cuts the batch axes that lie outside every transformed axis, the outermost first. */
@@ -181,9 +190,7 @@ static fk_status transform_slabs(const plan *p, const fk_array *out, const fk_ar
         from.array.data = in->data + at.offsets[1];
         for (int axis = 0; axis < out->ndim; axis++)
             to.shape[axis] = fk_min(slab[axis], out->shape[axis] - at.indices[axis] * slab[axis]);
-        if (!p->sums)
-            transform_slab(p, &to.array, &from.array);
-        else if (!transform_slab_exactly(p, &to.array, &from.array))
+        if (!(p->high_sums ? transform_wide_slab : transform_slab)(p, &to.array, &from.array))
             return FK_OVERFLOW;
     }
     return FK_OK;
@@ -198,24 +205,25 @@ static fk_status transform_apart(fk_team *team, const fk_hadamard_args *args, co
         if (transforms(args, axis)) longest = fk_max(longest, length_on(args, out, axis));
     bool reorders = reorders_apart(args, longest);
     bool is_wide = args->has_wide_sums && in->itemsize == 8;
-    bool is_exact = is_wide || (args->checks_range && out->dtype == FK_INT32);
     bool has_one_axis = (args->axes & (args->axes - 1)) == 0;
-    if (longest <= FK_ONE_TILE_LENGTH && !reorders && has_one_axis && !is_exact) {
-        fk_transform_axis(team, args, __builtin_ctzll(args->axes), out,
-                          out->dtype == work ? out : NULL, in);
-        return FK_OK;
+    if (longest <= FK_ONE_TILE_LENGTH && !reorders && has_one_axis && !is_wide) {
+        bool fits = fk_transform_axis(team, args, __builtin_ctzll(args->axes), out,
+                                      out->dtype == work ? out : NULL, in);
+        return fits ? FK_OK : FK_OVERFLOW;
     }
 
     plan p = {team, args, .working.array.dtype = work};
     view slab;
     view_of(&slab, out, out->shape);
     bool is_alone = fk_team_size(team, fk_array_bytes(out)) == 1;
-    choose_slab(&p, out, is_exact && is_alone ? EXACT_SLAB_BYTES : SLAB_BYTES * team->threads,
+    choose_slab(&p, out, is_wide && is_alone ? WIDE_SLAB_BYTES : SLAB_BYTES * team->threads,
                 slab.shape);
     fk_temporary sums = {0}, high_sums = {0};
-    bool has_room = is_exact ? fk_temporary_like(&sums, &slab.array, work, work_size)
-                             : out->dtype == work ||
-                                   fk_temporary_like(&p.working, &slab.array, work, work_size);
+    bool has_room = true;
+    if (is_wide && (out->dtype != work || !fk_is_packed(out) || (uintptr_t)out->data % work_size))
+        has_room = fk_temporary_like(&sums, &slab.array, work, work_size);
+    else if (out->dtype != work)
+        has_room = fk_temporary_like(&p.working, &slab.array, work, work_size);
     if (has_room && is_wide) has_room = fk_temporary_like(&high_sums, &slab.array, work, work_size);
     if (has_room && reorders)
         has_room =

@@ -26,6 +26,7 @@ typedef struct {
     fk_sheet stage, spare, current;
     char *raw;
     int steps_left;
+    bool overflowed;
 } progress;
 
 static fk_sheet lines_from(fk_sheet sheet, ptrdiff_t line) {
@@ -53,12 +54,37 @@ static fk_sheet advance(progress *p) {
 
 /* ---- Between the arrays and the stage ---- */
 
-static void convert(void (*kernel)(char *, const char *, ptrdiff_t, fk_dtype), fk_dtype dtype,
-                    fk_sheet dst, ptrdiff_t dst_size, fk_sheet src, ptrdiff_t src_size,
-                    ptrdiff_t lines, ptrdiff_t width) {
-    if (dst.pitch == width * dst_size && src.pitch == width * src_size) width *= lines, lines = 1;
+/* Lines without gaps between them are converted as one. */
+static void join_lines(fk_sheet dst, ptrdiff_t dst_size, fk_sheet src, ptrdiff_t src_size,
+                       ptrdiff_t *lines, ptrdiff_t *width) {
+    if (dst.pitch == *width * dst_size && src.pitch == *width * src_size)
+        *width *= *lines, *lines = 1;
+}
+
+static void widen(const progress *p, fk_sheet dst, fk_sheet src, ptrdiff_t lines, ptrdiff_t width) {
+    const fk_tiling *t = p->t;
+    join_lines(dst, t->kernels->size, src, t->from.size, &lines, &width);
     for (ptrdiff_t i = 0; i < lines; i++)
-        kernel(dst.data + i * dst.pitch, src.data + i * src.pitch, width, dtype);
+        t->kernels->widen(lines_from(dst, i).data, lines_from(src, i).data, width, t->from.dtype);
+}
+
+/* Integers are divided as they are narrowed, unless signs come between those steps. */
+static bool divides_while_narrowing(const fk_tiling *t) {
+    return t->work == FK_INT64 && t->to.dtype == FK_INT32 && !(t->inverse && t->signs);
+}
+
+static void narrow(progress *p, fk_sheet dst, fk_sheet src, ptrdiff_t lines, ptrdiff_t width) {
+    static const fk_divisor ONE = {.value = 1};
+    const fk_tiling *t = p->t;
+    const fk_divisor *divisor = divides_while_narrowing(t) ? &t->divisor : &ONE;
+    join_lines(dst, t->to.size, src, t->kernels->size, &lines, &width);
+    for (ptrdiff_t i = 0; i < lines; i++) {
+        char *to = lines_from(dst, i).data, *from = lines_from(src, i).data;
+        if (t->work == FK_INT64)
+            p->overflowed |= !t->kernels->divide_to_int32(to, from, width, divisor);
+        else
+            t->kernels->narrow(to, from, width, t->to.dtype);
+    }
 }
 
 static void move(const progress *p, fk_sheet dst, ptrdiff_t dst_step, fk_sheet src,
@@ -80,12 +106,11 @@ static void load(const progress *p, ptrdiff_t first, ptrdiff_t lines, ptrdiff_t 
     for (ptrdiff_t line = 0; line < lines; line += most) {
         ptrdiff_t count = fk_min(most, lines - line);
         if (step != size) move(p, raw, size, lines_from(input, line), step, size, count, width);
-        convert(t->kernels->widen, t->from.dtype, lines_from(stage, line), t->kernels->size,
-                step == size ? input : raw, size, count, width);
+        widen(p, lines_from(stage, line), step == size ? input : raw, count, width);
     }
 }
 
-static void store(const progress *p) {
+static void store(progress *p) {
     const fk_tiling *t = p->t;
     ptrdiff_t size = t->to.size, step = t->columns.strides[FK_TO];
     if (t->streams) {
@@ -100,8 +125,7 @@ static void store(const progress *p) {
     ptrdiff_t most = step == size ? p->lines : RAW_BYTES / raw.pitch;
     for (ptrdiff_t line = 0; line < p->lines; line += most) {
         ptrdiff_t count = fk_min(most, p->lines - line);
-        convert(t->kernels->narrow, t->to.dtype, step == size ? p->output : raw, size,
-                lines_from(p->current, line), t->kernels->size, count, p->width);
+        narrow(p, step == size ? p->output : raw, lines_from(p->current, line), count, p->width);
         if (step != size)
             move(p, lines_from(p->output, line), step, raw, size, size, count, p->width);
     }
@@ -252,14 +276,14 @@ static void mix(progress *p) {
 
 static void divide(progress *p) {
     fk_sheet src = p->current, dst = advance(p);
-    const ptrdiff_t line_bytes = p->width * p->t->kernels->size;
-    const ptrdiff_t joined = dst.pitch == line_bytes && src.pitch == line_bytes ? p->lines : 1;
-    for (ptrdiff_t line = 0; line < p->lines; line += joined)
-        p->t->kernels->divide(lines_from(dst, line).data, lines_from(src, line).data,
-                              joined * p->width, &p->t->divisor);
+    ptrdiff_t lines = p->lines, width = p->width;
+    join_lines(dst, p->t->kernels->size, src, p->t->kernels->size, &lines, &width);
+    for (ptrdiff_t i = 0; i < lines; i++)
+        p->t->kernels->divide(lines_from(dst, i).data, lines_from(src, i).data, width,
+                              &p->t->divisor);
 }
 
-void fk_transform_tile(const fk_tiling *t, const fk_tile *tile, char *scratch) {
+bool fk_transform_tile(const fk_tiling *t, const fk_tile *tile, char *scratch) {
     progress p = {t,
                   tile,
                   tile->groups * t->span.extent,
@@ -270,7 +294,8 @@ void fk_transform_tile(const fk_tiling *t, const fk_tile *tile, char *scratch) {
                   .raw = scratch + RAW_OFFSET};
     p.stage = (fk_sheet){fk_stage_for(scratch, p.output.data), t->pitch};
 
-    bool mixes = t->base.quads, across = t->across_stages > 0, divides = t->divisor.value != 1;
+    bool mixes = t->base.quads, across = t->across_stages > 0;
+    bool divides = t->divisor.value != 1 && !divides_while_narrowing(t);
     /* With no stages at all, the sweep along still copies and scales. */
     bool along = t->along_end > t->along_first || !(across || mixes);
     p.steps_left = !!t->signs + along + across + mixes + divides + !!t->order_sources;
@@ -285,4 +310,5 @@ void fk_transform_tile(const fk_tiling *t, const fk_tile *tile, char *scratch) {
     if (t->inverse && t->signs) apply_signs(&p);
     if (!t->inverse && t->order_sources) reorder(&p);
     if (!is_direct(t, &t->to, FK_TO)) store(&p);
+    return !p.overflowed;
 }

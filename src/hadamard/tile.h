@@ -55,6 +55,7 @@ typedef struct {
     ptrdiff_t to_next[2]; /* from this tile to the next, in FK_TO and FK_FROM */
 } fk_tile;
 
-void fk_transform_tile(const fk_tiling *tiling, const fk_tile *tile, char *scratch);
+/* Returns false if some integer did not fit the type that it was narrowed to. */
+bool fk_transform_tile(const fk_tiling *tiling, const fk_tile *tile, char *scratch);
 
 #endif

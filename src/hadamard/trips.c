@@ -2,6 +2,7 @@
  * the others. Those others are then batch loops like the array's remaining axes. */
 #include "hadamard/trips.h"
 
+#include <stdatomic.h>
 #include <string.h>
 
 #include "copy/kernels.h"
@@ -44,6 +45,7 @@ typedef struct {
     ptrdiff_t width, groups; /* of a whole tile */
     int stages;
     bool last;
+    atomic_bool overflowed;
 } trip;
 
 static fk_port port_of(const fk_array *array) {
@@ -210,7 +212,8 @@ static void plan_trip(trip *trip, const axis_state *s, fk_isa isa, const fk_arra
         .kernels = &fk_hadamard_tables[isa][args->work],
         .to = port_of(to),
         .from = port_of(from),
-        .prefetches = s->bytes >= PREFETCHED_BYTES,
+        /* Wide sums come in small slabs of an array that may be large. */
+        .prefetches = s->bytes >= PREFETCHED_BYTES || args->has_wide_sums,
         .available = pads ? from->shape[s->axis] : PTRDIFF_MAX,
         .signs = args->inverse || s->first_trip ? args->signs : NULL,
         .scale = 1,
@@ -252,7 +255,7 @@ static bool is_in_use(const fk_array *array) {
 }
 
 static void transform_tiles(void *argument, ptrdiff_t begin, ptrdiff_t end, char *scratch) {
-    const trip *trip = argument;
+    trip *trip = argument;
     const fk_tiling *t = &trip->tiling;
     fk_cursor at;
     fk_cursor_seek(&at, &trip->grid, begin);
@@ -265,17 +268,17 @@ static void transform_tiles(void *argument, ptrdiff_t begin, ptrdiff_t end, char
         fk_cursor_advance(&at, &trip->grid);
         tile.to_next[FK_TO] = at.offsets[FK_TO] - tile.offsets[FK_TO];
         tile.to_next[FK_FROM] = at.offsets[FK_FROM] - tile.offsets[FK_FROM];
-        fk_transform_tile(t, &tile, scratch);
+        if (!fk_transform_tile(t, &tile, scratch)) atomic_store(&trip->overflowed, true);
     }
     if (t->streams) fk_copy_tables[t->isa].fence();
 }
 
-void fk_transform_axis(fk_team *team, const fk_hadamard_args *args, int axis, const fk_array *to,
+bool fk_transform_axis(fk_team *team, const fk_hadamard_args *args, int axis, const fk_array *to,
                        const fk_array *between, const fk_array *from) {
     axis_state s = {args, axis, .first_trip = true,
                     .length = args->block ? args->block : to->shape[axis]};
     s.bytes = fk_array_size(to) * (1 + fk_is_complex(to->dtype)) * fk_dtype_size(args->work);
-    if (s.bytes == 0) return;
+    if (s.bytes == 0) return true;
     s.threads = fk_team_size(team, s.bytes);
     if (args->bases) s.base = args->bases[axis];
     s.stages = fk_log2(s.base.quads ? s.length / s.base.order : s.length);
@@ -287,6 +290,7 @@ void fk_transform_axis(fk_team *team, const fk_hadamard_args *args, int axis, co
     for (bool finished = false; !finished; from = between) {
         trip trip;
         fk_tiling *t = &trip.tiling;
+        atomic_init(&trip.overflowed, false);
         s.may_finish = true;
         plan_trip(&trip, &s, team->isa, to, from, ordered ? order_sources : NULL);
         finished = trip.last;
@@ -301,7 +305,9 @@ void fk_transform_axis(fk_team *team, const fk_hadamard_args *args, int axis, co
             if (args->inverse) t->signs = NULL;
         }
         fk_team_run(team, transform_tiles, &trip, fk_loops_size(&trip.grid), s.bytes);
+        if (atomic_load(&trip.overflowed)) return false;
         s.done += trip.stages;
         s.first_trip = false;
     }
+    return true;
 }

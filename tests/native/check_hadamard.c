@@ -124,6 +124,8 @@ static void check_division(const pair *p, int64_t by, ptrdiff_t count, int at) {
     const int size = p->plain->size;
     char *source = place(p->h->source, count * size, at);
     for (ptrdiff_t i = 0; i < count * size; i++) source[i] = (char)(noise(3) ? noise(256) : 255);
+    for (ptrdiff_t i = 0; size == 8 && i < count; i++) /* each method has its own range */
+        ((fk_unaligned_i64 *)source)[i] >>= count % 3 * 7;
     twin t = place_result(p, count, at);
     for (ptrdiff_t i = 0; i < count; i++) {
         const int64_t quotient = floor_of(size == 4 ? ((const fk_unaligned_i32 *)source)[i]

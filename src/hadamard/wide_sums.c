@@ -1,4 +1,4 @@
-#include "hadamard/exact.h"
+#include "hadamard/wide_sums.h"
 
 #include <stdatomic.h>
 
@@ -8,14 +8,15 @@
 typedef struct {
     const fk_hadamard_kernels *kernels;
     int64_t *values;
+    const char *items;
     const int64_t *high;
     fk_divisor divisor;
     const int64_t *signs; /* or NULL */
     ptrdiff_t signs_length, items_per_sign;
     atomic_bool overflowed;
-} exact_job;
+} wide_job;
 
-static bool apply_signs(const exact_job *job, ptrdiff_t begin, ptrdiff_t end) {
+static bool apply_signs(const wide_job *job, ptrdiff_t begin, ptrdiff_t end) {
     const int64_t *signs = job->signs;
     const ptrdiff_t length = job->signs_length, items_per_sign = job->items_per_sign;
     ptrdiff_t sign = begin / items_per_sign % length, used = begin % items_per_sign;
@@ -29,8 +30,15 @@ static bool apply_signs(const exact_job *job, ptrdiff_t begin, ptrdiff_t end) {
     return !overflowed;
 }
 
+static void divide_range(void *argument, ptrdiff_t begin, ptrdiff_t end, char *scratch) {
+    wide_job *job = argument;
+    (void)scratch;
+    job->kernels->divide((char *)(job->values + begin), job->items + begin * sizeof(int64_t),
+                         end - begin, &job->divisor);
+}
+
 static void finish_range(void *argument, ptrdiff_t begin, ptrdiff_t end, char *scratch) {
-    exact_job *job = argument;
+    wide_job *job = argument;
     (void)scratch;
     if (!job->kernels->divide_wide(job->values + begin, job->high + begin, end - begin,
                                    &job->divisor) ||
@@ -38,31 +46,25 @@ static void finish_range(void *argument, ptrdiff_t begin, ptrdiff_t end, char *s
         atomic_store(&job->overflowed, true);
 }
 
-static void check_range(void *argument, ptrdiff_t begin, ptrdiff_t end, char *scratch) {
-    exact_job *job = argument;
-    (void)scratch;
-    if (!job->kernels->fits_int32(job->values + begin, end - begin))
-        atomic_store(&job->overflowed, true);
-}
-
-static bool run_job(fk_team *team, fk_range_task *task, exact_job *job, const fk_array *values) {
+static bool run_job(fk_team *team, fk_range_task *task, wide_job *job, const fk_array *values) {
     job->kernels = &fk_hadamard_tables[team->isa][FK_INT64];
     job->values = (int64_t *)values->data;
     fk_team_run(team, task, job, fk_array_size(values), fk_array_bytes(values));
     return !atomic_load(&job->overflowed);
 }
 
+void fk_take_upper_halves(fk_team *team, const fk_array *high, const char *items) {
+    wide_job job = {.items = items, .divisor = fk_divisor_of((int64_t)1 << 32)};
+    run_job(team, divide_range, &job, high);
+}
+
 bool fk_finish_wide_sums(fk_team *team, const fk_hadamard_args *args, const fk_array *wrapped,
                          const fk_array *high) {
     const int axis = __builtin_ctzll(args->axes);
-    exact_job job = {.high = (const int64_t *)high->data,
-                     .divisor = fk_divisor_of(args->divisor),
-                     .signs = args->inverse ? args->signs : NULL,
-                     .signs_length = args->signs_length,
-                     .items_per_sign = high->strides[axis] / high->itemsize};
+    wide_job job = {.high = (const int64_t *)high->data,
+                    .divisor = fk_divisor_of(args->divisor),
+                    .signs = args->inverse ? args->signs : NULL,
+                    .signs_length = args->signs_length,
+                    .items_per_sign = high->strides[axis] / high->itemsize};
     return run_job(team, finish_range, &job, wrapped);
-}
-
-bool fk_all_fit_int32(fk_team *team, const fk_array *values) {
-    return run_job(team, check_range, &(exact_job){0}, values);
 }
