@@ -320,3 +320,37 @@ def test_bad_input_raises_and_leaves_the_gpu_usable(cuda, torch):
         with pytest.raises(error, match=message):
             call()
         assert cuda.argmax(x) == GRID.argmax()
+
+
+def test_pinned_array_is_page_locked_and_private_to_each_process():
+    run_script(
+        """
+        import os, torch, warnings
+        warnings.simplefilter("ignore", DeprecationWarning)
+        for size in (3, 2**22):
+            a = fk.pinned_empty(size, "f4")
+            a[...] = 1
+            assert torch.from_numpy(a).is_pinned()
+            if os.fork() == 0:
+                was_inherited = (a == 1).all()
+                a[...] = 2
+                os._exit(0 if was_inherited else 1)
+            assert os.wait()[1] == 0 and (a == 1).all()
+            a[-1] = 5  # the GPU still sees the parent's own pages
+            assert fk.max(fk.wrap(a)).to_numpy() == 5
+        """
+    )
+
+
+def test_integers_that_jax_narrows_never_wrap():
+    require_module("jax")
+    run_script(
+        """
+        import jax.numpy as jnp, pytest
+        assert fk.fwht(jnp.full(4, 2**28, "i4")).tolist() == [2**30, 0, 0, 0]
+        assert fk.last_route().backend == "cuda"
+        with pytest.raises(ValueError, match="jax_enable_x64"):
+            fk.fwht(jnp.full(4, 2**30, "i4"))
+        """,
+        XLA_PYTHON_CLIENT_PREALLOCATE="false",
+    )

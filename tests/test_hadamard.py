@@ -19,6 +19,7 @@ from awkward import (
     random_bits,
     random_shape,
 )
+from conftest import require_gpu
 from hypothesis import given
 
 import fastkern as fk
@@ -319,3 +320,12 @@ def test_result_follows_the_inputs_layout(backend):
 def test_big_endian_and_subclassed_input_is_converted(cpu):
     x = np.arange(8, dtype=">f4")
     assert_same(cpu.fwht(x.view(np.recarray)), oracle.transform(x.astype("f4")))
+
+
+@pytest.mark.parametrize("move", [fk.to_device, fk.wrap])
+def test_cuda_array_in_swapped_byte_order_is_refused(move):
+    require_gpu()
+    swapped, native = move(np.ones(8, ">f4")), move(np.ones(8, "f4"))
+    for call in (lambda: fk.fwht(swapped), lambda: fk.fwht(native, signs=swapped)):
+        with pytest.raises(TypeError, match="native byte order"):
+            call()

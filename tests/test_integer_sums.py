@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 from awkward import assert_same
+from conftest import require_gpu
 
 import fastkern as fk
 
@@ -95,3 +96,22 @@ def test_wide_sums_past_their_limit_are_refused():
     with pytest.raises(ValueError, match=r"below 2\*\*31"):
         fk.ifwht([2**62, 0], signs=[2**30, 1], dtype="i8")
     assert fk.ifwht([4, 0], signs=[2**40, 1], dtype="i8").tolist() == [2**41, 2]
+
+
+def test_cuda_needs_an_explicit_dtype_for_uint64():
+    require_gpu()
+    x = fk.to_device(np.array([2**63, 0], "u8"))
+    with pytest.raises(TypeError, match="needs an explicit dtype"):
+        fk.fwht(x)
+    assert fk.fwht(x, dtype=float).to_numpy().tolist() == [2.0**63] * 2
+
+
+@pytest.mark.parametrize(("dtype", "large"), [("i4", 2**30), ("i8", 2**62)])
+def test_cuda_signs_are_measured_where_they_are(dtype, large):
+    require_gpu()
+    x, out = fk.to_device(np.full(2, large, dtype)), fk.to_device(np.full(2, 7, dtype))
+    with pytest.raises(ValueError, match="cannot hold"):
+        fk.ifwht(x, signs=fk.to_device(np.int8([2, 1])), dtype=dtype, out=out)
+    assert out.to_numpy().tolist() == [7, 7]
+    fk.ifwht(x, signs=fk.to_device(np.int8([-2, 1])), dtype=dtype, out=out)
+    assert out.to_numpy().tolist() == [-2 * large, 0]

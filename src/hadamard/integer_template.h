@@ -27,25 +27,34 @@ static void NAME(divide)(char *dst, const char *src, ptrdiff_t count, const fk_d
         NAME(divide_as)(dst, src, count, *divisor, FK_BY_MULTIPLIER);
 }
 
+/* The divisor is at most 2^31. Adding 2^31 divisors makes every sum that fits non-negative. */
 FK_INLINE bool NAME(divide_to_int32_as)(fk_unaligned_i32 *restrict dst, const char *restrict src,
                                         ptrdiff_t count, fk_divisor divisor, fk_division method) {
+    const uint64_t offset = (uint64_t)divisor.value << 31, largest = 2 * offset - 1;
     uint64_t excess = 0;
     for (ptrdiff_t i = 0; i < count; i++) {
-        const int64_t sum = (int64_t)NAME(get)(src, i);
-        const uint64_t sign = fk_sign_mask(sum);
-        const uint64_t magnitude = fk_divide63((uint64_t)sum ^ sign, divisor, method);
-        excess |= magnitude;
-        dst[i] = (int32_t)(magnitude ^ sign);
+        const uint64_t raised = NAME(get)(src, i) + offset;
+        excess |= raised | (largest - raised);
+        dst[i] = (int32_t)((uint32_t)fk_divide63(raised, divisor, method) ^ (uint32_t)INT32_MIN);
     }
-    return excess >> 31 == 0;
+    return excess >> 63 == 0;
 }
 
 static bool NAME(divide_to_int32)(char *dst, const char *src, ptrdiff_t count,
                                   const fk_divisor *divisor) {
     fk_unaligned_i32 *quotients = (fk_unaligned_i32 *)dst;
+    if (divisor->bits > 31) {
+        bool fits = true;
+        for (ptrdiff_t i = 0; i < count; i++) {
+            const int64_t sum = (int64_t)NAME(get)(src, i);
+            const int64_t quotient = sum / divisor->value - (sum % divisor->value < 0);
+            fits &= (quotients[i] = (int32_t)quotient) == quotient;
+        }
+        return fits;
+    }
     if (!divisor->multiplier)
         return NAME(divide_to_int32_as)(quotients, src, count, *divisor, FK_BY_SHIFT);
-    if (NAME(are_below)(src, count, FK_RECIPROCAL_BITS))
+    if (divisor->bits + 32 <= FK_RECIPROCAL_BITS)
         return NAME(divide_to_int32_as)(quotients, src, count, *divisor, FK_BY_RECIPROCAL);
     return NAME(divide_to_int32_as)(quotients, src, count, *divisor, FK_BY_MULTIPLIER);
 }

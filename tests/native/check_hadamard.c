@@ -138,6 +138,24 @@ static void check_division(const pair *p, int64_t by, ptrdiff_t count, int at) {
            (long long)by, count, at);
 }
 
+/* `beyond` is added to the last quotient, which starts at one of the limits of int32. */
+static void check_division_to_int32(const pair *p, int64_t by, ptrdiff_t count, int beyond,
+                                    int at) {
+    const fk_divisor divisor = fk_divisor_of(by);
+    fk_unaligned_i64 *sums = (fk_unaligned_i64 *)place(p->h->source, count * 8, at);
+    twin t = place_twin(p->h, count * 4, at);
+    for (ptrdiff_t i = 0; i < count; i++) {
+        const bool is_low = i == count - 1 ? beyond < 0 : noise(2);
+        const int64_t limit = by >> 31 ? 1 << 20 : (int64_t)1 << 31;
+        const int64_t quotient = is_low ? -limit : limit - 1;
+        sums[i] = (quotient + (i == count - 1 ? beyond : 0)) * by + (noise(2) ? 0 : by - 1);
+        ((fk_unaligned_i32 *)t.want)[i] = (int32_t)quotient;
+    }
+    const bool fits = p->vector->divide_to_int32(t.got, (const char *)sums, count, &divisor);
+    expect(p->h, beyond ? fits == (by >> 31 != 0) : fits && twins_agree(t),
+           "division to int32 by %lld, count %td, placement %d", (long long)by, count, at);
+}
+
 static void check_type(const pair *p, int at) {
     const int lanes = 1 << p->vector->lane_stages;
     for (int end = 0; end <= p->vector->lane_stages + p->vector->deep_stages; end++) {
@@ -154,6 +172,8 @@ static void check_type(const pair *p, int at) {
         check_mix(p, 1 + 2 * (width % 7), width, at);
         check_multiply(p, width % 3, width, at);
         if (!fk_is_float(p->work)) check_division(p, (1 + width % 9) << width % 27, width, at);
+        for (int beyond = -1; p->work == FK_INT64 && beyond <= 1; beyond++)
+            check_division_to_int32(p, (1 + width % 9) << width % 33, width, beyond, at);
         for (fk_dtype other = FK_BOOL;
              other < (fk_is_float(p->work) ? p->work : FK_FLOAT16) && width <= 5 * lanes; other++)
             check_conversions(p, other, width, at);
