@@ -10,7 +10,7 @@ cdef enum:
 
 
 cdef class DeviceArray:
-    cdef cnp.ndarray layout  # a view of the host array, if it is wrapped; see array_over otherwise
+    cdef cnp.ndarray layout  # the host array itself, if it is wrapped; see array_over otherwise
     cdef fk_place place
     cdef const fk_gpu_plugin *plugin
     cdef int process

@@ -182,8 +182,7 @@ def wrap(a):
     cdef DeviceArray array = start_array(fk_place(find_gpu(NULL), <void *>LEGACY_STREAM))
     cdef char message[c.FK_MESSAGE_BYTES]
     cdef c.c_bool must_unpin = False
-    # A view keeps its shape, whatever is later done to that of `a`.
-    array.layout, array.wraps_host = a.view(np.ndarray), True
+    array.layout, array.wraps_host = a, True
     cdef byte_range memory = bytes_of_view(array.layout)
     cdef char *start = <char *>memory.start
     cdef ptrdiff_t nbytes = memory.end - memory.start

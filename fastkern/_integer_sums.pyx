@@ -1,7 +1,9 @@
 """Chooses how an integer transform sums, so that no sum wraps before it is divided or narrowed.
 
 The choice rests on the largest magnitude in the input. On the host that is measured where it
-matters. On a GPU, measuring would need a wait, so the dtype's own limit is assumed.
+matters. On a GPU, measuring needs a wait, so the dtype's own limit is assumed unless the range of
+the results would have to be checked, which needs a wait too.
+
 In each function, `call` has its input and arguments, and `shape` is that of the result."""
 
 cimport numpy as cnp
@@ -74,7 +76,8 @@ cdef int measure(uint64_t *magnitude, c.fk_array array, Visit visit, bint on_gpu
     return 0
 
 
-cdef int measure_input(uint64_t *magnitude, const fk_call *call, const ptrdiff_t *shape) except -1:
+cdef int measure_input(uint64_t *magnitude, const fk_call *call, const ptrdiff_t *shape,
+                       Visit visit) except -1:
     """Of the items that lie within `shape`."""
     cdef ptrdiff_t used_shape[c.FK_MAX_DIMS]
     cdef c.fk_array used = call.input
@@ -82,7 +85,7 @@ cdef int measure_input(uint64_t *magnitude, const fk_call *call, const ptrdiff_t
     for axis in range(used.ndim):
         used_shape[axis] = min(used.shape[axis], shape[axis])
     used.shape = used_shape
-    return measure(magnitude, used, None, False)
+    return measure(magnitude, used, visit, call.place.gpu != c.FK_HOST)
 
 
 cdef int measure_signs(uint64_t *magnitude, const fk_call *call, Visit visit, signs) except -1:
@@ -98,7 +101,7 @@ cdef int check_uint64(const fk_call *call, const ptrdiff_t *shape, Visit visit, 
         raise TypeError("on a GPU, uint64 input needs an explicit dtype: float64, or int64 for "
                         "sums modulo 2**64")
     if call.input.dtype == c.FK_UINT64:
-        measure_input(&in_input, call, shape)
+        measure_input(&in_input, call, shape, visit)
     if signs is not None and signs.dtype == UINT64:
         measure_signs(&in_signs, call, visit, signs)
     if (in_input | in_signs) >> 63:
@@ -135,12 +138,16 @@ cdef int plan_exact_sums(fk_call *call, const ptrdiff_t *shape, Visit visit, sig
                           and is_signed(call.input.dtype) and call.input.dtype <= args.work)
     cdef int plan = plan_for(&bounds, 1 if call.input.dtype == c.FK_BOOL else (
         2.0 ** (8 * call.input.itemsize - is_signed(call.input.dtype))))
-    if call.place.gpu == c.FK_HOST and plan != plan_for(&bounds, 0):
+    if call.place.gpu != c.FK_HOST:
+        if plan & CHECKED:
+            measure_input(&magnitude, call, shape, visit)
+            plan = plan_for(&bounds, magnitude)
+    elif plan != plan_for(&bounds, 0):
         for axis in range(call.input.ndim):
             first_item[axis] = 1
-        measure_input(&magnitude, call, first_item)
+        measure_input(&magnitude, call, first_item, visit)
         if plan != plan_for(&bounds, magnitude):  # else the other items cannot change the plan
-            measure_input(&magnitude, call, shape)
+            measure_input(&magnitude, call, shape, visit)
             plan = plan_for(&bounds, magnitude)
     if plan & WIDE_SUMS and bounds.sum_growth >= INT32_LIMIT:
         raise ValueError("an exact integer transform whose sums exceed 64 bits needs the length "

@@ -31,6 +31,9 @@ cdef class Tensors:
         self.count_function_modes = torch._C._len_torch_function_stack
         self.is_in_functorch = torch._C._are_functorch_transforms_active
         self.empty_strided, self.devices, self.dtypes = torch.empty_strided, {}, {}
+        # torch.compile's way into the same allocator. It saves a tenth of a small CUDA call.
+        self.empty_on_current_gpu = getattr(torch._C._dynamo.guards, "_empty_strided_cuda", None)
+        self.current_gpu = getattr(torch._C, "_cuda_getDevice", None)
         self.has_own_dispatch = kind.__torch_dispatch__ is not torch.Tensor.__torch_dispatch__
 
     cdef bint is_traced(self) except -1:
@@ -45,6 +48,13 @@ cdef class Tensors:
                 return True
         return self.torch._ops._len_torch_dispatch_stack_pre_dispatch() > 0
 
+    cdef int refuse_functorch(self, tensor) except -1:
+        if self.is_in_functorch() and self.torch._C._functorch.is_functorch_wrapped_tensor(tensor):
+            raise NotImplementedError(
+                "a tensor inside one of torch.func's transforms has no memory of its own; call "
+                f"fastkern outside the transform, or use {way_to_keep_gradient(READ)}")
+        return 0
+
     cdef object prepare(self, tensor, Use use):
         """Refuses a tensor that must not be used so, and returns the one to borrow."""
         if self.has_own_dispatch:
@@ -55,10 +65,8 @@ cdef class Tensors:
             raise NotImplementedError(
                 "PyTorch is tracing, and would record this result as a constant; "
                 f"use {way_to_keep_gradient(use)}")
-        if self.is_in_functorch() and self.torch._C._functorch.is_functorch_wrapped_tensor(tensor):
-            raise NotImplementedError(
-                "a tensor inside one of torch.func's transforms has no memory of its own; call "
-                f"fastkern outside the transform, or use {way_to_keep_gradient(READ)}")
+        if use != READ:
+            self.refuse_functorch(tensor)
         if (use != READ and self.forward_ad._current_level >= 0
                 and self.forward_ad.unpack_dual(tensor).tangent is not None):
             raise NotImplementedError("this tensor has a forward-mode tangent, which the result "
@@ -77,6 +85,7 @@ cdef class Tensors:
 
     cdef object unreadable(self, tensor, error):
         """The error to raise where PyTorch would not show a tensor's memory."""
+        self.refuse_functorch(tensor)
         cause = str(error).partition("\n")[0]
         return TypeError(
             f"fastkern cannot read the memory of this {tensor.layout} tensor on {tensor.device} "
@@ -92,23 +101,26 @@ cdef class Tensors:
                              "freed or resized; restore the storage first")
         return 0
 
+    cdef object new_tensor(self, int gpu, tuple shape, tuple strides, dtype):
+        if gpu != c.FK_HOST and self.empty_on_current_gpu is not None and gpu == self.current_gpu():
+            return self.empty_on_current_gpu(shape, strides, dtype)
+        if gpu not in self.devices:
+            self.devices[gpu] = self.torch.device("cpu" if gpu == c.FK_HOST else f"cuda:{gpu}")
+        if not self.is_in_functorch():
+            return self.empty_strided(shape, strides, dtype=dtype, device=self.devices[gpu])
+        with self.torch._C._DisableFuncTorch():
+            return self.empty_strided(shape, strides, dtype=dtype, device=self.devices[gpu])
+
     cdef object allocate(self, int gpu, cnp.ndarray layout, void **data):
         """A tensor like `layout`. Only one from PyTorch's own allocator can be resized, or be
         protected by record_stream."""
-        cdef int axis, kind = dtype_of(layout.descr)
+        cdef int axis, kind = dtype_of(layout.descr), ndim = cnp.PyArray_NDIM(layout)
         cdef ptrdiff_t itemsize = cnp.PyArray_ITEMSIZE(layout)
-        if gpu not in self.devices:
-            self.devices[gpu] = self.torch.device("cpu" if gpu == c.FK_HOST else f"cuda:{gpu}")
         if kind not in self.dtypes:
             self.dtypes[kind] = getattr(self.torch, DTYPE_NAMES[kind])
-        shape, device, dtype = (<object>layout).shape, self.devices[gpu], self.dtypes[kind]
-        strides = [cnp.PyArray_STRIDE(layout, axis) // itemsize for axis in range(len(shape))]
+        strides = tuple([cnp.PyArray_STRIDE(layout, axis) // itemsize for axis in range(ndim)])
         try:
-            if self.is_in_functorch():
-                with self.torch._C._DisableFuncTorch():
-                    tensor = self.empty_strided(shape, strides, dtype=dtype, device=device)
-            else:
-                tensor = self.empty_strided(shape, strides, dtype=dtype, device=device)
+            tensor = self.new_tensor(gpu, (<object>layout).shape, strides, self.dtypes[kind])
         except RuntimeError as error:
             raise MemoryError(str(error)) from error
         if type(tensor) is not self.torch.Tensor:

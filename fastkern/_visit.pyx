@@ -90,8 +90,10 @@ cdef class Visit:
         cdef Loan loan
         if library.family == FASTKERN:
             place[0] = (<DeviceArray>a).place
-            self.must_wait |= (<DeviceArray>a).wraps_host
-            return (<DeviceArray>a).layout
+            if not (<DeviceArray>a).wraps_host:
+                return (<DeviceArray>a).layout
+            self.must_wait = True
+            return (<DeviceArray>a).layout.view(np.ndarray)  # whose shape no other thread can set
         if library.api:
             loan = borrow_by_exchange(library.api, a)
             if loan.tensor.device_type != DL_CPU:

@@ -327,6 +327,7 @@ def test_pinned_array_is_page_locked_and_private_to_each_process():
         """
         import os, torch, warnings
         warnings.simplefilter("ignore", DeprecationWarning)
+        torch.cuda.init()
         for size in (3, 2**22):
             a = fk.pinned_empty(size, "f4")
             a[...] = 1

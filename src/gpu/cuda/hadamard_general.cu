@@ -169,7 +169,20 @@ __global__ void __launch_bounds__(THREADS) butterflies(const __grid_constant__ P
         tile[i] = member_of(i) < members
                       ? load<Work>(pass, starts[member_of(i)].of[FROM], position_of(i))
                       : 0;
-    for (int bit = digit_shift; bit < digit_shift + pass.stages; bit++) {
+    /* Two stages at a time halve the traffic through shared memory. */
+    int bit = digit_shift;
+    for (; bit + 2 <= digit_shift + pass.stages; bit += 2) {
+        __syncthreads();
+        for (int quad = threadIdx.x; quad < items / 4; quad += THREADS) {
+            Work *legs = tile + quad + 3 * (quad >> bit << bit);
+            const Work a = legs[0], b = legs[1 << bit], c = legs[2 << bit], d = legs[3 << bit];
+            const Work low_sum = a + b, low_difference = a - b;
+            const Work high_sum = c + d, high_difference = c - d;
+            legs[0] = low_sum + high_sum, legs[1 << bit] = low_difference + high_difference;
+            legs[2 << bit] = low_sum - high_sum, legs[3 << bit] = low_difference - high_difference;
+        }
+    }
+    if (bit < digit_shift + pass.stages) {
         __syncthreads();
         for (int pair = threadIdx.x; pair < items / 2; pair += THREADS) {
             int low = pair + (pair >> bit << bit), high = low + (1 << bit);
