@@ -1,7 +1,7 @@
 """SIMD and GPU kernels with NumPy's exact answers: Hadamard transforms, argmax and copies."""
 
 try:
-    import fastkern._runtime as _runtime
+    from fastkern._runtime import set_providers as _set_providers
 except ModuleNotFoundError as _error:
     if _error.name != "fastkern._runtime":
         raise
@@ -77,7 +77,7 @@ __all__ = [
     "wrap",
 ]
 
-_runtime.set_providers(_gpu_library.open_library, _gpu_library.prepare_routing)
+_set_providers(_gpu_library.open_library, _gpu_library.prepare_routing)
 _config.apply_defaults()
 _threadpoolctl.join()
 

@@ -114,7 +114,7 @@ def to_plain(value: Any, name: str, what: str) -> NDArray[Any]:
 
 def with_attributes_of(original: object, result: NDArray[Any]) -> Any:
     """The result as the user's own subclass, if that carries attributes as through a ufunc."""
-    kind = type(original)
+    kind: type[Any] = type(original)
     if (
         isinstance(original, np.ndarray)
         and not kind.__array_finalize__.__qualname__.startswith("ndarray.")

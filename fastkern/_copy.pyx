@@ -110,7 +110,7 @@ cdef make_contiguous(Batch batch, Visit visit, a, dtype, like, cnp.NPY_ORDER ord
     if dtype is not None and is_stand_in(a) != (dtype is bfloat16_stand_in()):
         refuse_stand_in()
     record_numpy_route(why_no_kernel(
-        a, CONVERTS if dtype is not None else <const char *>b"no kernel takes like, or a 0-d array"))
+        a, <const char *>b"no kernel takes like, or a 0-d array" if dtype is None else CONVERTS))
     function = numpy_ascontiguousarray if order == cnp.NPY_CORDER else numpy_asfortranarray
     return function(a, dtype) if like is None else function(a, dtype, like=like)
 

@@ -222,7 +222,8 @@ cdef object read_scale(const Transform *t, scale):
         raise TypeError(f"scale must be a real number, not an array of shape {shape}")
     # Another library's array converts itself to a float, wherever it lives.
     scale = tensor_as_array(scale)
-    if hasattr(scale, "__array__") and (cnp.PyArray_Check(scale) or not hasattr(scale, "__dlpack__")):
+    is_foreign = hasattr(scale, "__dlpack__") and not cnp.PyArray_Check(scale)
+    if hasattr(scale, "__array__") and not is_foreign:
         scale = to_plain(scale, name_of(t), "scale")
     if np.iscomplexobj(scale):
         raise TypeError(f"scale must be a real number, not {scale!r}")

@@ -1,3 +1,6 @@
-from typing import Any
+from typing import Any, final
+
+@final
+class Visit: ...
 
 def tensor_as_array(value: Any) -> Any: ...

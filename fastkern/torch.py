@@ -1,5 +1,6 @@
 """Differentiable Hadamard transforms for PyTorch, on the CPU and on CUDA. Needs PyTorch 2.4."""
 
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -62,7 +63,7 @@ def _transform(
     block: int | None,
     dtype: torch.dtype | None,
 ) -> Tensor:
-    function = fk.ifwht if inverse else fk.fwht
+    function: Callable[..., Any] = fk.ifwht if inverse else fk.fwht
     layout: dict[str, Any] = {"order": order, "block": block, "matrix": matrix_name}
     if matrix is not None:
         _matrices.check_shape(tuple(matrix.shape))
@@ -89,11 +90,12 @@ def _refuse_tangents(*arguments: Any) -> None:
     if forward_ad._current_level < 0:
         return
     functorch = torch._C._functorch
+    unpack_dual: Callable[[Tensor], Any] = forward_ad.unpack_dual
     is_nested = len(functorch.get_interpreter_stack() or ()) > 1  # then a tangent can be hidden
     for tensor in (argument for argument in arguments if isinstance(argument, Tensor)):
         is_wrapped = functorch.is_functorch_wrapped_tensor(tensor)
         may_hide_tangent = (is_nested and is_wrapped) or functorch.is_batchedtensor(tensor)
-        if may_hide_tangent or forward_ad.unpack_dual(tensor).tangent is not None:
+        if may_hide_tangent or unpack_dual(tensor).tangent is not None:
             raise NotImplementedError(
                 "fastkern.torch has no forward-mode derivative; use reverse mode, or transform "
                 "the tangent yourself, since the transform is linear"
