@@ -3,48 +3,28 @@
 `asv run --quick` starts a process for every combination.
 """
 
-import importlib
-import inspect
-import os
-import pkgutil
-import tempfile
+from pathlib import Path
 
-import benchmarks
-
-PREFIXES = ("time_", "track_", "peakmem_")
+from asv_runner.discovery import disc_benchmarks
 
 
-def run_suite(suite: type) -> tuple[int, int]:
-    """Returns the numbers of calls made, and of set-ups skipped."""
-    made = skipped = 0
-    cached = [suite().setup_cache()] if hasattr(suite, "setup_cache") else []
-    for turn in range(max(map(len, suite.params))):
-        instance, arguments = (
-            suite(),
-            [*cached, *(values[turn % len(values)] for values in suite.params)],
-        )
+def run(benchmark) -> str:
+    function, made, skipped = benchmark.func, 0, 0
+    if not benchmark.params:
+        exec("\n".join(reversed(function())))  # a timeraw_ benchmark returns its statements
+        return "1 call"
+    for turn in range(max(map(len, function.params))):
+        arguments = [values[turn % len(values)] for values in function.params]
         try:
-            instance.setup(*arguments)
+            function.setup(*arguments)
         except NotImplementedError:
             skipped += 1
             continue
-        for name in filter(lambda name: name.startswith(PREFIXES), dir(suite)):
-            getattr(instance, name)(*arguments)
-            made += 1
-    return made, skipped
-
-
-def main() -> None:
-    for found in pkgutil.iter_modules(benchmarks.__path__, "benchmarks."):
-        module = importlib.import_module(found.name)
-        for name, member in vars(module).items():
-            if name.startswith("timeraw_"):
-                exec("\n".join(reversed(member())))
-            elif inspect.isclass(member) and member.__module__ == found.name:
-                print("{}.{}: {} calls, {} skipped".format(found.name, name, *run_suite(member)))
+        function(*arguments)
+        made += 1
+    return f"{made} calls, {skipped} skipped"
 
 
 if __name__ == "__main__":
-    with tempfile.TemporaryDirectory() as folder:
-        os.chdir(folder)
-        main()
+    for found in disc_benchmarks(str(Path(__file__).parent / "benchmarks")):
+        print(f"{found.name}: {run(found)}")

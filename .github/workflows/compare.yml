@@ -22,8 +22,4 @@ jobs:
           BASE: ${{ github.event.pull_request.base.sha }}
         run: |
           git branch --force main origin/main
-          pip install asv
-          asv_bench/compare "$BASE" HEAD | tee comparison.txt
-      - name: Show the table
-        if: ${{ !cancelled() }}
-        run: grep '^|' comparison.txt >> "$GITHUB_STEP_SUMMARY"
+          asv_bench/compare "$BASE" HEAD | tee -a "$GITHUB_STEP_SUMMARY"

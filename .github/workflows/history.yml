@@ -29,8 +29,8 @@ jobs:
         run: |
           git worktree add "$RESULTS" asv-results ||
             git worktree add --orphan -b asv-results "$RESULTS"
-      - name: Benchmark the recent commits that have no results
-        run: pip install asv && asv_bench/history main~8..main
+      - name: Benchmark the recent commits that lack results
+        run: asv_bench/history main~8..main
       - name: Append them
         if: ${{ !cancelled() }}
         working-directory: ${{ env.RESULTS }}
@@ -40,6 +40,8 @@ jobs:
             commit -m "Add results up to $GITHUB_SHA"
           git push origin asv-results
       - uses: actions/upload-pages-artifact@v3
+        if: ${{ !cancelled() }}
         with:
           path: asv_bench/.asv/html
       - uses: actions/deploy-pages@v4
+        if: ${{ !cancelled() }}

@@ -1,46 +1,46 @@
+"""The time of one copy."""
+
 import numpy as np
 
 import fastkern as fk
 
-from .inputs import WAYS, library_for, random_array, use_cpu
+from .define import Extra, benchmark
+from .inputs import NUMPY, ONE_THREAD, TWO_THREADS, Array, Contender
 
 VIEWS = {
-    "transpose float32": lambda: random_array((4096, 4096), "float32").T,
-    "transpose uint8": lambda: random_array((4096, 4096), "uint8").T,
-    "HWC to CHW": lambda: random_array((1080, 1920, 3), "uint8").transpose(2, 0, 1),
-    "CHW to HWC": lambda: random_array((3, 1080, 1920), "uint8").transpose(1, 2, 0),
-    "BGR to RGB": lambda: random_array((1080, 1920, 3), "uint8")[..., ::-1],
-    "attention heads": lambda: random_array((4, 1024, 32, 128), "float16").transpose(0, 2, 1, 3),
+    Array("float32", (2048, 2048), "transpose"): np.transpose,
+    Array("uint8", (4096, 4096), "transpose"): np.transpose,
+    Array("uint8", (1080, 1920, 3), "HWC to CHW"): lambda a: a.transpose(2, 0, 1),
+    Array("uint8", (3, 1080, 1920), "CHW to HWC"): lambda a: a.transpose(1, 2, 0),
+    Array("uint8", (1080, 1920, 3), "BGR to RGB"): lambda a: a[..., ::-1],
+    Array("float16", (4, 1024, 32, 128), "attention heads"): lambda a: a.transpose(0, 2, 1, 3),
 }
+# NumPy's flat iterator moves one item at a time, as any copy that ignores the layout does.
+ITEM_BY_ITEM = Contender("NumPy, item by item", np)
 
 
-class Layouts:
-    params = (list(VIEWS), WAYS)
-    param_names = ("view", "way")
+@benchmark(
+    "copyto between layouts: time per call",
+    input=list(VIEWS),
+    contender=[ONE_THREAD, Extra(TWO_THREADS), NUMPY],
+)
+def time_copyto_between_layouts(array, contender):
+    library, view = contender.activate(), VIEWS[array](array.make())
+    out = np.ones(view.shape, view.dtype)
+    return lambda: library.copyto(out, view)
 
-    def setup(self, view, way):
-        self.view, self.library = VIEWS[view](), library_for(way)
-        self.out = np.ones(self.view.shape, self.view.dtype)
 
-    def time_copyto(self, *_):
-        self.library.copyto(self.out, self.view)
-
-
-class ToBytes:
-    params = ([(1, 1536), (64, 1536), (512, 1536), (1024, 1024)],)
-    param_names = ("shape",)
-    number = 20
-
-    def setup(self, shape):
-        use_cpu()
-        self.a = random_array(shape, "float32")
-
-    def time_fastkern(self, shape):
-        fk.tobytes(self.a)
-
-    def time_numpy(self, shape):
-        self.a.tobytes()
-
-    def time_element_by_element(self, shape):
-        """NumPy's flat iterator moves one item at a time, as a copy that ignores layout does."""
-        self.a.flat[:].tobytes()
+@benchmark(
+    "tobytes of a contiguous array: time per call",
+    input=[
+        Array("float32", (64, 1536)),
+        Array("float32", (512, 1536)),
+        Extra(Array("float32", (1024, 1024))),
+    ],
+    contender=[ONE_THREAD, NUMPY, Extra(ITEM_BY_ITEM)],
+)
+def time_tobytes_of_contiguous_array(array, contender):
+    a = array.make()
+    if contender.activate() is fk:
+        return lambda: fk.tobytes(a)
+    return (lambda: a.flat[:].tobytes()) if contender is ITEM_BY_ITEM else a.tobytes

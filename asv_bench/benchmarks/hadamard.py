@@ -1,46 +1,61 @@
+"""The time of one Hadamard transform."""
+
 import numpy as np
 
 import fastkern as fk
 
-from .inputs import WAYS, library_for, numpy_fwht, random_array, use_cpu
+from .define import Extra, benchmark
+from .inputs import NUMPY_LOOP, ONE_THREAD, TWO_THREADS, Array, Text, numpy_fwht
 
 
-class PowersOfTwo:
-    params = ([(8,), (256, 128), (1024, 4096), (2**20,), (2**24,)], ["float32", "float64"], WAYS)
-    param_names = ("shape", "dtype", "way")
-
-    def setup(self, shape, dtype, way):
-        self.fwht = numpy_fwht if library_for(way) is np else fk.fwht
-        self.x = random_array(shape, dtype)
-        self.out = self.x.copy()
-
-    def time_last_axis(self, *_):
-        self.fwht(self.x, out=self.out)
-
-    def time_first_axis(self, *_):
-        self.fwht(self.x, axis=0, out=self.out)
-
-
-class Rotation:
-    params = ([4096, 11008, 14336], ["float16", "bfloat16", "float32"])
-    param_names = ("length", "dtype")
-
-    def setup(self, length, dtype):
-        use_cpu()
-        self.x = random_array((256, length), dtype)
-        self.signs = np.sign(random_array(length, "float32"))
-
-    def time_signed_orthonormal(self, *_):
-        fk.fwht(self.x, norm="ortho", signs=self.signs)
+@benchmark(
+    "fwht of a power-of-two length: time per call",
+    input=[
+        Array("float32", (256, 128), axis=1),
+        Array("float32", (1024, 4096), axis=1),
+        Array("float32", (1024, 4096), axis=0),
+        Array("float32", (2**20,), axis=0),
+        Array("float64", (2**20,), axis=0),
+        Extra(Array("float32", (2**24,), axis=0)),
+        Extra(Array("float32", (256, 128), axis=0)),
+        Extra(Array("float64", (256, 128), axis=1)),
+        Extra(Array("float64", (1024, 4096), axis=1)),
+        Extra(Array("float64", (1024, 4096), axis=0)),
+        Extra(Array("float64", (2**24,), axis=0)),
+    ],
+    contender=[ONE_THREAD, TWO_THREADS, Extra(NUMPY_LOOP)],
+)
+def time_fwht_of_power_of_two_length(array, contender):
+    fwht = fk.fwht if contender.activate() is fk else numpy_fwht
+    x, out = array.make(), array.make()
+    return lambda: fwht(x, axis=array.axis, out=out)
 
 
-class Images:
-    params = ([(256, 128, 128), (1, 2048, 2048)], ["natural", "sequency"])
-    param_names = ("shape", "order")
+@benchmark(
+    "Rotation of a model's weights (fwht with signs, orthonormal): time per call",
+    input=[
+        Array("bfloat16", (256, 4096)),
+        Array("float16", (256, 11008)),
+        Array("float32", (256, 14336)),
+        *(Extra(Array(dtype, (256, 4096))) for dtype in ("float16", "float32")),
+        *(Extra(Array(dtype, (256, 11008))) for dtype in ("bfloat16", "float32")),
+        *(Extra(Array(dtype, (256, 14336))) for dtype in ("bfloat16", "float16")),
+    ],
+    contender=[ONE_THREAD],
+)
+def time_fwht_rotation_of_weights(array, contender):
+    contender.activate()
+    x, signs = array.make(), np.sign(Array("float32", array.shape[1:]).make())
+    return lambda: fk.fwht(x, norm="ortho", signs=signs)
 
-    def setup(self, shape, order):
-        use_cpu()
-        self.x = random_array(shape, "float32")
 
-    def time_two_axes(self, shape, order):
-        fk.fwhtn(self.x, axes=(1, 2), order=order)
+@benchmark(
+    "fwhtn over both axes of images: time per call",
+    input=[Array("float32", (256, 128, 128)), Extra(Array("float32", (1, 2048, 2048)))],
+    order=[Text("natural"), Text("sequency")],
+    contender=[ONE_THREAD],
+)
+def time_fwhtn_of_images(array, order, contender):
+    contender.activate()
+    x = array.make()
+    return lambda: fk.fwhtn(x, axes=(1, 2), order=order)

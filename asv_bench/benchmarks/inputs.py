@@ -1,46 +1,78 @@
-"""Random arrays, and the set-up that every benchmark shares."""
+"""The parameters of the benchmarks. asv shows each by its repr, so that says what it is."""
 
-import ml_dtypes
+import math
+from dataclasses import dataclass
+from types import ModuleType
+
+import ml_dtypes  # noqa: F401 (it gives NumPy the name "bfloat16")
 import numpy as np
 
 import fastkern as fk
 
-LIBRARIES = {"fastkern": fk, "numpy": np}
-WAYS = ["1 thread", "2 threads", "numpy"]
+# Random values are drawn this many at a time, so that making an array needs no second array of its
+# size, which would hide a function's own peak of memory.
+_ITEMS_PER_DRAW = 2**16
 
 
-def random_array(shape, dtype):
-    rng = np.random.default_rng(0)
-    dtype = np.dtype(ml_dtypes.bfloat16 if dtype == "bfloat16" else dtype)
-    if dtype.kind in "iu":
-        return rng.integers(np.iinfo(dtype).min, np.iinfo(dtype).max, shape, dtype)
-    return rng.standard_normal(shape, np.float32).astype(dtype)
+@dataclass(frozen=True, repr=False)
+class Array:
+    """A random array. `remark` says what it stands for, or how the function is called."""
+
+    dtype: str
+    shape: tuple[int, ...]
+    remark: str = ""
+    axis: int | None = None
+
+    def __repr__(self) -> str:
+        size = math.prod(self.shape) * np.dtype(self.dtype).itemsize
+        step = min(2, (size.bit_length() - 1) // 10)
+        text = f"{'x'.join(map(str, self.shape))} {self.dtype}"
+        text += f", {size / 1024**step:.3g} {('bytes', 'KiB', 'MiB')[step]}"
+        text += "" if self.axis is None else f", axis {self.axis}"
+        return f"{self.remark}: {text}" if self.remark else text
+
+    def make(self) -> np.ndarray:
+        rng, array = np.random.default_rng(0), np.empty(self.shape, self.dtype)
+        for start in range(0, array.size, _ITEMS_PER_DRAW):
+            part = array.reshape(-1)[start : start + _ITEMS_PER_DRAW]
+            if array.dtype.kind in "iu":
+                bounds = np.iinfo(array.dtype)
+                part[...] = rng.integers(bounds.min, bounds.max, part.size, array.dtype)
+            else:
+                part[...] = rng.random(part.size, np.float32) - 0.5
+        return array
 
 
-def use_cpu(threads=1):
-    fk.set_config(device="cpu", threads=threads)
+class Text(str):
+    """A string that asv shows without quotes."""
+
+    __repr__ = str.__str__
 
 
-def library_for(way):
-    use_cpu(2 if way == "2 threads" else 1)
-    return np if way == "numpy" else fk
+@dataclass(frozen=True, repr=False)
+class Contender:
+    name: str
+    library: ModuleType
+    threads: int = 1
+
+    def __repr__(self) -> str:
+        return self.name
+
+    def activate(self) -> ModuleType:
+        fk.set_config(device="cpu", threads=self.threads)
+        return self.library
 
 
-def require(*names):
-    """Has asv skip the benchmark on a commit that lacks the feature."""
-    if not all(hasattr(fk, name) for name in names):
-        raise NotImplementedError(f"this commit lacks one of {names}")
+ONE_THREAD = Contender("fastkern, 1 thread", fk)
+TWO_THREADS = Contender("fastkern, 2 threads", fk, threads=2)
+# `compare` knows NumPy's cases by the first word of these names.
+NUMPY = Contender("NumPy", np)
+NUMPY_LOOP = Contender("NumPy, in a Python loop", np)
 
 
-def require_gpu():
-    require("to_device")
-    if not fk.info().gpus:
-        raise NotImplementedError("there is no GPU")
-
-
-def numpy_fwht(x, axis=-1, *, out):
-    """The usual loop, a sweep for each stage. `out` is contiguous. It is kept here, not imported,
-    because the commit under test may not have one."""
+def numpy_fwht(x: np.ndarray, axis: int = -1, *, out: np.ndarray) -> None:
+    """The usual loop, with one pass for each stage. `out` is contiguous. It is kept here, and not
+    imported, because the commit under test may not have one."""
     out[...] = x
     apart = out.strides[axis] // out.itemsize
     for _ in range(x.shape[axis].bit_length() - 1):
