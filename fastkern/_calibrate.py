@@ -1,10 +1,9 @@
 """Measures this machine's rates for the cost model."""
 
 import json
-import os
-import tempfile
 import time
 from collections.abc import Callable
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -13,8 +12,10 @@ from numpy.typing import NDArray
 import fastkern as fk
 from fastkern import _calibration, _gpu_library, _runtime
 from fastkern._calibration import DEFAULTS, FORMAT_VERSION, SIZES, WORKS
+from fastkern._files import write_atomically
 from fastkern._hardware import fingerprint
 from fastkern._stopwatch import sample_seconds
+from fastkern.report.text import printable
 
 _Vector = NDArray[np.float32]
 _CALLS: dict[str, Callable[[_Vector, _Vector], object]] = {
@@ -66,21 +67,15 @@ def _cuda_rates(x: _Vector, out: _Vector) -> dict[str, float]:
 
 
 def store(rates: dict[str, Any]) -> None:
-    """Replace the file in one step, so that a reader never sees a part of it."""
-    folder = os.path.dirname(_calibration.path())
-    os.makedirs(folder, exist_ok=True)
+    path = Path(_calibration.path())
+    path.parent.mkdir(parents=True, exist_ok=True)
     content = {
         "format_version": FORMAT_VERSION,
         "hardware": fingerprint(),
         "settings": {"threads": fk.get_config().threads, "gpu_library": _gpu_library.chosen_name()},
         "rates": rates,
     }
-    with tempfile.TemporaryDirectory(dir=folder) as aside:
-        with open(os.path.join(aside, "new.json"), "w", encoding="utf-8") as file:
-            json.dump(content, file, indent=1)
-            file.flush()
-            os.fsync(file.fileno())
-        os.replace(file.name, _calibration.path())
+    write_atomically(path, json.dumps(content, indent=1))
 
 
 def calibrate() -> None:
@@ -108,4 +103,4 @@ def calibrate() -> None:
     if not measured:
         print("There is no CUDA GPU, so its rates keep their defaults.")
     store(rates | measured)
-    print(f"Stored in {_calibration.path()}")
+    print(printable(f"Stored in {_calibration.path()}"))

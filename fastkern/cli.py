@@ -1,15 +1,28 @@
 """The `fastkern` command."""
 
 import argparse
+import io
 import os
 import sys
 import warnings
 from collections.abc import Sequence
+from typing import NoReturn
 
 import fastkern
 from fastkern._calibrate import calibrate
 from fastkern._selftest import selftest
 from fastkern.report import command as report
+from fastkern.report.text import printable
+
+
+class _Parser(argparse.ArgumentParser):
+    def error(self, message: str) -> NoReturn:
+        super().error(printable(message))
+
+
+def _complain(message: str) -> None:
+    """The message may quote a file's name, which must not be able to control the terminal."""
+    print(printable(f"fastkern: {message}").rstrip(), file=sys.stderr)
 
 
 def _run(options: argparse.Namespace) -> bool:
@@ -28,12 +41,14 @@ def _show_warning(
     message: Warning | str, category: type[Warning], *_: object, **__: object
 ) -> None:
     """Python's own form begins with a path, which users would share along with the output."""
-    print(f"fastkern: {category.__name__}: {message}", file=sys.stderr)
+    _complain(f"{category.__name__}: {message}")
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
     """Returns 1 after a wrong result, and 2 if the command could not be carried out."""
-    parser = argparse.ArgumentParser(prog="fastkern", description=fastkern.__doc__)
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")
+    parser = _Parser(prog="fastkern", description=fastkern.__doc__)
     parser.add_argument("--version", action="version", version=f"fastkern {fastkern.__version__}")
     commands = parser.add_subparsers(dest="command", required=True)
     commands.add_parser("info", help="show the backends, and why any is missing")
@@ -54,8 +69,8 @@ def main(arguments: Sequence[str] | None = None) -> int:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         return 141
     except MemoryError as error:
-        print(f"fastkern: there is not enough free memory. {error}".rstrip(), file=sys.stderr)
+        _complain(f"there is not enough free memory. {error}")
         return 2
     except (OSError, RuntimeError, ValueError) as error:
-        print(f"fastkern: {error}", file=sys.stderr)
+        _complain(str(error))
         return 2

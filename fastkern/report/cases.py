@@ -3,7 +3,7 @@
 import math
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from functools import partial
+from functools import cache, partial
 from typing import Any
 
 import numpy as np
@@ -13,6 +13,12 @@ import fastkern as fk
 from fastkern.report import peers
 
 Function = Callable[[Any, Any], Any]
+
+
+@cache
+def _normal_values() -> NDArray[np.float32]:
+    """Every input is made from these, since drawing fresh ones would take a tenth of the run."""
+    return np.random.default_rng(0).standard_normal(2**24, np.float32)
 
 
 @dataclass(frozen=True)
@@ -29,7 +35,7 @@ class Operation:
     axes: tuple[int, ...] | None = None  # of the view that is the input
 
     def make_input(self, shape: tuple[int, ...]) -> NDArray[Any]:
-        values = np.random.default_rng(0).standard_normal(shape, np.float32)
+        values = np.resize(_normal_values()[: math.prod(shape)], shape)
         scaled = values if np.dtype(self.dtype).kind == "f" else np.abs(values) * 40
         return scaled.astype(self.dtype).transpose(self.axes or range(len(shape)))
 

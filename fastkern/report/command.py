@@ -2,37 +2,50 @@
 
 import argparse
 import importlib.util
-import os
+import sys
 from collections.abc import Callable
+from contextlib import closing
+from itertools import combinations
 from pathlib import Path
 
-import fastkern as fk
-from fastkern.report.cases import operations
+from fastkern._files import can_write, write_atomically
+from fastkern.report import notes, saved, terminal
+from fastkern.report.cases import operations, size_label
+from fastkern.report.markdown import to_markdown
 from fastkern.report.measure import describe_machine, measure
-from fastkern.report.pages import to_html, to_markdown
-from fastkern.report.run import Run, from_json, to_json
-from fastkern.report.table import has_gpu
-from fastkern.report.terminal import print_run
+from fastkern.report.run import Run
+from fastkern.report.text import printable
+
+
+def _to_html(run: Run) -> str:
+    from fastkern.report.html_page import to_html
+
+    return to_html(run)
 
 
 def _to_svg(run: Run) -> str:
-    from fastkern.report.plots import overview
+    from fastkern.report.plots import headline
 
-    return overview(run).decode()
+    return headline(run.largest, notes.plot_caption(run))
 
 
 # JSON comes first, so that no fault in a page can cost the measurements.
 _FORMATS: dict[str, tuple[Callable[[Run], str], str]] = {
-    "json": (to_json, "save the run, for --from-json"),
+    "json": (saved.to_json, "save the run, for --from-json"),
     "markdown": (to_markdown, "write the tables"),
-    "html": (to_html, "write one page with the tables and plots (needs matplotlib)"),
-    "svg": (_to_svg, "write the plot of speed-ups over NumPy (needs matplotlib)"),
+    "html": (_to_html, "write one page with the tables and plots (needs matplotlib)"),
+    "svg": (_to_svg, "write the summary's plot (needs matplotlib)"),
 }
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     for name, (_, purpose) in _FORMATS.items():
         parser.add_argument(f"--{name}", type=Path, metavar="FILE", help=purpose)
+    parser.add_argument(
+        "--details",
+        action="store_true",
+        help="print every size and contender after the summary, as when the output is redirected",
+    )
     source = parser.add_mutually_exclusive_group()
     source.add_argument(
         "--from-json", type=Path, metavar="FILE", help="show a saved run, and measure nothing"
@@ -42,36 +55,63 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     )
 
 
+def _is_same_file(first: Path, second: Path) -> bool:
+    if first.exists() and second.exists():
+        return first.samefile(second)
+    return first.resolve() == second.resolve()
+
+
 def _check_targets(targets: dict[str, Path], source: Path | None) -> None:
-    """Before anything is measured."""
+    """Refuse what could not be written, before anything is measured."""
     if {"html", "svg"} & set(targets) and not importlib.util.find_spec("matplotlib"):
         raise ValueError("plots need matplotlib; install it, or fastkern's `report` extra")
-    paths = [path.resolve() for path in (*targets.values(), source) if path]
-    if len(set(paths)) < len(paths):
-        raise ValueError("the same file is named twice")
+    for first, second in combinations(filter(None, [source, *targets.values()]), 2):
+        if _is_same_file(first, second):
+            raise ValueError(f"{first} and {second} are the same file")
     for path in targets.values():
-        if path.is_dir() or not os.access(path if path.exists() else path.parent, os.W_OK):
+        if not can_write(path):
             raise ValueError(f"cannot write {path}")
+
+
+def _measure(quick: bool) -> Run:
+    cases = [
+        (each, shape) for each in operations() for shape in each.shapes[: 2 if quick else None]
+    ]
+    labels = [f"{operation.name}, {size_label(shape)}" for operation, shape in cases]
+    with closing(terminal.show_progress(labels)) as indices:
+        results = [measure(*cases[index]) for index in indices]
+    return Run(describe_machine(), results)
+
+
+def _load(path: Path) -> Run:
+    try:
+        return saved.load(path)
+    except ValueError as error:
+        raise ValueError(f"cannot read {path}: {error}") from error
+
+
+def _write(run: Run, targets: dict[str, Path]) -> None:
+    for name, path in targets.items():
+        try:
+            write_atomically(path, _FORMATS[name][0](run))
+        except OSError as error:
+            raise ValueError(f"cannot write {path}: {error.strerror}") from error
 
 
 def report(options: argparse.Namespace) -> bool:
     """Return whether all of fastkern's results were right. Bad arguments are a ValueError."""
     targets = {name: path for name in _FORMATS if (path := getattr(options, name))}
     _check_targets(targets, options.from_json)
-    if options.from_json:
-        try:
-            saved = from_json(options.from_json.read_bytes())
-        except ValueError as error:
-            raise ValueError(f"cannot read {options.from_json}: {error}") from error
-        run = print_run(saved.machine, saved.results, has_gpu(saved))
-    else:
-        results = (
-            measure(operation, shape)
-            for operation in operations()
-            for shape in operation.shapes[: 2 if options.quick else None]
-        )
-        run = print_run(describe_machine(), results, bool(fk.info().gpus))
-    for name, path in targets.items():
-        path.write_text(_FORMATS[name][0](run), encoding="utf-8")
-        print(f"Wrote {path}")
+    run = _load(options.from_json) if options.from_json else _measure(options.quick)
+    try:
+        _write(run, targets)  # first, so that a closed pipe cannot cost the files
+    finally:
+        terminal.print_summary(run)
+    # In a terminal, the details would push the summary off the screen.
+    if options.details or not sys.stdout.isatty():
+        terminal.print_details(run)
+    elif not targets:
+        print("For every size and contender, add --details or --html FILE.")
+    for path in targets.values():
+        print(printable(f"Wrote {path}"))
     return not any(result.wrong for result in run.results)

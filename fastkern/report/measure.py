@@ -3,20 +3,25 @@
 import datetime
 import platform
 import statistics
+import time
 import warnings
 from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 import fastkern as fk
 from fastkern import _runtime
 from fastkern._hardware import cpu_name
 from fastkern._stopwatch import sample_seconds
-from fastkern.report import peers
+from fastkern.report import limits, peers
 from fastkern.report.cases import Function, Operation, size_label
+from fastkern.report.contenders import PEERS
 from fastkern.report.run import Result, Timing
+from fastkern.report.text import printable
 
 _SECONDS_PER_CONTENDER = 0.04
 
@@ -25,11 +30,11 @@ def describe_machine() -> dict[str, str]:
     info, python = fk.info(), platform.python_version()
     kind = "metal" if platform.system() == "Darwin" else "cuda"
     found = (
-        f"{name} {getattr(module, '__version__', '')}"
-        for name in peers.NAMES
-        if (module := peers.load(name))
+        f"{peer.name} {getattr(module, '__version__', '')}"
+        for key, peer in PEERS.items()
+        if (module := peers.load(key))
     )
-    return {
+    machine = {
         "date": datetime.date.today().isoformat(),
         "cpu": f"{cpu_name()}, {info.isa}, {info.threads} threads",
         "gpu": ", ".join(map(str, info.gpus)) or f"none ({info.missing[kind]})",
@@ -37,95 +42,92 @@ def describe_machine() -> dict[str, str]:
         "versions": f"fastkern {info.version}, Python {python}, NumPy {np.__version__}",
         "peers": ", ".join(found) or "none installed",
     }
+    return {name: printable(text) for name, text in machine.items()}
 
 
 def _on_host(result: Any) -> list[Any]:
     parts = result if isinstance(result, tuple) else [result]
     return [
-        part.to_numpy() if isinstance(part, fk.DeviceArray) else np.array(part) for part in parts
+        part.to_numpy() if isinstance(part, fk.DeviceArray) else np.asarray(part) for part in parts
     ]
 
 
-def _time(call: Callable[[], object], wait: Callable[[], object] = int) -> Timing:
-    samples = sample_seconds(call, _SECONDS_PER_CONTENDER, wait)
-    return Timing(samples[0], statistics.median(samples), True)
+class _Case:
+    """One input, the right result for it, and the buffer that contenders write to."""
 
+    def __init__(self, x: NDArray[Any], reference: Function) -> None:
+        self.x, self.out = x, np.ones(x.shape, x.dtype)
+        self.want = _on_host(reference(x, np.empty_like(self.out)))
 
-class _Race:
-    """One operation on one input."""
-
-    def __init__(self, operation: Operation, shape: tuple[int, ...]) -> None:
-        self.operation, self.x = operation, operation.make_input(shape)
-        self.out = np.ones(self.x.shape, self.x.dtype)
-        self.want = _on_host(operation.numpy(self.x, self.out))
-
-    def enter(
-        self, function: Function, x: Any, out: Any, wait: Callable[[], object] = int
+    def _check_and_time(
+        self, call: Callable[[], object], wait: Callable[[], object] = int
     ) -> Timing:
-        self.out.fill(77)  # so that no contender passes on the work of the one before
-        got = _on_host(function(x, out))
+        start = time.perf_counter()
+        result = call()
+        wait()
+        first_seconds = time.perf_counter() - start
+        got = _on_host(result)
         is_right = len(got) == len(self.want) and all(map(np.array_equal, got, self.want))
-        return replace(_time(lambda: function(x, out), wait), is_right=is_right)
+        samples = sample_seconds(call, _SECONDS_PER_CONTENDER, wait, first_seconds)
+        return Timing(samples[0], statistics.median(samples), is_right)
 
-    def enter_ours(self, **settings: Any) -> Timing:
+    def time(self, function: Function) -> Timing:
+        self.out.fill(77)  # so that no contender passes on the work of the one before
+        return self._check_and_time(partial(function, self.x, self.out))
+
+    def time_fastkern(self, function: Function, **settings: Any) -> Timing:
         with fk.config(**settings):
-            timing = self.enter(self.operation.fastkern, self.x, self.out)
-        return replace(timing, route=str(fk.last_route()))
+            return replace(self.time(function), route=str(fk.last_route()))
 
-    def limit(self, library: Any, x: Any, out: Any, wait: Callable[[], object] = int) -> Timing:
-        """A plain copy or read of as many bytes. `x` and `out` are those bytes."""
-        return _time(
-            lambda: library.copyto(out, x) if self.operation.limit == "copy" else library.max(x),
-            wait,
-        )
-
-    def on_cpu(self) -> dict[str, Timing]:
-        rivals = {"numpy": self.operation.numpy, **self.operation.peers()}
-        with warnings.catch_warnings():
-            warnings.simplefilter("ignore")
-            timings = {
-                name: self.enter(function, self.x, self.out) for name, function in rivals.items()
-            }
-        timings["scalar"] = self.enter_ours(device="cpu", isa="scalar", threads=1)
-        timings["simd"] = self.enter_ours(device="cpu", threads=1)
-        timings["threads"] = self.enter_ours(device="cpu")
-        timings["limit"] = self.limit(np, *self._bytes())
-        with fk.config(device="cpu"):
-            timings["threads limit"] = self.limit(fk, *self._bytes())
-        return timings
-
-    def on_gpu(self, device: str) -> dict[str, Timing]:
-        moved = self.enter_ours(device=device)
-        with fk.config(device=device):
-            phases = min(
-                (
-                    _runtime.time_gpu(lambda: self.operation.fastkern(self.x, self.out))
-                    for _ in range(2)
-                ),
-                key=sum,
-            )
-        there, wait = fk.copy(fk.wrap(self.x)), fk.to_device([0]).to_numpy
+    def time_resident(self, function: Function) -> Timing:
         self.out.fill(77)
-        resident = self.enter(self.operation.fastkern, there, fk.to_device(self.out), wait)
-        source, target = map(fk.to_device, self._bytes())
-        return {
-            "gpu": replace(moved, phases=phases),
-            "resident": resident,
-            "gpu limit": self.limit(fk, source, target, wait),
-        }
+        call = partial(function, fk.copy(fk.wrap(self.x)), fk.to_device(self.out))
+        return self._check_and_time(call, wait=fk.to_device([0]).to_numpy)
 
-    def _bytes(self) -> tuple[Any, Any]:
-        return self.x.ravel("K").view(np.uint8), self.out.ravel().view(np.uint8)
+
+def _time_cpu(operation: Operation, case: _Case) -> dict[str, Timing]:
+    rivals = {"numpy": operation.numpy, **operation.peers()}
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore")
+        timings = {key: case.time(function) for key, function in rivals.items()}
+    return timings | {
+        "scalar": case.time_fastkern(operation.fastkern, device="cpu", isa="scalar", threads=1),
+        "simd": case.time_fastkern(operation.fastkern, device="cpu", threads=1),
+        "threads": case.time_fastkern(operation.fastkern, device="cpu"),
+    }
+
+
+def _time_gpu(function: Function, case: _Case, device: str) -> dict[str, Timing]:
+    with_transfers = case.time_fastkern(function, device=device)
+    with fk.config(device=device):
+        tries = [_runtime.time_gpu(lambda: function(case.x, case.out)) for _ in range(2)]
+    return {
+        "gpu": replace(with_transfers, phases=min(tries, key=sum)),
+        "resident": case.time_resident(function),
+    }
+
+
+def _time_cpu_limits(by_numpy: Function, by_fastkern: Function, case: _Case) -> dict[str, Timing]:
+    """On one thread, NumPy's pass is the faster on some machines and fastkern's on others."""
+    one_thread = [case.time(by_numpy), case.time_fastkern(by_fastkern, device="cpu", threads=1)]
+    return {
+        "limit": min(one_thread, key=lambda timing: timing.best),
+        "threads limit": case.time_fastkern(by_fastkern, device="cpu"),
+    }
 
 
 def measure(operation: Operation, shape: tuple[int, ...]) -> Result:
-    race, gpus, declined = _Race(operation, shape), fk.info().gpus, ""
-    timings = race.on_cpu()
-    try:
-        timings |= race.on_gpu(gpus[0].device.partition(":")[0]) if gpus else {}
-    except (MemoryError, RuntimeError) as error:
-        declined = str(error)
-    timings["auto"] = race.enter_ours(device="auto")
-    return Result(
-        operation.name, size_label(shape), race.x.nbytes, operation.limit, timings, declined
-    )
+    case = _Case(operation.make_input(shape), operation.numpy)
+    numpy_limit, fastkern_limit = (partial(limits.BY_KIND[operation.limit], by) for by in (np, fk))
+    limit_case = _Case(limits.make_words(case.x.nbytes), numpy_limit)
+    timings = _time_cpu(operation, case) | _time_cpu_limits(numpy_limit, fastkern_limit, limit_case)
+    declined = ""
+    if gpus := fk.info().gpus:
+        try:
+            timings |= _time_gpu(operation.fastkern, case, gpus[0].device.partition(":")[0])
+            timings["gpu limit"] = limit_case.time_resident(fastkern_limit)
+        except (MemoryError, RuntimeError) as error:
+            declined = printable(str(error))
+    timings["auto"] = case.time_fastkern(operation.fastkern, device="auto")
+    size = size_label(shape)
+    return Result(operation.name, size, case.x.nbytes, operation.limit, timings, declined)

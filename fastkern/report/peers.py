@@ -7,7 +7,6 @@ from functools import cache
 from typing import Any
 
 Peers = dict[str, Callable[[Any, Any], Any]]
-NAMES = ("fht_cpu", "numkong", "cv2", "torch")
 
 
 @cache

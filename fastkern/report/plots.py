@@ -2,60 +2,81 @@
 
 import io
 import math
+import warnings
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from itertools import pairwise
 from typing import Any
 
-import matplotlib
+import matplotlib.style
 from matplotlib.figure import Figure
-from matplotlib.ticker import FuncFormatter, NullFormatter
+from matplotlib.ticker import FuncFormatter, LogLocator, NullFormatter
 
-from fastkern.report.run import Result, Run
+from fastkern.report.contenders import contender
+from fastkern.report.run import Result, contenders_in
+from fastkern.report.table import cell, needs_plain_c
+from fastkern.report.text import byte_size
 
-_SETTINGS: Any = {
+_SETTINGS = {
     "text.parse_math": False,
     "svg.fonttype": "none",
     "svg.hashsalt": "fastkern",
-    "font.size": 9,
+    "font.size": 8.5,
     "axes.spines.top": False,
     "axes.spines.right": False,
 }
-_BLUE, _NAVY, _ORANGE, _RED = "#56b4e9", "#0060a0", "#e69f00", "#c04000"
-_LINES = {
-    "numpy": ("NumPy", "#888888", "o-"),
-    "scalar": ("scalar", "#b0d8f0", "o-"),
-    "simd": ("SIMD, one thread", _BLUE, "o-"),
-    "threads": ("SIMD, all threads", _NAVY, "o-"),
-    "gpu": ("GPU with transfers", _ORANGE, "s-"),
-    "resident": ("GPU, data resident", _RED, "s-"),
-    "limit": ("limit, one thread", _BLUE, "--"),
-    "threads limit": ("limit, all threads", _NAVY, "--"),
-    "gpu limit": ("limit, GPU", _RED, "--"),
-}
-_PEER_COLOURS = ("#009e73", "#cc79a7")
+# In inches. A plot of this width is still legible on a phone, and three fit a desktop's page.
+_WIDTH = 4.1
 
 
-def _size_text(size: float, _: object = None) -> str:
-    step = min(3, max(0, int(math.log2(size)) // 10))
-    return f"{size / 1024**step:.3g} {('B', 'KiB', 'MiB', 'GiB')[step]}"
+@contextmanager
+def _figure(width: float, height: float) -> Iterator[Figure]:
+    """The browser draws the text in its own fonts, so a glyph that matplotlib lacks is no fault."""
+    with matplotlib.style.context(["default", _SETTINGS]), warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Glyph .* missing|Matplotlib currently does not support")
+        yield Figure((width, height))
 
 
-def _as_svg(figure: Figure) -> bytes:
-    buffer = io.BytesIO()
+def _as_svg(figure: Figure) -> str:
+    buffer = io.StringIO()
     figure.savefig(buffer, format="svg", metadata={"Date": None, "Creator": None})
     return buffer.getvalue()
 
 
-def _label_plainly(axis: Any, formatter: Any = lambda value, _: f"{value:g}") -> None:
-    axis.set_major_formatter(FuncFormatter(formatter))
-    axis.set_minor_formatter(NullFormatter())
+def _shorten(text: str, length: int) -> str:
+    return text if len(text) <= length else f"{text[: length - 3]}..."
 
 
-def _set_up(axes: Any, label: str) -> None:
-    axes.set_xscale("log", base=2)
-    axes.set(yscale="log", xlabel="size of the input", ylabel=label)
-    _label_plainly(axes.xaxis, _size_text)
-    _label_plainly(axes.yaxis)
-    axes.grid(alpha=0.25)
+def _draw_bars(axes: Any, result: Result) -> None:
+    rival = "scalar" if needs_plain_c(result) else result.fastest_peer
+    keys = ["simd", "numpy", *([rival] if rival else []), "limit"]
+    speeds = [1 / seconds if (seconds := result.seconds(key)) else 0 for key in keys]
+    bars = axes.barh(range(len(keys)), speeds, 0.7, color=[contender(key).colour for key in keys])
+    cells = [cell(result, key) for key in keys]
+    labels = axes.bar_label(bars, [shown.on_one_line for shown in cells], padding=3)
+    for label, shown in zip(labels, cells, strict=True):
+        if shown.outcome in ("LOSS", "WRONG"):
+            label.set(color="#c00000", fontweight="bold")
+    axes.set_yticks(range(len(keys)), [_shorten(contender(key).name, 22) for key in keys])
+    axes.set(xlim=(0, max(speeds) or 1), ylim=(3.5, -0.5), xticks=[])
+    axes.tick_params(length=0)
+    axes.spines["bottom"].set_visible(False)
+
+
+def headline(results: list[Result], caption: str = "") -> str:
+    """A panel of bars for each result, labelled with the figures of the summary's table."""
+    columns = min(2, len(results))
+    rows, panel_height, caption_height = math.ceil(len(results) / columns), 1.1, 0.4 * bool(caption)
+    width, height = columns * _WIDTH, rows * panel_height + caption_height
+    with _figure(width, height) as figure:
+        for index, result in enumerate(results):
+            left, top = index % columns * _WIDTH, height - index // columns * panel_height
+            title = _shorten(result.label, 50)
+            figure.text((left + 0.05) / width, (top - 0.2) / height, title, fontweight="bold")
+            place = ((left + 1.5) / width, (top - 1) / height, 1.1 / width, 0.72 / height)
+            _draw_bars(figure.add_axes(place), result)
+        figure.text(0.05 / width, 0.08 / height, caption, color="#555555")
+        return _as_svg(figure)
 
 
 def crossover(points: list[tuple[int, float]]) -> float | None:
@@ -68,86 +89,65 @@ def crossover(points: list[tuple[int, float]]) -> float | None:
     return None
 
 
-def _plot_speeds(axes: Any, results: list[Result]) -> None:
-    peers = sorted({name for result in results for name in result.peers})
-    lines = {name: (name, _PEER_COLOURS[i % 2], "^-") for i, name in enumerate(peers)} | _LINES
-    for name, (label, colour, style) in lines.items():
-        points = [
-            (r.bytes, r.bytes / r.timings[name].best / 1e9)
-            for r in results
-            if name in r.timings and r.timings[name].is_right
-        ]
-        if points:
-            axes.plot(*zip(*points, strict=True), style, color=colour, label=label, markersize=3)
-    _set_up(axes, f"GB/s of input (the limit is a {results[0].limit})")
-    axes.legend(loc="center left", bbox_to_anchor=(1, 0.5), frameon=False)
-
-
-def _plot_gpu_gain(axes: Any, results: list[Result]) -> None:
-    for name in ("gpu", "resident"):
-        points = [
-            (r.bytes, r.best_cpu / r.timings[name].best) for r in results if name in r.timings
-        ]
-        if not points:
-            continue
-        label, colour, style = _LINES[name]
-        size = crossover(points)
-        verdict = (
-            f"wins from {_size_text(size)}"
-            if size
-            else "wins throughout"
-            if points[-1][1] >= 1
-            else "no crossover"
+def _line_plot(
+    lines: dict[str, list[tuple[int, float]]], quantity: str, annotate: Callable[[Any], object] = id
+) -> str:
+    """Logarithmic axes of `quantity` against size, with the legend below them."""
+    lines = {key: points for key, points in lines.items() if points}
+    legend_height = 0.17 * math.ceil(len(lines) / 2) + 0.1
+    height = 2.9 + legend_height
+    with _figure(_WIDTH, height) as figure:
+        axes: Any = figure.add_axes((0.16, (legend_height + 0.45) / height, 0.8, 2.35 / height))
+        axes.set_xscale("log", base=2)
+        axes.set(yscale="log", xlabel="size of the input", ylabel=quantity)
+        for key, points in lines.items():
+            name, colour, line = contender(key)
+            label = _shorten(name, 28)
+            axes.plot(*zip(*points, strict=True), line, color=colour, label=label, markersize=3.5)
+        annotate(axes)
+        low, high = axes.get_ylim()
+        axes.xaxis.set_major_locator(LogLocator(2, numticks=6))
+        axes.xaxis.set_major_formatter(FuncFormatter(lambda size, _: byte_size(size)))
+        axes.yaxis.set_major_locator(LogLocator(subs=(1, 2, 5) if high < 300 * low else (1,)))
+        axes.yaxis.set_major_formatter(FuncFormatter(lambda value, _: f"{value:g}"))
+        for axis in (axes.xaxis, axes.yaxis):
+            axis.set_minor_formatter(NullFormatter())
+        axes.grid(alpha=0.25)
+        figure.legend(
+            axes.lines[: len(lines)],
+            [line.get_label() for line in axes.lines[: len(lines)]],
+            loc="lower left",
+            ncols=2,
+            frameon=False,
+            fontsize=7.5,
+            columnspacing=1,
         )
-        axes.plot(
-            *zip(*points, strict=True),
-            style,
-            color=colour,
-            label=f"{label}: {verdict}",
-            markersize=3,
-        )
-        if size:
-            axes.axvline(size, color=colour, linestyle=":")
-    axes.axhline(1, color="black", linewidth=0.8)
-    _set_up(axes, "speed-up over the best CPU path")
-    axes.legend(loc="lower left", bbox_to_anchor=(0, 1), frameon=False)
-
-
-def by_size(results: list[Result]) -> bytes:
-    with_gpu = any("gpu" in result.timings for result in results)
-    with matplotlib.rc_context(_SETTINGS):
-        figure = Figure((11 if with_gpu else 7, 3.6), layout="constrained")
-        _plot_speeds(figure.add_subplot(1, 1 + with_gpu, 1), results)
-        if with_gpu:
-            _plot_gpu_gain(figure.add_subplot(1, 2, 2), results)
         return _as_svg(figure)
 
 
-def overview(run: Run) -> bytes:
-    largest = [results[-1] for results in run.by_operation().values()]
-    names = [
-        name for name in ("simd", "threads", "resident") if all(name in r.timings for r in largest)
-    ]
-    with matplotlib.rc_context(_SETTINGS):
-        figure = Figure((8, 1 + 0.15 * len(largest) * len(names)), layout="constrained")
-        axes = figure.add_subplot()
-        for i, name in enumerate(names):
-            gains = [r.timings["numpy"].best / r.timings[name].best for r in largest]
-            places = [row + (i + 0.5) * 0.8 / len(names) - 0.4 for row in range(len(largest))]
-            bars = axes.barh(
-                places,
-                [gain - 1 for gain in gains],
-                0.8 / len(names),
-                left=1,
-                color=_LINES[name][1],
-                label=_LINES[name][0],
-            )
-            axes.bar_label(
-                bars, [f"{gain:.{int(gain < 10)}f}x" for gain in gains], padding=2, fontsize=7
-            )
-        axes.set_yticks(range(len(largest)), [f"{r.operation}, {r.size}" for r in largest])
-        axes.set(xscale="log", xlabel="speed-up over NumPy")
-        axes.invert_yaxis()
-        _label_plainly(axes.xaxis)
-        figure.legend(loc="outside upper right", ncols=3, frameon=False)
-        return _as_svg(figure)
+def speed_by_size(results: list[Result]) -> str:
+    lines = {
+        key: [(r.bytes, r.bytes / seconds / 1e9) for r in results if (seconds := r.seconds(key))]
+        for key in contenders_in(results)
+        if key != "auto"
+    }
+    return _line_plot(lines, "speed, in GB/s of input")
+
+
+def gpu_speedup(results: list[Result]) -> str:
+    lines = {
+        key: [(r.bytes, speedup) for r in results if (speedup := r.speedup(key, r.best_cpu_path))]
+        for key in ("gpu", "resident")
+    }
+
+    def mark_crossovers(axes: Any) -> None:
+        axes.axhline(1, color="black", linewidth=0.8)
+        for key, points in lines.items():
+            if size := crossover(points):
+                colour = contender(key).colour
+                axes.axvline(size, color=colour, linestyle=":")
+                style = {"color": colour, "rotation": 90, "ha": "right", "va": "top"}
+                text = f"wins from {byte_size(size)}"
+                axes.text(size, 1, text, transform=axes.get_xaxis_transform(), **style)
+
+    return _line_plot(lines, "speed-up over the best CPU path", mark_crossovers)

@@ -1,14 +1,9 @@
-"""A run's results, and their form as JSON."""
+"""A run's results, and the comparisons that can be drawn from them."""
 
-import json
-from dataclasses import asdict, dataclass
-from typing import Any
+from collections.abc import Iterable
+from dataclasses import dataclass
 
-FORMAT_VERSION = 1
-
-# fastkern's own contenders. The others are "numpy", peers by name, and "limit" with its variants.
-OURS = ("scalar", "simd", "threads", "gpu", "resident", "auto")
-LIMITS = ("limit", "threads limit", "gpu limit")
+from fastkern.report.contenders import FASTKERN, KNOWN, is_peer
 
 
 @dataclass(frozen=True)
@@ -20,6 +15,10 @@ class Timing:
     is_right: bool
     route: str = ""
     phases: tuple[float, ...] = ()
+
+    @property
+    def spread(self) -> float:
+        return self.median / self.best - 1
 
 
 @dataclass(frozen=True)
@@ -34,20 +33,45 @@ class Result:
     declined: str = ""
 
     @property
-    def peers(self) -> dict[str, Timing]:
-        return {
-            name: timing
-            for name, timing in self.timings.items()
-            if name not in ("numpy", *OURS, *LIMITS)
-        }
+    def label(self) -> str:
+        return f"{self.operation}, {self.size}"
 
     @property
-    def best_cpu(self) -> float:
-        return min(self.timings[name].best for name in ("scalar", "simd", "threads"))
+    def is_transform(self) -> bool:
+        return self.operation.startswith("fwht")
+
+    @property
+    def has_partial_read(self) -> bool:
+        """Whether the all-threads limit may have skipped bytes. Runs that stored no route for
+        that limit measured it with a search that stopped at the first byte of 255."""
+        timing = self.timings.get("threads limit")
+        return self.limit == "read" and timing is not None and not timing.route
+
+    def seconds(self, key: str | None) -> float | None:
+        """The contender's best time, or None if it has no time that may be compared."""
+        if key not in self.timings or (key == "threads limit" and self.has_partial_read):
+            return None
+        return self.timings[key].best if self.timings[key].is_right else None
+
+    def speedup(self, key: str | None, over: str | None) -> float | None:
+        ours, theirs = self.seconds(key), self.seconds(over)
+        return theirs / ours if ours and theirs else None
+
+    def fastest(self, keys: Iterable[str]) -> str | None:
+        return min(filter(self.seconds, keys), key=lambda key: self.timings[key].best, default=None)
+
+    @property
+    def fastest_peer(self) -> str | None:
+        return self.fastest(filter(is_peer, self.timings))
+
+    @property
+    def best_cpu_path(self) -> str | None:
+        return self.fastest(("scalar", "simd", "threads"))
 
     @property
     def wrong(self) -> list[str]:
-        return [name for name in OURS if name in self.timings and not self.timings[name].is_right]
+        """The keys of fastkern's own contenders that gave a wrong result."""
+        return [key for key in FASTKERN if key in self.timings and not self.timings[key].is_right]
 
 
 @dataclass(frozen=True)
@@ -56,67 +80,18 @@ class Run:
     results: list[Result]
 
     def by_operation(self) -> dict[str, list[Result]]:
+        """Each operation's results, from its smallest size to its largest."""
         groups: dict[str, list[Result]] = {}
         for result in self.results:
             groups.setdefault(result.operation, []).append(result)
-        return groups
+        return {name: sorted(group, key=lambda r: r.bytes) for name, group in groups.items()}
+
+    @property
+    def largest(self) -> list[Result]:
+        return [results[-1] for results in self.by_operation().values()]
 
 
-def to_json(run: Run) -> str:
-    return json.dumps({"format_version": FORMAT_VERSION, **asdict(run)}, indent=1) + "\n"
-
-
-def _text(value: Any) -> str:
-    """Nothing that a terminal would obey."""
-    if not isinstance(value, str):
-        raise TypeError(f"{value!r} is no text")
-    return "".join(letter if letter.isprintable() else " " for letter in value)
-
-
-def _number(value: Any, least: float = 1e-15) -> float:
-    if type(value) not in (int, float) or not least <= value < 1e18:
-        raise ValueError(f"{value!r} is no positive number")
-    return float(value)
-
-
-def _timing(stored: dict[str, Any]) -> Timing:
-    phases = tuple(_number(seconds, 0) for seconds in stored["phases"])
-    return Timing(
-        _number(stored["best"]),
-        _number(stored["median"]),
-        stored["is_right"] is True,
-        _text(stored["route"]),
-        phases,
-    )
-
-
-def _result(stored: dict[str, Any]) -> Result:
-    timings = {_text(name): _timing(timing) for name, timing in stored["timings"].items()}
-    for name in ("numpy", "scalar", "simd", "threads", "auto", "limit"):
-        if name not in timings:
-            raise KeyError(name)
-    operation, size, limit, declined = (
-        _text(stored[name]) for name in ("operation", "size", "limit", "declined")
-    )
-    return Result(operation, size, int(_number(stored["bytes"], 1)), limit, timings, declined)
-
-
-def from_json(content: bytes) -> Run:
-    """Raises a ValueError that says what is wrong."""
-    try:
-        stored = json.loads(content)
-        if stored["format_version"] != FORMAT_VERSION:
-            raise ValueError(
-                f"it has format version {stored['format_version']!r}, "
-                f"and this fastkern reads {FORMAT_VERSION}"
-            )
-        if not stored["results"]:
-            raise ValueError("it has no results")
-        return Run(
-            {_text(name): _text(value) for name, value in stored["machine"].items()},
-            list(map(_result, stored["results"])),
-        )
-    except KeyError as error:
-        raise ValueError(f"it is no fastkern report: it lacks {error}") from error
-    except (AttributeError, RecursionError, TypeError, json.JSONDecodeError) as error:
-        raise ValueError(f"it is no fastkern report: {error}") from error
+def contenders_in(results: Iterable[Result]) -> list[str]:
+    """The keys of the contenders that ran, in the order of tables and legends."""
+    keys = {key for result in results for key in result.timings}
+    return [key for key in KNOWN if key in keys] + sorted(keys - KNOWN.keys())

@@ -1,88 +1,111 @@
-"""The report's cells and notes, as plain text. Every format lays out the same ones."""
+"""The report's tables, as plain text. Every format and every plot takes its figures from here."""
 
-from fastkern.report.run import Result, Run, Timing
+from dataclasses import dataclass, replace
 
-LEGEND = (
-    "Each time is the best of several runs, after the result was checked against NumPy's. "
-    "NumPy, the fastest peer, scalar, SIMD and the limit (a plain copy or read of the same "
-    "bytes) use one thread. "
-    "NumPy has no Hadamard transform, so its time is that of a loop with one sweep per stage. "
-    "GPU includes the transfers, and resident does not. "
-    "Spread is the largest gap between a contender's median and its best. "
-    "The speed-ups are auto's over NumPy, and the GPU's, with transfers, over the best CPU path."
-)
+from fastkern.report.contenders import FASTKERN, contender, is_peer
+from fastkern.report.run import Result, Run, contenders_in
+from fastkern.report.text import byte_size, duration, outcome, verdict
+
+_PHASES = ("GPU upload", "GPU kernel", "GPU download")
+# Each of these limits is compared with the contender that has the same resources.
+_LIMITED = {"limit": "simd", "threads limit": "threads", "gpu limit": "resident"}
 
 
-def duration(seconds: float) -> str:
-    value, unit = (seconds * 1e6, "us") if seconds < 999.5e-6 else (seconds * 1e3, "ms")
-    return f"{value:.{2 if value < 9.995 else 1 if value < 99.95 else 0}f} {unit}"
+@dataclass(frozen=True)
+class Cell:
+    """`remark` stands below or beside `text`. `key` is the contender that `text` names, if any,
+    and `outcome` is "win", "tie", "LOSS", "WRONG" or empty."""
+
+    text: str
+    remark: str = ""
+    outcome: str = ""
+    key: str | None = None
+
+    @property
+    def on_one_line(self) -> str:
+        return f"{self.text} ({self.remark})" if self.remark else self.text
 
 
-def _cell(timing: Timing | None) -> str:
-    return "-" if timing is None else duration(timing.best) if timing.is_right else "WRONG"
+# The first row has the column headings, and the first cell of each other row is its heading.
+Table = list[list[Cell]]
 
 
-def _ratio(ratio: float) -> str:
-    return f"{ratio:.{2 if ratio < 10 else 0}f}x"
+def _heading(key: str) -> Cell:
+    return Cell(contender(key).name, key=key)
 
 
-def cells(result: Result, with_gpu: bool) -> dict[str, str]:
-    """By column."""
-    timings, gpu = result.timings, result.timings.get("gpu")
-    peers = {name: timing for name, timing in result.peers.items() if timing.is_right}
-    peer = min(peers, key=lambda name: peers[name].best, default=None)
-    row = {
-        "size": result.size,
-        "NumPy": _cell(timings["numpy"]),
-        "peer": f"{peer} {_cell(peers[peer])}" if peer else "-",
-    }
-    row |= {
-        "SIMD" if name == "simd" else name: _cell(timings[name])
-        for name in ("scalar", "simd", "threads", "limit")
-    }
-    row["auto"] = f"{timings['auto'].route.partition(',')[0]} {_cell(timings['auto'])}"
-    row["vs NumPy"] = _ratio(timings["numpy"].best / timings["auto"].best)
-    if with_gpu:
-        row |= {"GPU": _cell(gpu), "vs CPU": _ratio(result.best_cpu / gpu.best) if gpu else "-"}
-        row["up/kernel/down ms"] = (
-            "/".join(f"{1e3 * phase:.2f}" for phase in gpu.phases) if gpu else "-"
-        )
-        row["resident"] = _cell(timings.get("resident"))
-    row["spread"] = f"{max(timing.median / timing.best for timing in timings.values()) - 1:.0%}"
-    return row
+def cell(result: Result, key: str) -> Cell:
+    """A contender's time, and how fastkern compares with it."""
+    if key in result.timings and not result.timings[key].is_right:
+        return Cell("WRONG", outcome="WRONG") if key in FASTKERN else Cell("differs")
+    seconds = result.seconds(key)
+    if seconds is None:
+        return Cell("-")
+    text = duration(seconds) + "*" * (key == "numpy" and result.is_transform)
+    if key == "auto":
+        return Cell(text, result.timings[key].route.partition(",")[0])
+    if key in _LIMITED:
+        share = result.speedup(_LIMITED[key], over=key)
+        return Cell(text, f"at {share:.0%}" if share else "")
+    if key in ("simd", "threads"):
+        return Cell(text)
+    if key in ("gpu", "resident"):
+        speedup = result.speedup(key, over=result.best_cpu_path)
+    else:
+        speedup = result.speedup("simd", over=key)
+    return Cell(text, verdict(speedup), outcome(speedup) if speedup else "")
 
 
-def has_gpu(run: Run) -> bool:
-    return any("gpu" in result.timings for result in run.results)
+def needs_plain_c(result: Result) -> bool:
+    """NumPy's time for a transform is that of a Python loop, which alone would flatter fastkern.
+    Where no peer ran, the plain C kernel stands beside it."""
+    return result.is_transform and result.fastest_peer is None
 
 
-def _headline(result: Result) -> str:
-    def against(name: str) -> str:
-        best = result.timings[name].best
-        scalar, cpu = _ratio(result.timings["scalar"].best / best), _ratio(result.best_cpu / best)
-        return f"{duration(best)}: {scalar} the scalar path's speed, and {cpu} the best CPU path's"
-
-    moved, resident = against("gpu"), against("resident")
-    return f"The 2^24 transform on the GPU takes {moved}. With resident data, it takes {resident}."
+def _peer_cell(result: Result) -> Cell:
+    key = result.fastest_peer
+    if key is None:
+        return Cell("-")
+    plain = cell(result, key)
+    return replace(plain, text=f"{contender(key).name} {plain.text}", key=key)
 
 
-def notes(run: Run) -> list[str]:
-    found = [] if has_gpu(run) else ["No GPU took part, so only the CPU is shown."]
-    for result in run.results:
-        place = f"{result.operation}, {result.size}"
-        if (
-            result.operation.startswith("fwht")
-            and result.size == "2^24"
-            and {"gpu", "resident"} <= set(result.timings)
-        ):
-            found.append(_headline(result))
-        found += [f"WRONG result from {name}: {place}." for name in result.wrong]
-        found += [
-            f"{name} gave another result, and is left out: {place}."
-            for name, timing in result.peers.items()
-            if not timing.is_right
+def summary(run: Run) -> Table:
+    """Each operation at its largest size. The contenders on one thread come first."""
+    results = run.largest
+    ran = contenders_in(results)
+
+    def column(key: str) -> list[Cell]:
+        return [_heading(key), *(cell(result, key) for result in results)]
+
+    columns = [[Cell("operation"), *(Cell(r.operation, r.size) for r in results)]]
+    columns += [column("simd"), column("numpy")]
+    if any(map(is_peer, ran)):
+        columns.append([Cell("fastest peer"), *map(_peer_cell, results)])
+    if any(map(needs_plain_c, results)):
+        columns.append(column("scalar"))
+    columns += [column(key) for key in ("limit", "threads", "gpu", "resident") if key in ran]
+    return [list(row) for row in zip(*columns, strict=True)]
+
+
+def _phase_cell(result: Result, phase: int) -> Cell:
+    phases = result.timings["gpu"].phases if result.seconds("gpu") else ()
+    return Cell(duration(phases[phase]) if phases else "-")
+
+
+def details(results: list[Result]) -> Table:
+    """Every contender of one operation, at every size."""
+    keys = contenders_in(results)
+    rows = [[Cell("size"), *(Cell(r.size, byte_size(r.bytes)) for r in results)]]
+    rows += [
+        [_heading(key), *(cell(result, key) for result in results)]
+        for key in keys
+        if key != "threads limit" or not all(result.has_partial_read for result in results)
+    ]
+    if "gpu" in keys:
+        rows += [
+            [Cell(name), *(_phase_cell(result, phase) for result in results)]
+            for phase, name in enumerate(_PHASES)
         ]
-        found += (
-            [f"No GPU time for {result.operation}: {result.declined}."] if result.declined else []
-        )
-    return [*dict.fromkeys(found), LEGEND]
+    spreads = (max(timing.spread for timing in result.timings.values()) for result in results)
+    return [*rows, [Cell("spread"), *(Cell(f"{spread:.0%}") for spread in spreads)]]

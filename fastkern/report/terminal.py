@@ -1,26 +1,91 @@
-"""Prints the report, a row at a time as it is measured."""
+"""The report in a terminal, and the progress while it is measured."""
 
+import shutil
+import sys
 import textwrap
-from collections.abc import Iterable
+from collections.abc import Generator, Sequence
+from itertools import zip_longest
 
-from fastkern.report.run import Result, Run
-from fastkern.report.table import cells, notes
+from fastkern.report import notes
+from fastkern.report.run import Run
+from fastkern.report.table import Cell, Table, details, summary
 
-_WIDTHS = {"size": 12, "peer": 16, "auto": 15, "up/kernel/down ms": 18, "vs CPU": 7, "spread": 7}
-
-
-def _line(row: dict[str, str]) -> str:
-    return "".join(f" {text:>{_WIDTHS.get(column, 8)}}" for column, text in row.items())
+# Headings are wrapped to the width of their column's figures, but no narrower than this.
+_LEAST_HEADING_WIDTH = 8
 
 
-def print_run(machine: dict[str, str], results: Iterable[Result], with_gpu: bool) -> Run:
-    run = Run(machine, [])
-    print(*(f"{name:10}{value}" for name, value in machine.items()), sep="\n", flush=True)
-    for result in results:
-        row = cells(result, with_gpu)
-        if not run.results or run.results[-1].operation != result.operation:
-            print(f"\n{result.operation}\n{_line({column: column for column in row})}")
-        print(_line(row), flush=True)
-        run.results.append(result)
-    print("", *(textwrap.fill(note, 100) for note in notes(run)), sep="\n")
-    return run
+def _width() -> int:
+    return shutil.get_terminal_size((100, 24)).columns
+
+
+def show_progress(labels: Sequence[str]) -> Generator[int, None, None]:
+    """Yield each label's index, while standard error says which label is being measured."""
+    in_place = sys.stderr.isatty()
+    try:
+        for index, label in enumerate(labels):
+            line = f"Measuring {index + 1} of {len(labels)}: {label}"
+            line = f"\r{line[: _width() - 1]:{_width() - 1}}" if in_place else f"{line}\n"
+            print(line, end="", file=sys.stderr, flush=True)
+            yield index
+    finally:
+        if in_place:
+            print(f"\r{'':{_width() - 1}}\r", end="", file=sys.stderr, flush=True)
+
+
+def _wrap_heading(cell: Cell, width: int) -> list[str]:
+    parts = [*cell.text.replace(", ", ",\n").split("\n"), cell.remark]
+    return [line for part in parts for line in textwrap.wrap(part, width, break_long_words=False)]
+
+
+def _lay_out(table: Table, stacked: bool, gap: str = "  ") -> list[str]:
+    """Remarks stand below their figures if `stacked`, and beside them otherwise."""
+    heading, *body = table
+    rows = [
+        [[c.text, c.remark] if stacked else [f"{c.text} {c.remark}".strip()] for c in row]
+        for row in body
+    ]
+    if not stacked:
+        for row, cells in zip(rows, body, strict=True):
+            row[0] = [cells[0].text]
+    widths = [
+        max(_LEAST_HEADING_WIDTH, *(len(line) for lines in column for line in lines))
+        for column in zip(*rows, strict=True)
+    ]
+    headings = [_wrap_heading(c, width) for c, width in zip(heading, widths, strict=True)]
+    widths = [max([width, *map(len, lines)]) for width, lines in zip(widths, headings, strict=True)]
+    rule = [["-" * width] for width in widths]
+    return [
+        gap.join([first.ljust(widths[0]), *map(str.rjust, rest, widths[1:])]).rstrip()
+        for row in (headings, rule, *rows)
+        for first, *rest in zip_longest(*row, fillvalue="")
+        if first or any(rest)
+    ]
+
+
+def _summary_lines(run: Run) -> list[str]:
+    """One table if the terminal is wide enough. If not, all threads and the GPU get their own."""
+    table = summary(run)
+    for gap in ("  ", " "):
+        whole = _lay_out(table, stacked=True, gap=gap)
+        if max(map(len, whole)) <= _width():
+            return whole
+    split = [cell.key for cell in table[0]].index("threads")
+    one_thread = _lay_out([row[:split] for row in table], stacked=True)
+    return [*one_thread, "", *_lay_out([[row[0], *row[split:]] for row in table], stacked=False)]
+
+
+def _print_paragraphs(*paragraphs: str) -> None:
+    for paragraph in paragraphs:
+        print(textwrap.fill(paragraph, min(100, _width())))
+
+
+def print_summary(run: Run) -> None:
+    print(f"fastkern report: {notes.title(run)}", "", *_summary_lines(run), "", sep="\n")
+    _print_paragraphs(notes.caption(run), *notes.warnings(run))
+
+
+def print_details(run: Run) -> None:
+    for operation, results in run.by_operation().items():
+        print("", operation, *_lay_out(details(results), stacked=True), sep="\n")
+    print("", *(f"{name:9} {value}" for name, value in run.machine.items()), "", sep="\n")
+    _print_paragraphs(*notes.method(run))
