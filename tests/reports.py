@@ -27,6 +27,14 @@ def save(folder, *results, machine=None):
     return folder / "run.json"
 
 
+def whole_gpu_run(folder):
+    """Every operation of the saved CPU run, with the contenders of the saved GPU run."""
+    gpu_run, results = json.loads(GPU_RUN.read_text()), json.loads(CPU_RUN.read_text())["results"]
+    for index, each in enumerate(results):
+        each["timings"] = gpu_run["results"][index % 2]["timings"]
+    return save(folder, *results, machine=gpu_run["machine"])
+
+
 def render(saved, folder, kind):
     """The text of one of the report's files."""
     assert cli.main(["report", f"--from-json={saved}", f"--{kind}={folder / kind}"]) in (0, 1)

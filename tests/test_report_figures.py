@@ -8,7 +8,7 @@ import sys
 from contextlib import suppress
 
 import pytest
-from reports import CPU_RUN, GPU_RUN, plot_texts, render, result, save, summary_rows
+from reports import CPU_RUN, GPU_RUN, plot_texts, render, result, save, summary_rows, whole_gpu_run
 
 from fastkern import cli
 from fastkern.report.contenders import KNOWN
@@ -123,8 +123,10 @@ def test_each_contender_has_its_own_name_and_colour_in_every_plot_and_table(tmp_
 
 
 @pytest.mark.linux
-@pytest.mark.parametrize("saved", [CPU_RUN, GPU_RUN], ids=["cpu", "gpu"])
-def test_terminal_shows_one_screen_unless_details_are_asked_for(saved):
+@pytest.mark.parametrize("has_gpu", [False, True])
+def test_terminal_shows_one_screen_unless_details_are_asked_for(has_gpu, tmp_path):
+    saved = whole_gpu_run(tmp_path) if has_gpu else CPU_RUN
+
     def lines(*options):
         reader, writer = os.openpty()
         command = [sys.executable, "-m", "fastkern", "report", f"--from-json={saved}", *options]

@@ -4,7 +4,7 @@ import shutil
 
 import pytest
 from conftest import require_module, skip_unless
-from reports import CPU_RUN, GPU_RUN, render, result, save
+from reports import CPU_RUN, render, result, save, whole_gpu_run
 
 pytestmark = pytest.mark.slow
 
@@ -28,8 +28,10 @@ def browser():
 @pytest.mark.parametrize("run", ["cpu", "gpu", "long names"])
 def test_page_loads_offline_without_errors_and_fits_every_width(browser, tmp_path, run):
     long = "<script>console.error(1)</script>" + "x" * 300
-    unusual = save(tmp_path, result(long, long, **{long: 1e-3}), machine={"cpu": long})
-    render({"cpu": CPU_RUN, "gpu": GPU_RUN}.get(run, unusual), tmp_path, "html")
+    saved = whole_gpu_run(tmp_path) if run == "gpu" else CPU_RUN
+    if run == "long names":
+        saved = save(tmp_path, result(long, long, **{long: 1e-3}), machine={"cpu": long})
+    render(saved, tmp_path, "html")
     address = (tmp_path / "html").rename(tmp_path / "report.html").as_uri()
     page, problems, requests = browser.new_page(offline=True), [], []
     page.on("console", problems.append)

@@ -88,7 +88,7 @@ def python_with_asv() -> Path:
     print(f"Installing asv in {candidates[-1]}", file=sys.stderr)
     python = candidates[-1] / "bin/python"
     subprocess.run([sys.executable, "-m", "venv", candidates[-1]], check=True)
-    subprocess.run([python, "-m", "pip", "install", "--quiet", ASV_REQUIREMENT], check=True)
+    subprocess.run([python, "-m", "pip", "install", "-qq", ASV_REQUIREMENT], check=True)
     return python
 
 

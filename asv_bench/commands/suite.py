@@ -15,7 +15,7 @@ from asv.benchmarks import Benchmarks
 from asv.commands.run import Run
 from asv.config import Config
 from asv.console import log
-from asv.machine import Machine
+from asv.machine import Machine, MachineCollection
 from asv.repo import get_repo
 
 
@@ -57,7 +57,7 @@ class Suite:
         machine["machine"] = self.machine = (
             self.arguments.machine or os.environ.get("ASV_MACHINE") or machine["machine"]
         )
-        Machine.load(**machine)
+        MachineCollection.save(self.machine, machine)
         log.enable(self.arguments.verbose)
         logging.getLogger().addFilter(_is_not_table)
 

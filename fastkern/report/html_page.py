@@ -30,7 +30,7 @@ def _content(cell: Cell) -> str:
 def _table(table: Table, kind: str) -> str:
     headings, *body = table
     lines = [f'<table class="{kind}"><thead><tr>']
-    lines += [f'<th scope="col">{_content(cell)}</th>' for cell in headings]
+    lines += [f'<th scope="col">{_content(cell).replace(", ", ",<br>")}</th>' for cell in headings]
     lines.append("</tr></thead><tbody>")
     for first, *cells in body:
         lines.append(f'<tr><th scope="row">{_content(first)}</th>')

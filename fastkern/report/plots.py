@@ -146,8 +146,8 @@ def gpu_speedup(results: list[Result]) -> str:
             if size := crossover(points):
                 colour = contender(key).colour
                 axes.axvline(size, color=colour, linestyle=":")
-                style = {"color": colour, "rotation": 90, "ha": "right", "va": "top"}
+                style = {"color": colour, "rotation": 90, "ha": "left", "va": "bottom"}
                 text = f"wins from {byte_size(size)}"
-                axes.text(size, 1, text, transform=axes.get_xaxis_transform(), **style)
+                axes.text(1.1 * size, 0.02, text, transform=axes.get_xaxis_transform(), **style)
 
     return _line_plot(lines, "speed-up over the best CPU path", mark_crossovers)

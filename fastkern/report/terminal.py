@@ -12,6 +12,8 @@ from fastkern.report.table import Cell, Table, details, summary
 
 # Headings are wrapped to the width of their column's figures, but no narrower than this.
 _LEAST_HEADING_WIDTH = 8
+# With operations of this width, the summary fits 80 columns, or 100 with a GPU.
+_OPERATION_WIDTH = 26
 
 
 def _width() -> int:
@@ -62,15 +64,24 @@ def _lay_out(table: Table, stacked: bool, gap: str = "  ") -> list[str]:
     ]
 
 
+def _narrow(operation: Cell) -> Cell:
+    """Move the end of a long name down to the line of the size."""
+    start, _, end = operation.text.rpartition(", ")
+    if not start or len(operation.text) <= _OPERATION_WIDTH:
+        return operation
+    return Cell(f"{start},", f"{end}, {operation.remark}")
+
+
 def _summary_lines(run: Run) -> list[str]:
     """One table if the terminal is wide enough. If not, all threads and the GPU get their own."""
     table = summary(run)
+    narrowed = [[_narrow(first), *rest] for first, *rest in table]
     for gap in ("  ", " "):
-        whole = _lay_out(table, stacked=True, gap=gap)
+        whole = _lay_out(narrowed, stacked=True, gap=gap)
         if max(map(len, whole)) <= _width():
             return whole
     split = [cell.key for cell in table[0]].index("threads")
-    one_thread = _lay_out([row[:split] for row in table], stacked=True)
+    one_thread = _lay_out([row[:split] for row in narrowed], stacked=True)
     return [*one_thread, "", *_lay_out([[row[0], *row[split:]] for row in table], stacked=False)]
 
 
