@@ -31,13 +31,13 @@ def time_1000_calls_of_tiny_fwht(array):
     return repeat_1000_times(ONE_THREAD.activate().fwht, array.make())
 
 
-@benchmark("tobytes of one embedding: time of 1000 calls", input=[Array("float32", (1, 1536))])
+@benchmark("Small tobytes: time of 1000 calls", input=[Array("float32", (1, 1536))])
 def time_1000_calls_of_small_tobytes(array):
     return repeat_1000_times(ONE_THREAD.activate().tobytes, array.make())
 
 
 @benchmark(
-    "max of each row, as a list of arrays: time for the whole list",
+    "max of each row in a list: total time",
     input=BATCHES,
     contender=[LOOP, BATCH],
 )

@@ -31,7 +31,7 @@ def time_copyto_between_layouts(array, contender):
 
 
 @benchmark(
-    "tobytes of a contiguous array: time per call",
+    "Contiguous tobytes: time per call",
     input=[
         Array("float32", (64, 1536)),
         Array("float32", (512, 1536)),

@@ -14,6 +14,12 @@ class Extra(NamedTuple):
     value: object
 
 
+def _defaults_first(values: Sequence[object]) -> list[object]:
+    """A graph on the site opens with the first few values, so those should have results."""
+    extras = [each.value for each in values if isinstance(each, Extra)]
+    return [each for each in values if not isinstance(each, Extra)] + extras
+
+
 def require(name: str) -> None:
     """Have asv skip the case on a commit that lacks the feature."""
     if not hasattr(fk, name):
@@ -25,7 +31,7 @@ def benchmark(
 ) -> Callable[[Callable[..., Callable[[], Any]]], Callable[..., Any]]:
     """The decorated function takes one value of each parameter, and returns the call to measure.
     As always in asv, its name says what is measured: `time_`, `peakmem_`, or `track_` for the
-    number in `unit` that the call returns."""
+    number in `unit` that the call returns. The site cuts a `title` off at about 40 characters."""
 
     def decorate(prepare: Callable[..., Callable[[], Any]]) -> Callable[..., Any]:
         prepared = lru_cache(maxsize=1)(prepare)  # asv repeats the set-up before every sample
@@ -48,10 +54,7 @@ def benchmark(
             pretty_name=title,
             pretty_source=source[source.index("\ndef ") :],
             param_names=list(parameters),
-            params=[
-                [each.value if isinstance(each, Extra) else each for each in values]
-                for values in parameters.values()
-            ],
+            params=list(map(_defaults_first, parameters.values())),
             extra_parameters=[
                 repr(each.value)
                 for values in parameters.values()

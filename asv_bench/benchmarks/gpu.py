@@ -16,7 +16,7 @@ CALLS = {
 
 
 @benchmark(
-    "Data that is already on the GPU: time per call",
+    "Data on the GPU: time per call",
     needs_gpu=True,
     operation=list(CALLS),
     input=[
@@ -37,7 +37,7 @@ def time_call_on_gpu_array(operation, array):
 
 
 @benchmark(
-    "fwht of a host array on the GPU, transfers included: time per call",
+    "fwht with transfers: time per call",
     needs_gpu=True,
     input=[
         Array("float32", (2**24,)),

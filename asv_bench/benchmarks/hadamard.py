@@ -9,7 +9,7 @@ from .inputs import NUMPY_LOOP, ONE_THREAD, TWO_THREADS, Array, Text, numpy_fwht
 
 
 @benchmark(
-    "fwht of a power-of-two length: time per call",
+    "fwht, power of two: time per call",
     input=[
         Array("float32", (256, 128), axis=1),
         Array("float32", (1024, 4096), axis=1),
@@ -32,7 +32,7 @@ def time_fwht_of_power_of_two_length(array, contender):
 
 
 @benchmark(
-    "Rotation of a model's weights (fwht with signs, orthonormal): time per call",
+    "fwht rotation of weights: time per call",
     input=[
         Array("bfloat16", (256, 4096)),
         Array("float16", (256, 11008)),
@@ -50,7 +50,7 @@ def time_fwht_rotation_of_weights(array, contender):
 
 
 @benchmark(
-    "fwhtn over both axes of images: time per call",
+    "fwhtn of images: time per call",
     input=[Array("float32", (256, 128, 128)), Extra(Array("float32", (1, 2048, 2048)))],
     order=[Text("natural"), Text("sequency")],
     contender=[ONE_THREAD],

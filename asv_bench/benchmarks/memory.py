@@ -1,4 +1,4 @@
-"""Peak memory, and the number of allocations."""
+"""The peak memory of a process, its input included, and allocations besides the results."""
 
 import os
 import platform
@@ -19,7 +19,7 @@ TESTS = Path(__file__).resolve().parents[2] / "tests"
 
 
 @benchmark(
-    "argmax of a read-only array: peak memory of the process, input included",
+    "Read-only argmax: peak process memory",
     input=[Array("float32", (4096, 4096), axis=axis) for axis in (0, None)],
     contender=[ONE_THREAD, NUMPY],
 )
@@ -30,7 +30,7 @@ def peakmem_argmax_of_read_only_array(array, contender):
 
 
 @benchmark(
-    "fwht in place: peak memory of the process, input included",
+    "fwht in place: peak process memory",
     input=[Array("float32", (2**24,))],
     contender=[ONE_THREAD, NUMPY_LOOP],
 )
@@ -40,7 +40,7 @@ def peakmem_fwht_in_place(array, contender):
 
 
 @benchmark(
-    "ascontiguousarray of a transpose: peak memory of the process, input and result included",
+    "Transpose: peak process memory",
     input=[Array("float32", (4096, 4096))],
     contender=[ONE_THREAD, NUMPY],
 )
@@ -66,7 +66,7 @@ def count_allocations(setup, call):
 
 
 @benchmark(
-    "max of each row, as a list of arrays: allocations besides the results",
+    "max of each row in a list: extra allocations",
     unit="allocations",
     input=BATCHES,
     contender=[LOOP, BATCH],

@@ -55,7 +55,7 @@ def time_nanargmax(array, contender):
 
 
 @benchmark(
-    "Reductions that NumPy lacks: time per call",
+    "Other reductions: time per call",
     function=list(map(Text, ["max_with_index", "argminmax", "minmax", "argabsmax"])),
     input=[Array("float32", (4096, 4096), axis=0), Extra(Array("float32", (4096, 4096)))],
     contender=[ONE_THREAD, TWO_THREADS],

@@ -11,6 +11,9 @@ from suite import Case, Suite
 
 # A change counts only if each of this many separate measurements shows it. Noise seldom repeats.
 MEASUREMENTS = 3
+# Each round is a new process, and a tiny call's time depends on where that process puts its arrays.
+# The repeated measurements have few cases, so they can afford more rounds than asv's two.
+ROUNDS_TO_CONFIRM = 4
 
 
 class Change(NamedTuple):
@@ -39,10 +42,11 @@ class Change(NamedTuple):
         return f"| {self.ratio:.2f} | {previous} | {current} | {self.case.name} |"
 
 
-def measure(suite: Suite, commits: list[str], cases: list[Case]) -> list[Change]:
+def measure(suite: Suite, commits: list[str], cases: list[Case], rounds: int = 0) -> list[Change]:
     """The commits take turns, so that a drift in the machine's speed affects both."""
+    attribute = ({"rounds": rounds} if rounds else {}) | (suite.arguments.attribute or {})
     with tempfile.TemporaryDirectory() as suite.config.results_dir:
-        suite.run(commits, cases, interleave_rounds=True, record_samples=True)
+        suite.run(commits, cases, interleave_rounds=True, record_samples=True, attribute=attribute)
         previous, current = map(suite.stored, commits)
     return [
         Change(
@@ -61,7 +65,7 @@ def confirm(suite: Suite, commits: list[str], changes: list[Change], factor: flo
         if not changes:
             break
         print(f"Measuring {len(changes)} changed cases again.", file=sys.stderr)
-        again = measure(suite, commits, [change.case for change in changes])
+        again = measure(suite, commits, [change.case for change in changes], ROUNDS_TO_CONFIRM)
         changes = [
             new
             for old, new in zip(changes, again, strict=True)
