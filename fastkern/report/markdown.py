@@ -7,13 +7,14 @@ from fastkern.report.run import Run
 from fastkern.report.table import Cell, Table, details, summary
 
 _INLINE_MARKUP = r"[\\`*_\[\]<>|#!&~$@]"
-_LIST_OR_RULE = r"^[-+=]|(?<=\d)[.)](?= |$)"
+_LIST_OR_RULE = r"^[-+=]"
 _AUTOMATIC_LINK = r":(?=//)|(?<=[wW]{3})\."
 _MARKUP = re.compile("|".join([_INLINE_MARKUP, _LIST_OR_RULE, _AUTOMATIC_LINK]))
+_NUMBERED_LIST = re.compile(r"^(\d+)(?=[.)](?: |$))")
 
 
 def _escape(text: str) -> str:
-    return _MARKUP.sub(r"\\\g<0>", text.strip())
+    return _NUMBERED_LIST.sub(r"\1\\", _MARKUP.sub(r"\\\g<0>", text.strip()))
 
 
 def _cell(cell: Cell) -> str:
