@@ -5,12 +5,21 @@
 #include <stddef.h>
 #include <stdint.h>
 
+/* Forced inlining and unrolling matter only for speed, and take most of the compiler's time. A
+ * build that is never timed, such as one under a sanitizer, may define FK_UNTIMED_BUILD. */
+
 /* For a function whose constant arguments must reach its body: each caller gets its own version. */
+#ifdef FK_UNTIMED_BUILD
+#define FK_INLINE static inline
+#else
 #define FK_INLINE static inline __attribute__((always_inline))
+#endif
 #define FK_NOINLINE static __attribute__((noinline))
 
 /* Before a loop over registers, which must vanish for its arrays to stay out of memory. */
-#ifdef __clang__
+#ifdef FK_UNTIMED_BUILD
+#define FK_UNROLL
+#elif defined(__clang__)
 #define FK_UNROLL _Pragma("unroll")
 #else
 #define FK_UNROLL _Pragma("GCC unroll 64")
