@@ -11,7 +11,7 @@ from suite import Case, Suite
 
 # A change counts only if each of this many separate measurements shows it. Noise seldom repeats.
 MEASUREMENTS = 3
-# Each round is a new process, and a tiny call's time depends on where that process puts its arrays.
+# Each round is a new process, and a tiny call's time differs from one process to the next.
 # The repeated measurements have few cases, so they can afford more rounds than asv's two.
 ROUNDS_TO_CONFIRM = 4
 
@@ -92,8 +92,9 @@ def main(options: argparse.Namespace, asv_options: list[str]) -> int:
     if not cases:
         raise util.UserError("none of the selected cases measures fastkern on this machine")
     first = measure(suite, commits, cases)
-    for commit, values in zip(
-        commits, zip(*(change[2:] for change in first), strict=True), strict=True
+    for commit, values in (
+        (options.previous, [change.previous for change in first]),
+        (options.current, [change.current for change in first]),
     ):
         if all(map(util.is_na, values)):
             raise util.UserError(f"{commit[:8]} gave no result; the errors are above")

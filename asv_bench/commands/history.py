@@ -17,17 +17,17 @@ def write_commit_page(site: Path, branches: list[str], hash_length: int) -> None
     """The page that the site's commit links open. It works whether or not the repository is hosted
     anywhere. Links name a commit by its whole hash or by its first characters."""
     command = ["git", "log", "--format=%H %cs %s", *branches, "--"]
+    lines = subprocess.check_output(command, encoding="utf-8", errors="replace")
     rows = []
-    for line in subprocess.check_output(command, encoding="utf-8", errors="replace").split("\n"):
+    for line in lines.removesuffix("\n").split("\n"):
         commit, _, description = line.partition(" ")
         short = commit[:hash_length]
-        rows.append(
-            f'<p id="{commit}"><span id="{short}"><code>{short}</code> {html.escape(description)}'
-        )
+        text = f"<code>{short}</code> {html.escape(description)}"
+        rows.append(f'<p id="{commit}"><span id="{short}">{text}</span></p>\n')
     (site / "commits.html").write_text(
         '<!doctype html><meta charset="utf-8"><title>fastkern commits</title>'
         "<style>body { font-family: sans-serif } :target { background: #ffe680 }</style>"
-        "<h1>fastkern commits</h1>\n" + "</span></p>\n".join(rows[:-1]) + "</span></p>\n",
+        "<h1>fastkern commits</h1>\n" + "".join(rows),
         encoding="utf-8",
     )
 
