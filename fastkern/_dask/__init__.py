@@ -1,1 +1,0 @@
-"""Lazy results for Dask arrays. Dask itself is never imported from here."""
