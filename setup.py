@@ -27,7 +27,7 @@ class BuildKernels(build_ext):
         tuning = core.accepted(self.compiler, core.TUNING)
         for extension in self.extensions:
             extension.extra_compile_args += tuning
-            if extension.name == "fastkern._runtime":
+            if extension.name == "fastkern._core.runtime":
                 extension.extra_objects = objects
                 extension.depends += objects
         self.parallel = self.parallel or core.JOBS
@@ -43,7 +43,7 @@ class BuildKernels(build_ext):
 
     def run(self) -> None:
         super().run()
-        package = Path(self.get_ext_fullpath("fastkern._runtime")).parent
+        package = Path(self.get_ext_fullpath("fastkern._core.runtime")).parents[1]
         write_gpu_entry(package)
         cuda.place_library(package, Path(self.build_temp))
         if {"__APPLE__", "__aarch64__"} <= set(core.target_macros(self.compiler)):
@@ -55,13 +55,13 @@ def write_gpu_entry(package: Path) -> None:
     """cffi parses the declaration now, so that opening the GPU library imports nothing."""
     ffi = cffi.FFI()
     ffi.cdef("const void *fk_gpu_open(uint32_t abi_version);")
-    ffi.set_source("fastkern._gpu_entry", None)
-    ffi.emit_python_code(str(package / "_gpu_entry.py"))
+    ffi.set_source("fastkern._settings.gpu_entry", None)
+    ffi.emit_python_code(str(package / "_settings/gpu_entry.py"))
 
 
 def extension(source: Path) -> Extension:
     return Extension(
-        f"fastkern.{source.stem}",
+        ".".join(source.with_suffix("").parts),
         [str(source)],
         include_dirs=["src", numpy.get_include()],
         define_macros=[("NPY_NO_DEPRECATED_API", "NPY_1_22_API_VERSION"), FORCED_INLINING],
@@ -69,7 +69,10 @@ def extension(source: Path) -> Extension:
         extra_link_args=["-pthread"],
         libraries=["m", "dl"],
         depends=sorted(
-            map(str, [Path("src/dispatch.h"), *core.headers_of(Path("src/dispatch.h"))])
+            map(
+                str,
+                [Path("src/runtime/dispatch.h"), *core.headers_of(Path("src/runtime/dispatch.h"))],
+            )
         ),
     )
 
@@ -77,7 +80,7 @@ def extension(source: Path) -> Extension:
 setup(
     cmdclass={"build_ext": BuildKernels},
     ext_modules=cythonize(
-        [extension(source) for source in sorted(Path("fastkern").glob("*.pyx"))],
+        [extension(source) for source in sorted(Path("fastkern").rglob("*.pyx"))],
         # The generated C fits only the NumPy whose declarations it was made from.
         build_dir=f"build/cython-numpy{numpy.__version__}",
         compiler_directives={"language_level": 3, "binding": True, "auto_pickle": False},

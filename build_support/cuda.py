@@ -58,14 +58,15 @@ def build_library(temporary: Path) -> Path:
     warnings += ["--Werror=all-warnings"] if warnings else []
 
     def compile_source(source: Path) -> Path:
-        product = folder / f"{source.stem}.o"
+        product = folder / source.relative_to(SOURCES).with_suffix(".o")
+        product.parent.mkdir(parents=True, exist_ok=True)
         if is_stale(product, [source, Path(__file__), *headers_of(source)]):
             options = [*FLAGS, *architectures, *warnings, f"-I{SOURCES}"]
             subprocess.run([nvcc, *options, "-c", source, "-o", product], check=True)
         return product
 
     with ThreadPoolExecutor(JOBS) as pool:
-        objects = list(pool.map(compile_source, sorted((SOURCES / "gpu/cuda").glob("*.cu"))))
+        objects = list(pool.map(compile_source, sorted((SOURCES / "gpu/cuda").rglob("*.cu"))))
     linking = ["-shared", "--cudart=static", "-Xlinker=--exclude-libs,ALL", *architectures]
     subprocess.run([nvcc, *linking, *objects, "-o", folder / LIBRARY], check=True)
     return folder / LIBRARY

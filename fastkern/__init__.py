@@ -1,23 +1,22 @@
 """SIMD and GPU kernels with NumPy's exact answers: Hadamard transforms, argmax and copies."""
 
 try:
-    from fastkern._runtime import set_providers as _set_providers
+    from fastkern._core.runtime import set_providers as _set_providers
 except ModuleNotFoundError as _error:
-    if _error.name != "fastkern._runtime":
+    if _error.name != "fastkern._core.runtime":
         raise
     raise ImportError(
         "this is fastkern's source tree, and it is unbuilt; run Python from another folder to use "
         "the installed package, or build it here with `pip install -e .`"
     ) from None
 
-from fastkern import _config, _gpu_library, _threadpoolctl
-from fastkern._batch import batch
-from fastkern._config import config, get_config, set_config
-from fastkern._copy import ascontiguousarray, asfortranarray, copy, copyto, tobytes
-from fastkern._device_array import DeviceArray, pinned_empty, wrap
-from fastkern._hadamard import fwht, fwhtn, hadamard, ifwht, ifwhtn
-from fastkern._info import info, last_route
-from fastkern._reduce import (
+from fastkern import _settings
+from fastkern._copy.api import ascontiguousarray, asfortranarray, copy, copyto, tobytes
+from fastkern._copy.transfer import to_device
+from fastkern._driver.batch import batch
+from fastkern._hadamard.api import fwht, fwhtn, hadamard, ifwht, ifwhtn
+from fastkern._interop.device_array import DeviceArray, pinned_empty, wrap
+from fastkern._reduce.api import (
     argabsmax,
     argmax,
     argmin,
@@ -32,7 +31,10 @@ from fastkern._reduce import (
     nanmax,
     nanmin,
 )
-from fastkern._transfer import to_device
+from fastkern._settings import gpu_loader as _gpu_library
+from fastkern._settings import threadpoolctl as _threadpoolctl
+from fastkern._settings.config import config, get_config, set_config
+from fastkern._settings.info import info, last_route
 from fastkern._version import __version__
 
 amax = max
@@ -78,7 +80,7 @@ __all__ = [
 ]
 
 _set_providers(_gpu_library.open_library, _gpu_library.prepare_routing)
-_config.apply_defaults()
+_settings.config.apply_defaults()
 _threadpoolctl.join()
 
 # So that a pickle names the public place.

@@ -1,5 +1,5 @@
 import sys
 
-from fastkern.cli import main
+from fastkern._cli.main import main
 
 sys.exit(main())

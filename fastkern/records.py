@@ -3,7 +3,7 @@
 import dataclasses
 from typing import TYPE_CHECKING
 
-from fastkern._fork_lock import fork_lock
+from fastkern._core.fork_lock import fork_lock
 
 __all__ = ["Config", "Gpu", "Info", "Route"]
 

@@ -9,8 +9,8 @@ from torch import Tensor
 from torch.autograd import forward_ad
 
 import fastkern as fk
-from fastkern import _matrices
-from fastkern._containers import declared_shape, to_plain
+from fastkern._hadamard import matrices
+from fastkern._interop.containers import declared_shape, to_plain
 
 __all__ = ["fwht", "hadamard_transform", "ifwht"]
 
@@ -66,7 +66,7 @@ def _transform(
     function: Callable[..., Any] = fk.ifwht if inverse else fk.fwht
     layout: dict[str, Any] = {"order": order, "block": block, "matrix": matrix_name}
     if matrix is not None:
-        _matrices.check_shape(tuple(matrix.shape))
+        matrices.check_shape(tuple(matrix.shape))
         layout["matrix"] = matrix.detach().cpu()
     if n is not None:  # an empty batch has the length checked before the result is allocated
         function(np.empty((0, 1)), n, **layout)
@@ -175,7 +175,7 @@ def _as_tensor(value: Any, name: str, what: str) -> Tensor:
 def _check_shapes(x: Tensor, signs: Any, matrix: Any, options: _Options) -> None:
     """Before a conversion makes anything of that shape."""
     if not isinstance(matrix, Tensor | None):
-        _matrices.check_shape(declared_shape(matrix))
+        matrices.check_shape(declared_shape(matrix))
     shape = None if isinstance(signs, Tensor | None) else declared_shape(signs)
     if shape is not None and -x.ndim <= options.axis < x.ndim:
         length = x.shape[options.axis] if options.n is None else options.n

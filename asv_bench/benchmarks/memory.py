@@ -52,7 +52,8 @@ def peakmem_ascontiguousarray_of_transpose(array, contender):
 def count_allocations(setup, call):
     """Those of C and Python together, as the tests' preloaded library counts them."""
     script = (
-        f"import numpy as np, fastkern as fk; from allocations import allocations_in\n{setup}\n"
+        "import numpy as np, fastkern as fk\n"
+        f"from support.alloc_counter import allocations_in\n{setup}\n"
         f"print(allocations_in(lambda: {call}))"
     )
     with tempfile.TemporaryDirectory() as folder:

@@ -10,12 +10,13 @@ import numpy as np
 from numpy.typing import NDArray
 
 import fastkern as fk
-from fastkern import _calibration, _gpu_library, _runtime
-from fastkern._calibration import DEFAULTS, FORMAT_VERSION, SIZES, WORKS
-from fastkern._files import write_atomically
-from fastkern._hardware import fingerprint
-from fastkern._stopwatch import sample_seconds
-from fastkern.report.text import printable
+from fastkern._cli.files import write_atomically
+from fastkern._cli.report.text import printable
+from fastkern._cli.timing import sample_seconds
+from fastkern._core import runtime
+from fastkern._settings import cost_model, gpu_loader
+from fastkern._settings.cost_model import DEFAULTS, FORMAT_VERSION, SIZES, WORKS
+from fastkern._settings.system import fingerprint
 
 _Vector = NDArray[np.float32]
 _CALLS: dict[str, Callable[[_Vector, _Vector], object]] = {
@@ -67,12 +68,12 @@ def _cuda_rates(x: _Vector, out: _Vector) -> dict[str, float]:
 
 
 def store(rates: dict[str, Any]) -> None:
-    path = Path(_calibration.path())
+    path = Path(cost_model.path())
     path.parent.mkdir(parents=True, exist_ok=True)
     content = {
         "format_version": FORMAT_VERSION,
         "hardware": fingerprint(),
-        "settings": {"threads": fk.get_config().threads, "gpu_library": _gpu_library.chosen_name()},
+        "settings": {"threads": fk.get_config().threads, "gpu_library": gpu_loader.chosen_name()},
         "rates": rates,
     }
     write_atomically(path, json.dumps(content, indent=1))
@@ -80,7 +81,7 @@ def store(rates: dict[str, Any]) -> None:
 
 def calibrate() -> None:
     """Measure, print and store the rates."""
-    isa, widest = fk.get_config().isa, _runtime.available_isas()[-1]
+    isa, widest = fk.get_config().isa, runtime.available_isas()[-1]
     if isa != widest:
         raise ValueError(
             f"rates of the {isa} kernels would mislead every process that uses {widest}, the "
@@ -103,4 +104,4 @@ def calibrate() -> None:
     if not measured:
         print("There is no CUDA GPU, so its rates keep their defaults.")
     store(rates | measured)
-    print(printable(f"Stored in {_calibration.path()}"))
+    print(printable(f"Stored in {cost_model.path()}"))

@@ -9,10 +9,10 @@ from collections.abc import Sequence
 from typing import NoReturn
 
 import fastkern
-from fastkern._calibrate import calibrate
-from fastkern._selftest import selftest
-from fastkern.report import command as report
-from fastkern.report.text import printable
+from fastkern._cli.calibrate import calibrate
+from fastkern._cli.report import command as report
+from fastkern._cli.report.text import printable
+from fastkern._cli.selftest import selftest
 
 
 class _Parser(argparse.ArgumentParser):

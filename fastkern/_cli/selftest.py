@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 import fastkern as fk
-from fastkern._hardware import cpu_name
+from fastkern._settings.system import cpu_name
 
 # A name, the call, and whether every backend but Metal has to give the same bits.
 _Case = tuple[str, Callable[[], Any], bool]

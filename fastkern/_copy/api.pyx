@@ -5,24 +5,24 @@ from cpython.bytes cimport PyBytes_AS_STRING, PyBytes_FromStringAndSize
 from cpython.object cimport PyObject
 from libc.stddef cimport ptrdiff_t
 
-from fastkern cimport _frame as c
-from fastkern._copying cimport (
+from fastkern._core cimport call as c
+from fastkern._copy.frame cimport (
     clear_gaps, copy_by_numpy, copy_into, has_gaps, run_copy, write_first_items)
-from fastkern._frames cimport Batch, answer, defer, take_up
-from fastkern._libraries cimport is_dask_array, why_not_plain
-from fastkern._ndarray cimport holds_bytes, is_plain, is_stand_in, snapshot_of, view_of
-from fastkern._runtime cimport (
+from fastkern._driver.driver cimport Batch, answer, defer, take_up
+from fastkern._interop.frameworks cimport is_dask_array, why_not_plain
+from fastkern._core.ndarray cimport holds_bytes, is_plain, is_stand_in, snapshot_of, view_of
+from fastkern._core.runtime cimport (
     bfloat16_stand_in, prefer_huge_pages, record_dask_route, record_idle_route, record_numpy_route,
     refuse_stand_in)
-from fastkern._tensors cimport DIFFERENTIABLE, READ, WRITE
-from fastkern._transfer cimport copy_to_gpu, download, download_into
-from fastkern._visit cimport Visit, allocates, is_on_gpu, place_of, start_visit
+from fastkern._interop.torch_tensors cimport DIFFERENTIABLE, READ, WRITE
+from fastkern._copy.transfer cimport copy_to_gpu, download, download_into
+from fastkern._interop.context cimport Visit, allocates, is_on_gpu, place_of, start_visit
 
 import operator
 
 import numpy as np
 
-from fastkern._containers import is_masked, to_plain
+from fastkern._interop.containers import is_masked, to_plain
 
 cnp.import_array()
 

@@ -1,10 +1,10 @@
 cimport numpy as cnp
 from libc.stddef cimport ptrdiff_t
 
-from fastkern cimport _frame as c
-from fastkern._ndarray cimport bytes_in
-from fastkern._runtime cimport run
-from fastkern._visit cimport Visit, place_of
+from fastkern._core cimport call as c
+from fastkern._core.ndarray cimport bytes_in
+from fastkern._core.runtime cimport run
+from fastkern._interop.context cimport Visit, place_of
 
 
 cdef inline int run_copy(Visit visit, c.fk_array dst, c.fk_array src) except -1:

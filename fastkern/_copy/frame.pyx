@@ -1,9 +1,9 @@
 """Turns copies into call frames. In each function, `visit` is None for NumPy arrays."""
 
-from fastkern._device_array cimport transfer
-from fastkern._ndarray cimport PyArray_FailUnlessWriteable, is_stand_in, snapshot_of, view_of
-from fastkern._runtime cimport may_overlap, may_overlap_itself, refuse_stand_in
-from fastkern._visit cimport is_on_gpu, tensor_as_array
+from fastkern._interop.device_array cimport transfer
+from fastkern._core.ndarray cimport PyArray_FailUnlessWriteable, is_stand_in, snapshot_of, view_of
+from fastkern._core.runtime cimport may_overlap, may_overlap_itself, refuse_stand_in
+from fastkern._interop.context cimport is_on_gpu, tensor_as_array
 
 import numpy as np
 

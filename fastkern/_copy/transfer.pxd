@@ -1,7 +1,7 @@
 cimport numpy as cnp
 from libc.stddef cimport ptrdiff_t
 
-from fastkern._visit cimport Visit
+from fastkern._interop.context cimport Visit
 
 
 cdef int download(Visit visit, char *target, cnp.ndarray source, ptrdiff_t count) except -1

@@ -1,5 +1,5 @@
 from typing import Any
 
-from fastkern._device_array import DeviceArray
+from fastkern._interop.device_array import DeviceArray
 
 def to_device(a: Any) -> DeviceArray: ...

@@ -1,16 +1,16 @@
 """Copies between the host and a GPU. Each is one transfer; layouts change on either side."""
 
-from fastkern._copying cimport copy_by_numpy, copy_into, write_first_items
-from fastkern._device_array cimport LEGACY_STREAM, DeviceArray, find_gpu, new_device_array, transfer
-from fastkern._frame cimport fk_place
-from fastkern._ndarray cimport holds_bytes, new_array
-from fastkern._runtime cimport record_idle_route
-from fastkern._tensors cimport DIFFERENTIABLE
-from fastkern._visit cimport is_on_gpu, start_visit
+from fastkern._copy.frame cimport copy_by_numpy, copy_into, write_first_items
+from fastkern._interop.device_array cimport LEGACY_STREAM, DeviceArray, find_gpu, new_device_array, transfer
+from fastkern._core.call cimport fk_place
+from fastkern._core.ndarray cimport holds_bytes, new_array
+from fastkern._core.runtime cimport record_idle_route
+from fastkern._interop.torch_tensors cimport DIFFERENTIABLE
+from fastkern._interop.context cimport is_on_gpu, start_visit
 
 import numpy as np
 
-from fastkern._containers import to_plain
+from fastkern._interop.containers import to_plain
 
 cnp.import_array()
 

@@ -5,8 +5,8 @@ from libc.stddef cimport ptrdiff_t
 from libc.stdint cimport uintptr_t
 from libc.string cimport strcmp
 
-from fastkern cimport _frame as c
-from fastkern._runtime cimport bfloat16_stand_in, is_memmap
+from fastkern._core cimport call as c
+from fastkern._core.runtime cimport bfloat16_stand_in, is_memmap
 
 
 cdef extern from "numpy/arrayobject.h":

@@ -1,7 +1,7 @@
 # The C core is linked into this module alone; the families reach it through these.
 from libc.stddef cimport ptrdiff_t
 
-from fastkern._frame cimport fk_array, fk_call, fk_gpu_plugin, fk_status
+from fastkern._core.call cimport fk_array, fk_call, fk_gpu_plugin, fk_status
 
 
 cdef int run(const fk_call *call, ptrdiff_t nbytes) except -1

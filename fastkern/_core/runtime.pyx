@@ -2,7 +2,7 @@
 
 from libc.stdint cimport uintptr_t
 
-from fastkern cimport _frame as c
+from fastkern._core cimport call as c
 
 import os
 import sys
@@ -18,11 +18,11 @@ cdef extern from "core/layout.h":
 cdef extern from "core/system.h":
     void fk_prefer_huge_pages(void *start, ptrdiff_t nbytes)
 
-cdef extern from "core/pool.h":
+cdef extern from "core/thread_pool.h":
     enum:
         FK_MAX_THREADS
 
-cdef extern from "dispatch.h" nogil:
+cdef extern from "runtime/dispatch.h" nogil:
     enum:
         FK_GPU_ABI_VERSION, FK_BACKEND_CUDA, FK_BACKEND_NUMPY, FK_BACKEND_DASK, FK_INHERIT
 

@@ -1,16 +1,18 @@
 """One function on many arrays."""
 
-from fastkern._frames cimport Batch
-from fastkern._libraries cimport library_of
-from fastkern._overlap cimport are_independent
+from fastkern._driver.driver cimport Batch
+from fastkern._interop.frameworks cimport library_of
+from fastkern._driver.overlap cimport are_independent
 
 from collections import deque
 from itertools import islice
 
 import numpy as np
 
-from fastkern import _copy, _hadamard, _reduce
-from fastkern._containers import is_masked
+from fastkern._copy import api as _copy
+from fastkern._hadamard import api as _hadamard
+from fastkern._reduce import api as _reduce
+from fastkern._interop.containers import is_masked
 
 cdef frozenset WITH_OUT = frozenset([
     _hadamard.fwht, _hadamard.ifwht, _hadamard.fwhtn, _hadamard.ifwhtn,

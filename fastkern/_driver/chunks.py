@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from fastkern._containers import is_masked, to_plain
+from fastkern._interop.containers import is_masked, to_plain
 
 
 def dask_array_module() -> Any:

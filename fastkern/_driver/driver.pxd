@@ -2,9 +2,9 @@ cimport cython
 from cpython.tuple cimport PyTuple_GET_ITEM
 from libc.stddef cimport ptrdiff_t
 
-from fastkern._frame cimport FK_PENDING, fk_call, fk_status
-from fastkern._ndarray cimport with_own_layout
-from fastkern._visit cimport Visit
+from fastkern._core.call cimport FK_PENDING, fk_call, fk_status
+from fastkern._core.ndarray cimport with_own_layout
+from fastkern._interop.context cimport Visit
 
 
 cdef enum:

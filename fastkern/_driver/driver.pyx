@@ -6,10 +6,10 @@ cimport numpy as cnp
 from cpython.bytes cimport PyBytes_AS_STRING, PyBytes_FromStringAndSize
 from cpython.mem cimport PyMem_RawFree, PyMem_RawMalloc
 
-from fastkern._copying cimport copy_by_numpy, copy_into
-from fastkern._frame cimport FK_OK
-from fastkern._ndarray cimport holds_bytes
-from fastkern._runtime cimport run_many
+from fastkern._copy.frame cimport copy_by_numpy, copy_into
+from fastkern._core.call cimport FK_OK
+from fastkern._core.ndarray cimport holds_bytes
+from fastkern._core.runtime cimport run_many
 
 cnp.import_array()
 

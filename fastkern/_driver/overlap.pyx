@@ -5,9 +5,9 @@ from cpython.mem cimport PyMem_RawFree, PyMem_RawMalloc
 from libc.stdint cimport uintptr_t
 from libc.stdlib cimport qsort
 
-from fastkern._ndarray cimport byte_range, bytes_of_view, is_plain
-from fastkern._tensors cimport READ
-from fastkern._visit cimport Visit, start_visit
+from fastkern._core.ndarray cimport byte_range, bytes_of_view, is_plain
+from fastkern._interop.torch_tensors cimport READ
+from fastkern._interop.context cimport Visit, start_visit
 
 import numpy as np
 

@@ -2,21 +2,21 @@
 
 cimport numpy as cnp
 
-from fastkern._frame cimport FK_MAX_DIMS
-from fastkern._frames cimport Batch, answer, out_in_hand, take_up
-from fastkern._libraries cimport is_dask_array
-from fastkern._runtime cimport record_dask_route
-from fastkern._tensors cimport TRANSFORMED
-from fastkern._transform cimport Transform, add_axis, read_length, run_transform, start_transform
-from fastkern._visit cimport Visit, start_visit
+from fastkern._core.call cimport FK_MAX_DIMS
+from fastkern._driver.driver cimport Batch, answer, out_in_hand, take_up
+from fastkern._interop.frameworks cimport is_dask_array
+from fastkern._core.runtime cimport record_dask_route
+from fastkern._interop.torch_tensors cimport TRANSFORMED
+from fastkern._hadamard.frame cimport Transform, add_axis, read_length, run_transform, start_transform
+from fastkern._interop.context cimport Visit, start_visit
 
 from itertools import islice
 
 import numpy as np
 
-from fastkern._config import config
-from fastkern._containers import with_attributes_of
-from fastkern._dask.transforms import transform_axes_lazily, transform_lazily
+from fastkern._settings.config import config
+from fastkern._interop.containers import with_attributes_of
+from fastkern._hadamard.dask import transform_axes_lazily, transform_lazily
 
 cnp.import_array()
 

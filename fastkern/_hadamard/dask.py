@@ -13,17 +13,17 @@ from typing import Any
 import numpy as np
 
 import fastkern as fk
-from fastkern import _matrices
-from fastkern._containers import to_plain
-from fastkern._dask import integers
-from fastkern._dask.chunks import (
+from fastkern._driver.chunks import (
     dask_array_module,
     meta_for,
     plain_chunk,
     require_known_shape,
     with_chunks,
 )
-from fastkern._visit import tensor_as_array
+from fastkern._hadamard import dask_integers as integers
+from fastkern._hadamard import matrices
+from fastkern._interop.containers import to_plain
+from fastkern._interop.context import tensor_as_array
 
 
 def _function(inverse: bool) -> Any:
@@ -83,7 +83,7 @@ def _stages(
     """The unscaled transform in the working type."""
     length, longest = block or x.shape[axis], max(x.chunks[axis])
     common = {"axis": axis, "norm": _unscaled(inverse), "dtype": work}
-    base = _matrices.dense_base(length, matrix)
+    base = matrices.dense_base(length, matrix)
     low = math.gcd(length // len(base), 1 << longest.bit_length() - 1)
     if length <= longest or low == 1 or order not in ("natural", "hadamard"):
         whole_transforms = _rechunked(x, {axis: max(1, longest // length) * length})

@@ -1,8 +1,8 @@
 from libc.stddef cimport ptrdiff_t
 
-from fastkern._frame cimport FK_MAX_DIMS, fk_base_matrix, fk_call
-from fastkern._frames cimport Batch
-from fastkern._visit cimport Visit
+from fastkern._core.call cimport FK_MAX_DIMS, fk_base_matrix, fk_call
+from fastkern._driver.driver cimport Batch
+from fastkern._interop.context cimport Visit
 
 
 # A transform's call frame, with the arrays that it points to.

@@ -9,21 +9,21 @@ from libc.math cimport sqrt
 from libc.stdint cimport int64_t, uint8_t, uint64_t
 from libc.string cimport memcpy, memset
 
-from fastkern cimport _frame as c
-from fastkern._copying cimport run_copy
-from fastkern._frames cimport defer, lasting_words
-from fastkern._integer_sums cimport check_uint64, plan_exact_sums
-from fastkern._ndarray cimport (
+from fastkern._core cimport call as c
+from fastkern._copy.frame cimport run_copy
+from fastkern._driver.driver cimport defer, lasting_words
+from fastkern._hadamard.integer_sums cimport check_uint64, plan_exact_sums
+from fastkern._core.ndarray cimport (
     PyArray_FailUnlessWriteable, bytes_in, dtype_of, has_shape, is_plain, is_stand_in, new_array,
     snapshot_of, view_of)
-from fastkern._runtime cimport may_overlap, may_overlap_itself, run
-from fastkern._tensors cimport SIGNS
-from fastkern._visit cimport allocates, is_on_gpu, place_of, tensor_as_array, widened_stand_in
+from fastkern._core.runtime cimport may_overlap, may_overlap_itself, run
+from fastkern._interop.torch_tensors cimport SIGNS
+from fastkern._interop.context cimport allocates, is_on_gpu, place_of, tensor_as_array, widened_stand_in
 
 import numpy as np
 
-from fastkern import _matrices
-from fastkern._containers import check_subclass, declared_shape, to_plain
+from fastkern._hadamard import matrices
+from fastkern._interop.containers import check_subclass, declared_shape, to_plain
 
 cnp.import_array()
 
@@ -115,18 +115,18 @@ cdef object find_base(Transform *t, int axis, matrix):
         raise ValueError("sequency and dyadic order are defined only for the built-in matrix of a "
                          "power of two; leave out matrix, or use order='natural'")
     if args.order != c.FK_NATURAL and not power_of_two:
-        raise _matrices.order_error(length, args.block != 0)
+        raise matrices.order_error(length, args.block != 0)
     if is_own:
-        _matrices.check_shape(declared_shape(matrix))
-        base = _matrices.from_user(as_array(t, matrix, "matrix", False), length, args.inverse)
+        matrices.check_shape(declared_shape(matrix))
+        base = matrices.from_user(as_array(t, matrix, "matrix", False), length, args.inverse)
     elif matrix is not None and matrix != "quarot":
         raise ValueError(f"matrix must be None, 'quarot' or a Hadamard matrix, not {matrix!r}")
     elif power_of_two:
         return None
     else:
-        base = _matrices.built_in(length, matrix is not None, args.inverse)
+        base = matrices.built_in(length, matrix is not None, args.inverse)
         if base is None:
-            raise _matrices.length_error(name_of(t), t.shape[axis], args.block)
+            raise matrices.length_error(name_of(t), t.shape[axis], args.block)
     if args.bases == NULL:
         args.bases = <fk_base_matrix *>memset(t.bases, 0, t.call.input.ndim * sizeof(t.bases[0]))
     t.bases[axis] = fk_base_matrix(base[0], <const uint8_t *>PyBytes_AS_STRING(base[1]))

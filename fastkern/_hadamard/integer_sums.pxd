@@ -1,7 +1,7 @@
 from libc.stddef cimport ptrdiff_t
 
-from fastkern._frame cimport fk_call
-from fastkern._visit cimport Visit
+from fastkern._core.call cimport fk_call
+from fastkern._interop.context cimport Visit
 
 
 cdef int check_uint64(const fk_call *call, const ptrdiff_t *shape, Visit visit, signs) except -1

@@ -10,10 +10,10 @@ cimport numpy as cnp
 from libc.stdint cimport int64_t, uint64_t
 from libc.string cimport memset
 
-from fastkern cimport _frame as c
-from fastkern._device_array cimport transfer
-from fastkern._ndarray cimport bytes_in, snapshot_of
-from fastkern._runtime cimport run
+from fastkern._core cimport call as c
+from fastkern._interop.device_array cimport transfer
+from fastkern._core.ndarray cimport bytes_in, snapshot_of
+from fastkern._core.runtime cimport run
 
 import numpy as np
 

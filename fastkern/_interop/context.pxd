@@ -2,10 +2,10 @@ cimport cython
 cimport numpy as cnp
 from libc.stddef cimport ptrdiff_t
 
-from fastkern._frame cimport FK_HOST, fk_place
-from fastkern._libraries cimport Library
-from fastkern._ndarray cimport new_array
-from fastkern._tensors cimport Use
+from fastkern._core.call cimport FK_HOST, fk_place
+from fastkern._interop.frameworks cimport Library
+from fastkern._core.ndarray cimport new_array
+from fastkern._interop.torch_tensors cimport Use
 
 
 @cython.final

@@ -4,20 +4,20 @@ their type. In between, the families see only NumPy arrays; see array_over for t
 cimport cython
 from libc.stdint cimport uintptr_t
 
-from fastkern cimport _frame as c
-from fastkern._cuda_interface cimport borrow_by_interface
-from fastkern._device_array cimport LEGACY_STREAM, DeviceArray, new_device_array, order, transfer
-from fastkern._dlpack cimport (
+from fastkern._core cimport call as c
+from fastkern._interop.cuda_array_interface cimport borrow_by_interface
+from fastkern._interop.device_array cimport LEGACY_STREAM, DeviceArray, new_device_array, order, transfer
+from fastkern._interop.dlpack cimport (
     DL_CPU, DL_CUDA, DL_CUDA_HOST, DL_CUDA_MANAGED, Loan, borrow_by_capsule, borrow_by_exchange,
     dtype_named)
-from fastkern._libraries cimport FASTKERN, JAX, TORCH, library_of
-from fastkern._ndarray cimport array_over, is_stand_in
-from fastkern._runtime cimport check_gpu, gpu_for_arrays
-from fastkern._tensors cimport DIFFERENTIABLE, SIGNS, WRITE
+from fastkern._interop.frameworks cimport FASTKERN, JAX, TORCH, library_of
+from fastkern._core.ndarray cimport array_over, is_stand_in
+from fastkern._core.runtime cimport check_gpu, gpu_for_arrays
+from fastkern._interop.torch_tensors cimport DIFFERENTIABLE, SIGNS, WRITE
 
 import numpy as np
 
-from fastkern._dlpack import HostExport
+from fastkern._interop.dlpack import HostExport
 
 cnp.import_array()
 

@@ -2,8 +2,8 @@
 
 from libc.stdint cimport uintptr_t
 
-from fastkern._device_array cimport LEGACY_STREAM, find_gpu
-from fastkern._ndarray cimport holds_bytes, spans_an_address_range
+from fastkern._interop.device_array cimport LEGACY_STREAM, find_gpu
+from fastkern._core.ndarray cimport holds_bytes, spans_an_address_range
 
 from types import SimpleNamespace
 

@@ -1,7 +1,7 @@
 cimport numpy as cnp
 from libc.stddef cimport ptrdiff_t
 
-from fastkern._frame cimport fk_gpu_plugin, fk_place
+from fastkern._core.call cimport fk_gpu_plugin, fk_place
 
 
 cdef enum:

@@ -4,10 +4,10 @@ cimport cython
 from libc.stdint cimport uintptr_t
 from posix.unistd cimport getpid
 
-from fastkern cimport _frame as c
-from fastkern._dlpack cimport DL_CPU, DL_CUDA, export_capsule
-from fastkern._ndarray cimport array_over, byte_range, bytes_of_view, holds_bytes, new_array
-from fastkern._runtime cimport check_gpu, gpu_for_arrays
+from fastkern._core cimport call as c
+from fastkern._interop.dlpack cimport DL_CPU, DL_CUDA, export_capsule
+from fastkern._core.ndarray cimport array_over, byte_range, bytes_of_view, holds_bytes, new_array
+from fastkern._core.runtime cimport check_gpu, gpu_for_arrays
 
 import numpy as np
 

@@ -8,15 +8,15 @@ from cpython.ref cimport Py_DECREF, Py_INCREF
 from libc.stddef cimport ptrdiff_t
 from libc.stdio cimport snprintf
 
-from fastkern cimport _frame as c
-from fastkern._ndarray cimport array_over, dtype_of, spans_an_address_range
-from fastkern._runtime cimport bfloat16_stand_in
+from fastkern._core cimport call as c
+from fastkern._core.ndarray cimport array_over, dtype_of, spans_an_address_range
+from fastkern._core.runtime cimport bfloat16_stand_in
 
 from importlib import import_module
 
 import numpy as np
 
-from fastkern._fork_lock import fork_lock
+from fastkern._core.fork_lock import fork_lock
 
 cnp.import_array()
 

@@ -1,7 +1,7 @@
 cimport numpy as cnp
 
-from fastkern._dlpack cimport ExchangeApi
-from fastkern._tensors cimport Tensors, Use
+from fastkern._interop.dlpack cimport ExchangeApi
+from fastkern._interop.torch_tensors cimport Tensors, Use
 
 
 cdef enum Family:

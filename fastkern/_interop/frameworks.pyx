@@ -2,9 +2,9 @@
 
 from libc.stdint cimport uintptr_t
 
-from fastkern._device_array cimport LEGACY_STREAM, DeviceArray
-from fastkern._dlpack cimport DL_CPU, DL_CUDA, allocate_by_exchange, exchange_api_of
-from fastkern._tensors cimport WRITE
+from fastkern._interop.device_array cimport LEGACY_STREAM, DeviceArray
+from fastkern._interop.dlpack cimport DL_CPU, DL_CUDA, allocate_by_exchange, exchange_api_of
+from fastkern._interop.torch_tensors cimport WRITE
 
 import sys
 

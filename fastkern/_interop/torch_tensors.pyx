@@ -4,9 +4,9 @@ cimport cython
 from libc.stddef cimport ptrdiff_t
 from libc.stdint cimport uintptr_t
 
-from fastkern cimport _frame as c
-from fastkern._ndarray cimport byte_range, bytes_of_view, dtype_of
-from fastkern._runtime cimport prefer_huge_pages
+from fastkern._core cimport call as c
+from fastkern._core.ndarray cimport byte_range, bytes_of_view, dtype_of
+from fastkern._core.runtime cimport prefer_huge_pages
 
 cnp.import_array()
 

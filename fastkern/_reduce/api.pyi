@@ -1,22 +1,12 @@
-from typing import Any, NamedTuple, SupportsIndex, TypeAlias
+from typing import Any, SupportsIndex, TypeAlias
 
 from numpy._globals import _NoValueType
 from numpy.typing import ArrayLike
 
+from fastkern._reduce import ArgMinMax, MinMax, ValuesAndIndices
+
 _Axis: TypeAlias = SupportsIndex | None
 _Axes: TypeAlias = SupportsIndex | tuple[SupportsIndex, ...] | None
-
-class ValuesAndIndices(NamedTuple):
-    values: Any
-    indices: Any
-
-class ArgMinMax(NamedTuple):
-    argmin: Any
-    argmax: Any
-
-class MinMax(NamedTuple):
-    min: Any
-    max: Any
 
 def argmax(
     a: Any, axis: _Axis = None, out: Any = None, *, keepdims: bool | _NoValueType = ...

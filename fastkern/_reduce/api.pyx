@@ -3,27 +3,22 @@
 cimport cython
 cimport numpy as cnp
 
-from fastkern._fallback cimport name_of, reduce_by_numpy, refuse_on_gpu
-from fastkern._frames cimport Batch, answer, out_in_hand, take_up
-from fastkern._libraries cimport is_dask_array
-from fastkern._reduction cimport (
+from fastkern._reduce.fallback cimport name_of, reduce_by_numpy, refuse_on_gpu
+from fastkern._driver.driver cimport Batch, answer, out_in_hand, take_up
+from fastkern._interop.frameworks cimport is_dask_array
+from fastkern._reduce.frame cimport (
     BOTH_ENDS, INDICES, MAGNITUDE, MAXIMUM, MINIMUM, SKIP_NAN, VALUES, finish_deferred,
     has_two_results, reduce_natively)
-from fastkern._runtime cimport record_dask_route
-from fastkern._tensors cimport DIFFERENTIABLE, READ
-from fastkern._visit cimport Visit, is_on_gpu, start_visit
-
-from collections import namedtuple
+from fastkern._core.runtime cimport record_dask_route
+from fastkern._interop.torch_tensors cimport DIFFERENTIABLE, READ
+from fastkern._interop.context cimport Visit, is_on_gpu, start_visit
 
 import numpy as np
 
-from fastkern._dask.reductions import reduce_lazily
+from fastkern._reduce import ArgMinMax, MinMax, ValuesAndIndices
+from fastkern._reduce.dask import reduce_lazily
 
 cnp.import_array()
-
-ValuesAndIndices = namedtuple("ValuesAndIndices", ["values", "indices"], module=__name__)
-ArgMinMax = namedtuple("ArgMinMax", ["argmin", "argmax"], module=__name__)
-MinMax = namedtuple("MinMax", ["min", "max"], module=__name__)
 
 cdef object NO_VALUE = np._NoValue
 cdef object new_tuple = tuple.__new__

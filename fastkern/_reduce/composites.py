@@ -12,7 +12,7 @@ import numpy as np
 # Bound now, because a program may replace NumPy's functions by fastkern's.
 from numpy import amax, amin, argmax, argmin
 
-from fastkern._containers import is_masked, to_plain
+from fastkern._interop.containers import is_masked, to_plain
 
 _Options = dict[str, Any]
 

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 import fastkern as fk
-from fastkern._dask.chunks import (
+from fastkern._driver.chunks import (
     dask_array_module,
     meta_for,
     plain_chunk,

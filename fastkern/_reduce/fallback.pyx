@@ -2,18 +2,18 @@
 
 cimport numpy as cnp
 
-from fastkern cimport _frame as c
-from fastkern._copying cimport arrays_may_overlap
-from fastkern._libraries cimport is_dask_array, why_not_plain
-from fastkern._ndarray cimport dtype_of, is_plain, is_stand_in
-from fastkern._reduction cimport (
+from fastkern._core cimport call as c
+from fastkern._copy.frame cimport arrays_may_overlap
+from fastkern._interop.frameworks cimport is_dask_array, why_not_plain
+from fastkern._core.ndarray cimport dtype_of, is_plain, is_stand_in
+from fastkern._reduce.frame cimport (
     BOTH_ENDS, INDICES, MAGNITUDE, MINIMUM, SKIP_NAN, VALUES, check_index_type, has_two_results)
-from fastkern._runtime cimport record_numpy_route, refuse_stand_in
-from fastkern._visit cimport tensor_as_array
+from fastkern._core.runtime cimport record_numpy_route, refuse_stand_in
+from fastkern._interop.context cimport tensor_as_array
 
 import numpy as np
 
-from fastkern import _composites
+from fastkern._reduce import composites
 
 cnp.import_array()
 
@@ -118,7 +118,7 @@ cdef object reduce_by_numpy(int wanted, a, axis, out, keepdims, initial, where):
         a = a.astype(np.float32)
     if has_two_results(wanted) or wanted & MAGNITUDE:
         name = name_of(wanted)
-        compose = getattr(_composites, name.removeprefix("max_").removeprefix("min_"))
+        compose = getattr(composites, name.removeprefix("max_").removeprefix("min_"))
         result = compose(name, a, axis, {} if keepdims is False else {"keepdims": keepdims})
     elif out is not None:
         result = reduce_into(wanted, a, axis, out, keepdims, initial, where)

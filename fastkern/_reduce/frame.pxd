@@ -1,5 +1,5 @@
-from fastkern._frames cimport Batch
-from fastkern._visit cimport Visit
+from fastkern._driver.driver cimport Batch
+from fastkern._interop.context cimport Visit
 
 
 # Flags that say what a reduction looks for, and what it returns.

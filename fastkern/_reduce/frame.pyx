@@ -8,12 +8,12 @@ from cpython.object cimport PyObject
 from libc.stddef cimport ptrdiff_t
 from libc.stdint cimport INT32_MAX, int64_t, uint64_t
 
-from fastkern cimport _frame as c
-from fastkern._frames cimport lasting_words
-from fastkern._ndarray cimport (
+from fastkern._core cimport call as c
+from fastkern._driver.driver cimport lasting_words
+from fastkern._core.ndarray cimport (
     PyArray_FailUnlessWriteable, bytes_in, has_shape, is_plain, snapshot_of, view_of)
-from fastkern._runtime cimport may_overlap, may_overlap_itself, run
-from fastkern._visit cimport allocate, allocates, place_of
+from fastkern._core.runtime cimport may_overlap, may_overlap_itself, run
+from fastkern._interop.context cimport allocate, allocates, place_of
 
 import warnings
 

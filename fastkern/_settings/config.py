@@ -8,11 +8,12 @@ import warnings
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
-from fastkern import _runtime, records
-from fastkern._cores import usable_cores
-from fastkern._runtime import INHERIT, MAX_THREADS
+from fastkern import records
+from fastkern._core import runtime
+from fastkern._core.runtime import INHERIT, MAX_THREADS
+from fastkern._settings.system import usable_cores
 
-_ISAS = _runtime.available_isas()
+_ISAS = runtime.available_isas()
 
 
 def _thread_count(threads: int | None) -> int:
@@ -28,9 +29,9 @@ def _thread_count(threads: int | None) -> int:
 def _device_code(device: str | None) -> int:
     if device is None:
         return INHERIT
-    if device not in _runtime.DEVICES:
-        raise ValueError(f"device must be one of {', '.join(_runtime.DEVICES)}, not {device!r}")
-    return _runtime.DEVICES.index(device)
+    if device not in runtime.DEVICES:
+        raise ValueError(f"device must be one of {', '.join(runtime.DEVICES)}, not {device!r}")
+    return runtime.DEVICES.index(device)
 
 
 def _isa_code(isa: str | None) -> int:
@@ -38,7 +39,7 @@ def _isa_code(isa: str | None) -> int:
         return INHERIT
     if isa not in _ISAS:
         raise ValueError(f"isa {isa!r} is not available on this CPU; use one of {', '.join(_ISAS)}")
-    return _runtime.BACKENDS.index(isa)
+    return runtime.BACKENDS.index(isa)
 
 
 @contextmanager
@@ -65,14 +66,14 @@ def config(
     Config(threads=1, device='cpu', isa='scalar')
     """
     given = (_thread_count(threads), _device_code(device), _isa_code(isa))
-    outer = _runtime.get_overrides()
-    _runtime.set_overrides(
+    outer = runtime.get_overrides()
+    runtime.set_overrides(
         *[old if new == INHERIT else new for new, old in zip(given, outer, strict=True)]
     )
     try:
         yield
     finally:
-        _runtime.set_overrides(*outer)
+        runtime.set_overrides(*outer)
 
 
 def set_config(
@@ -84,7 +85,7 @@ def set_config(
     --------
     >>> fk.set_config(threads=fk.get_config().threads)
     """
-    _runtime.set_process_config(_thread_count(threads), _device_code(device), _isa_code(isa))
+    runtime.set_process_config(_thread_count(threads), _device_code(device), _isa_code(isa))
 
 
 def get_config() -> records.Config:
@@ -96,7 +97,7 @@ def get_config() -> records.Config:
     ...     fk.get_config().threads
     3
     """
-    return records.Config(*_runtime.current_config())
+    return records.Config(*runtime.current_config())
 
 
 def _apply_variable(name: str, apply: Callable[[str], None]) -> bool:

@@ -6,10 +6,9 @@ import sys
 import warnings
 from typing import Any
 
-from fastkern import _runtime
-from fastkern._cores import usable_cores
-from fastkern._fork_lock import fork_lock
-from fastkern._hardware import fingerprint
+from fastkern._core import runtime
+from fastkern._core.fork_lock import fork_lock
+from fastkern._settings.system import fingerprint, usable_cores
 
 FORMAT_VERSION = 1
 FILE_NAME = "calibration.json"
@@ -68,7 +67,7 @@ def _read_like(value: Any, model: Any, name: str) -> Any:
 def _check_settings(settings: Any, gpu_library: str) -> None:
     if not isinstance(settings, dict) or type(settings.get("threads")) is not int:
         raise ValueError("its settings have no number of threads")
-    if settings["threads"] < min(_runtime.process_threads(), usable_cores()):
+    if settings["threads"] < min(runtime.process_threads(), usable_cores()):
         raise ValueError("it was measured with fewer threads than this process uses")
     if settings.get("gpu_library") != gpu_library:
         raise ValueError("it was measured with another GPU library")
@@ -97,7 +96,7 @@ def parse(content: bytes, hardware: dict[str, Any], gpu_library: str = "") -> di
 
 def use(rates: dict[str, Any]) -> None:
     tables = {name: [rates[name][work] for work in WORKS] for name in ("one_thread", "all_threads")}
-    _runtime.set_rates(rates | tables)
+    runtime.set_rates(rates | tables)
 
 
 def _read_file() -> bytes:

@@ -3,11 +3,12 @@
 import os
 import sys
 
-from fastkern import _calibration, _runtime
-from fastkern._gpu_entry import ffi
+from fastkern._core import runtime
+from fastkern._settings import cost_model
+from fastkern._settings.gpu_entry import ffi
 
 _FILE_NAME = "libfastkern_metal.dylib" if sys.platform == "darwin" else "libfastkern_cuda.so"
-_BUNDLED = os.path.join(os.path.dirname(os.path.abspath(__file__)), _FILE_NAME)
+_BUNDLED = os.path.join(os.path.dirname(os.path.dirname(os.path.abspath(__file__))), _FILE_NAME)
 
 
 def _chosen_path() -> str:
@@ -28,8 +29,8 @@ def _without_folders(message: str, path: str) -> str:
 def prepare_routing() -> None:
     """Give the cost model its rates. Only the CUDA library is left unopened until it may pay."""
     if _chosen_path() or sys.platform == "darwin" or not os.path.exists(_BUNDLED):
-        _runtime.attach_gpu()
-    _calibration.load_rates(chosen_name())
+        runtime.attach_gpu()
+    cost_model.load_rates(chosen_name())
 
 
 def open_library() -> tuple[int, str]:
@@ -42,11 +43,11 @@ def open_library() -> tuple[int, str]:
         return 0, "fastkern was built without a GPU library"
     try:
         library = ffi.dlopen(path, os.RTLD_NOW | os.RTLD_LOCAL | os.RTLD_NODELETE)
-        table = library.fk_gpu_open(_runtime.GPU_ABI_VERSION)
+        table = library.fk_gpu_open(runtime.GPU_ABI_VERSION)
     except UnicodeError:
         return 0, "the GPU library did not load: its path is not valid UTF-8"
     except (OSError, AttributeError, ffi.error) as error:
         return 0, f"the GPU library did not load: {_without_folders(str(error), path)}"
     if table == ffi.NULL:
-        return 0, f"{name} was built for another ABI version than {_runtime.GPU_ABI_VERSION}"
+        return 0, f"{name} was built for another ABI version than {runtime.GPU_ABI_VERSION}"
     return int(ffi.cast("uintptr_t", table)), ""

@@ -4,8 +4,9 @@ from __future__ import annotations
 
 import sys
 
-from fastkern import _runtime, records
-from fastkern._config import get_config
+from fastkern import records
+from fastkern._core import runtime
+from fastkern._settings.config import get_config
 from fastkern._version import __version__
 
 
@@ -22,7 +23,7 @@ def last_route() -> records.Route | None:
     >>> fk.last_route().backend
     'numpy'
     """
-    route = _runtime.last_route()
+    route = runtime.last_route()
     if route is None:
         return None
     backend, threads, reason, predicted = route
@@ -42,8 +43,8 @@ def info() -> records.Info:
     >>> "scalar" in fk.info().isas
     True
     """
-    isas, config = _runtime.available_isas(), get_config()
-    found, why_not = _runtime.start_gpu()
+    isas, config = runtime.available_isas(), get_config()
+    found, why_not = runtime.start_gpu()
     gpus = tuple(
         records.Gpu(f"{kind}:{i}", name, memory) for i, (kind, name, memory) in enumerate(found)
     )

@@ -1,13 +1,20 @@
-"""How many threads this process can keep busy."""
+"""Facts about this machine: its usable cores and the names of its processors."""
 
 import math
 import os
+import platform
+import sys
+from typing import Any
+
+if sys.platform == "darwin":
+    import subprocess
 
 _CGROUPS = "/sys/fs/cgroup"
 _CPUS = "/sys/devices/system/cpu"
+_NVIDIA_GPUS = "/proc/driver/nvidia/gpus"
 
 
-def read_system_file(path: str) -> str:
+def _read_system_file(path: str) -> str:
     """Empty if this system lacks the file."""
     try:
         with open(path, "rb", buffering=0) as file:
@@ -17,7 +24,7 @@ def read_system_file(path: str) -> str:
 
 
 def _words_in(path: str) -> list[str]:
-    return read_system_file(path).split()
+    return _read_system_file(path).split()
 
 
 def physical_cores(cpus: set[int], root: str = _CPUS) -> int:
@@ -43,3 +50,24 @@ def usable_cores() -> int:
     if not hasattr(os, "sched_getaffinity"):
         return os.cpu_count() or 1
     return max(1, math.ceil(min(physical_cores(os.sched_getaffinity(0)), cgroup_quota())))
+
+
+def _field_in(path: str, *names: str) -> str:
+    fields = (line.partition(":") for line in _read_system_file(path).splitlines())
+    return next((text.strip() for name, _, text in fields if name.strip() in names), "")
+
+
+def cpu_name() -> str:
+    if sys.platform == "darwin":
+        query = ["/usr/sbin/sysctl", "-n", "machdep.cpu.brand_string"]
+        name = subprocess.run(query, capture_output=True, text=True, check=False).stdout.strip()
+    else:
+        name = _field_in("/proc/cpuinfo", "model name", "CPU part")
+    return name or platform.machine()
+
+
+def fingerprint() -> dict[str, Any]:
+    """What has to stay the same for measured rates to hold."""
+    cards = sorted(os.listdir(_NVIDIA_GPUS)) if os.access(_NVIDIA_GPUS, os.R_OK) else []
+    gpus = [_field_in(f"{_NVIDIA_GPUS}/{card}/information", "Model") for card in cards]
+    return {"cpu": cpu_name(), "cpu_count": os.cpu_count(), "gpus": gpus}

@@ -6,7 +6,8 @@ from importlib.machinery import ModuleSpec
 from types import ModuleType
 from typing import Any
 
-from fastkern import _config, _runtime
+from fastkern._core import runtime
+from fastkern._settings import config
 from fastkern._version import __version__
 
 
@@ -16,14 +17,14 @@ def _register(threadpoolctl: Any) -> None:
 
     class Controller(threadpoolctl.LibController):  # type: ignore[misc]
         user_api = internal_api = "fastkern"
-        filename_prefixes = ("_runtime.",)
+        filename_prefixes = ("runtime.",)
         check_symbols = ("fastkern_has_a_pool",)
 
         def get_num_threads(self) -> int:
-            return _runtime.process_threads()
+            return runtime.process_threads()
 
         def set_num_threads(self, num_threads: int) -> None:
-            _config.set_config(threads=num_threads)
+            config.set_config(threads=num_threads)
 
         def get_version(self) -> str:
             return __version__

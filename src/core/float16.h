@@ -1,6 +1,6 @@
 /* float16 and bfloat16 in plain C. Narrowing rounds to nearest, with ties to even. */
-#ifndef FK_CORE_HALVES_H
-#define FK_CORE_HALVES_H
+#ifndef FK_CORE_FLOAT16_H
+#define FK_CORE_FLOAT16_H
 
 #include <stdint.h>
 #include <string.h>

@@ -1,6 +1,6 @@
 /* Arithmetic on counts and strides. */
-#ifndef FK_CORE_INTEGERS_H
-#define FK_CORE_INTEGERS_H
+#ifndef FK_CORE_INTMATH_H
+#define FK_CORE_INTMATH_H
 
 #include <stdbool.h>
 #include <stddef.h>

@@ -1,6 +1,6 @@
 #include "core/layout.h"
 
-#include "core/integers.h"
+#include "core/intmath.h"
 #include "core/system.h"
 
 typedef struct {

@@ -2,7 +2,7 @@
 #ifndef FK_CORE_LOOPS_H
 #define FK_CORE_LOOPS_H
 
-#include "core/integers.h"
+#include "core/intmath.h"
 #include "fastkern.h"
 
 /* A reduction has the most: its input, and values and indices for each of two goals. */

@@ -1,6 +1,6 @@
 /* The order of items, in plain C: what every reduce kernel must agree with. */
-#ifndef FK_REDUCE_RANK_H
-#define FK_REDUCE_RANK_H
+#ifndef FK_CORE_ORDERING_H
+#define FK_CORE_ORDERING_H
 
 #include "core/compiler.h"
 #include "core/dtypes.h"

@@ -1,4 +1,4 @@
-#include "core/team.h"
+#include "core/parallel.h"
 
 /* Several ranges per thread even out a thread that starts late or is interrupted. */
 enum { RANGES_PER_THREAD = 8 };

@@ -1,10 +1,10 @@
 /* The CPU resources of one call, as the dispatcher hands them to a plan. */
-#ifndef FK_CORE_TEAM_H
-#define FK_CORE_TEAM_H
+#ifndef FK_CORE_PARALLEL_H
+#define FK_CORE_PARALLEL_H
 
 #include "core/cpu.h"
-#include "core/integers.h"
-#include "core/pool.h"
+#include "core/intmath.h"
+#include "core/thread_pool.h"
 
 /* Where large work begins. */
 typedef struct {

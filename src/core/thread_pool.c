@@ -1,10 +1,10 @@
-#include "core/pool.h"
+#include "core/thread_pool.h"
 
 #include <fenv.h>
 #include <stdatomic.h>
 
 #include "core/compiler.h"
-#include "core/integers.h"
+#include "core/intmath.h"
 #include "core/system.h"
 
 /* Waking a sleeper costs tens of microseconds, so a thread stays awake for about that long. */

@@ -1,7 +1,7 @@
 /* The thread pool. It is our own because libgomp hangs in a forked child and clashes with
  * PyTorch's runtime. */
-#ifndef FK_CORE_POOL_H
-#define FK_CORE_POOL_H
+#ifndef FK_CORE_THREAD_POOL_H
+#define FK_CORE_THREAD_POOL_H
 
 #include <stddef.h>
 

@@ -1,7 +1,7 @@
 /* On a GPU, every reduction is a maximum of signed integer keys. An item's bits stand at the top of
  * its key, so one rule serves all sizes, and a minimum differs from a maximum only by constants. */
-#ifndef FK_GPU_KEY_RULE_H
-#define FK_GPU_KEY_RULE_H
+#ifndef FK_GPU_SORT_KEY_H
+#define FK_GPU_SORT_KEY_H
 
 #include "fastkern.h"
 

@@ -1,11 +1,11 @@
-#include "offload/model.h"
+#include "runtime/cost_model.h"
 
 #include <math.h>
 
 #include "core/dtypes.h"
 #include "core/layout.h"
-#include "offload/ferry.h"
-#include "offload/operands.h"
+#include "runtime/staging.h"
+#include "runtime/operands.h"
 
 fk_rates fk_process_rates;
 

@@ -1,8 +1,8 @@
 /* Predicts the time that a call on host arrays takes on the CPU, and through a GPU. */
-#ifndef FK_OFFLOAD_MODEL_H
-#define FK_OFFLOAD_MODEL_H
+#ifndef FK_RUNTIME_COST_MODEL_H
+#define FK_RUNTIME_COST_MODEL_H
 
-#include "core/team.h"
+#include "core/parallel.h"
 #include "gpu/plugin.h"
 
 /* A long transform needs more than one trip through memory. */

@@ -1,18 +1,18 @@
 /* The only place that chooses between the CPU and a GPU. */
-#include "dispatch.h"
+#include "runtime/dispatch.h"
 
 #include <stdatomic.h>
 #include <stdio.h>
 
-#include "copy/kernels.h"
-#include "copy/plan.h"
+#include "ops/copy/kernels.h"
+#include "ops/copy/plan.h"
 #include "core/compiler.h"
 #include "core/layout.h"
 #include "core/system.h"
-#include "hadamard/kernels.h"
-#include "hadamard/plan.h"
-#include "reduce/kernels.h"
-#include "reduce/plan.h"
+#include "ops/hadamard/kernels.h"
+#include "ops/hadamard/plan.h"
+#include "ops/reduce/kernels.h"
+#include "ops/reduce/plan.h"
 
 enum {
     /* A thread reads this much in about the time that it takes to wake. */

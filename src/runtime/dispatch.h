@@ -1,11 +1,11 @@
 /* What steers fk_run, and what it reports. */
-#ifndef FK_DISPATCH_H
-#define FK_DISPATCH_H
+#ifndef FK_RUNTIME_DISPATCH_H
+#define FK_RUNTIME_DISPATCH_H
 
-#include "core/team.h"
-#include "offload/library.h"
-#include "offload/model.h"
-#include "offload/pipeline.h"
+#include "core/parallel.h"
+#include "runtime/gpu_library.h"
+#include "runtime/cost_model.h"
+#include "runtime/offload.h"
 
 typedef enum { FK_DEVICE_AUTO, FK_DEVICE_CPU, FK_DEVICE_CUDA, FK_DEVICE_METAL } fk_device;
 

@@ -1,5 +1,5 @@
 #define _GNU_SOURCE
-#include "offload/library.h"
+#include "runtime/gpu_library.h"
 
 #include <stdatomic.h>
 #include <stdio.h>

@@ -1,6 +1,6 @@
 /* The one GPU library of this process, and whether its driver has started. */
-#ifndef FK_OFFLOAD_LIBRARY_H
-#define FK_OFFLOAD_LIBRARY_H
+#ifndef FK_RUNTIME_GPU_LIBRARY_H
+#define FK_RUNTIME_GPU_LIBRARY_H
 
 #include "gpu/plugin.h"
 

@@ -1,10 +1,10 @@
-#include "offload/pipeline.h"
+#include "runtime/offload.h"
 
 #include "core/layout.h"
 #include "core/system.h"
-#include "offload/ferry.h"
-#include "offload/model.h"
-#include "offload/operands.h"
+#include "runtime/staging.h"
+#include "runtime/cost_model.h"
+#include "runtime/operands.h"
 
 typedef struct {
     fk_ferry ferry;

@@ -1,8 +1,8 @@
 /* Runs a call on host arrays on a GPU that has memory of its own. */
-#ifndef FK_OFFLOAD_PIPELINE_H
-#define FK_OFFLOAD_PIPELINE_H
+#ifndef FK_RUNTIME_OFFLOAD_H
+#define FK_RUNTIME_OFFLOAD_H
 
-#include "core/team.h"
+#include "core/parallel.h"
 #include "gpu/plugin.h"
 
 typedef struct {

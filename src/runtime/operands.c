@@ -1,4 +1,4 @@
-#include "offload/operands.h"
+#include "runtime/operands.h"
 
 #include "core/layout.h"
 

@@ -1,6 +1,6 @@
 /* A call's arrays as one list, whatever its family. */
-#ifndef FK_OFFLOAD_OPERANDS_H
-#define FK_OFFLOAD_OPERANDS_H
+#ifndef FK_RUNTIME_OPERANDS_H
+#define FK_RUNTIME_OPERANDS_H
 
 #include "fastkern.h"
 

@@ -1,9 +1,9 @@
-#include "offload/ferry.h"
+#include "runtime/staging.h"
 
 #include <stdatomic.h>
 #include <string.h>
 
-#include "copy/plan.h"
+#include "ops/copy/plan.h"
 #include "core/layout.h"
 
 /* Allocating page-locked memory takes milliseconds. */

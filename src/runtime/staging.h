@@ -1,9 +1,9 @@
 /* Moves host arrays of any layout to and from packed memory on a GPU. Pageable arrays pass, piece
  * by piece, through a ring of page-locked buffers, which the pool fills and empties. */
-#ifndef FK_OFFLOAD_FERRY_H
-#define FK_OFFLOAD_FERRY_H
+#ifndef FK_RUNTIME_STAGING_H
+#define FK_RUNTIME_STAGING_H
 
-#include "core/team.h"
+#include "core/parallel.h"
 #include "gpu/plugin.h"
 
 enum { FK_BERTHS = 8, FK_BERTH_BYTES = 4 << 20 };

@@ -8,7 +8,8 @@ import numpy as np
 import pytest
 
 import fastkern as fk
-from fastkern import _calibration, cli
+from fastkern._cli.main import main
+from fastkern._settings import cost_model
 from fastkern.records import Config, Gpu, Info, Route
 
 HERE = Path(__file__).parent
@@ -58,7 +59,7 @@ def test_pickled_functions_open_as_the_public_functions():
 def test_calibration_file_opens_with_every_stored_rate():
     content = (HERE / "calibration_version_1.json").read_bytes()
     stored = json.loads(content)
-    rates = _calibration.parse(content, stored["hardware"])
+    rates = cost_model.parse(content, stored["hardware"])
     assert rates["one_thread"]["copy"][0] == 39331432853.52929
     for name, value in stored["rates"].items():
         assert value.items() <= rates[name].items() if type(value) is dict else value == rates[name]
@@ -72,7 +73,7 @@ def test_calibration_file_opens_with_every_stored_rate():
     ],
 )
 def test_report_opens_with_its_machine_and_timings(name, texts, capsys):
-    assert cli.main(["report", "--from-json", str(HERE / name)]) == 0
+    assert main(["report", "--from-json", str(HERE / name)]) == 0
     shown = capsys.readouterr().out
     results = json.loads((HERE / name).read_text())["results"]
     for text in [*texts, *(result["operation"] for result in results)]:

@@ -1,9 +1,9 @@
 """Fuzz targets for what fastkern reads from others. Each takes any bytes, and must end in a right
 answer or a clear refusal. test_fuzz.py runs them briefly. For longer, with atheris installed:
 
-    python tests/fuzz_readers.py dlpack|interface|calibration -max_total_time=600
+    python tests/fuzz/fuzz_readers.py dlpack|interface|calibration -max_total_time=600
 
-The interface target needs tests/native/cpu_plugin.c, built, as FASTKERN_GPU_LIBRARY.
+The interface target needs tests/native/fake_gpu_plugin.c, built, as FASTKERN_GPU_LIBRARY.
 """
 
 import contextlib
@@ -16,7 +16,7 @@ from types import SimpleNamespace
 import numpy as np
 
 import fastkern as fk
-from fastkern import _calibration
+from fastkern._settings import cost_model
 
 MEMORY = np.random.default_rng(0).integers(0, 100, 4096, np.uint8)
 REFUSALS = (BufferError, TypeError, ValueError)
@@ -138,23 +138,21 @@ def interface(data):
 
 def calibration(data):
     """The bytes are both a file of their own, and edits to a good one."""
-    good = json.dumps(
-        {"format_version": 1, "hardware": {}, "rates": _calibration.DEFAULTS}
-    ).encode()
+    good = json.dumps({"format_version": 1, "hardware": {}, "rates": cost_model.DEFAULTS}).encode()
     at = int.from_bytes(data[:2], "little") % len(good)
     for content in (data, good[:at] + data[3:] + good[at + sum(data[2:3]) % 16 :]):
         try:
-            rates = _calibration.parse(content, {})
+            rates = cost_model.parse(content, {})
         except ValueError:
             continue
-        _calibration.use(rates)
+        cost_model.use(rates)
         assert fk.argmax(np.broadcast_to(MEMORY, (256, 4096))) == MEMORY.argmax()
 
 
 if __name__ == "__main__":
     import atheris
 
-    for function in (_calibration.parse, _calibration._read_like, read_like_numpy):
+    for function in (cost_model.parse, cost_model._read_like, read_like_numpy):
         atheris.instrument_func(function)
     atheris.Setup(sys.argv[:1] + sys.argv[2:], globals()[sys.argv[1]])
     atheris.Fuzz()

@@ -1,13 +1,13 @@
 """A few thousand seeded inputs for each target of fuzz_readers.py."""
 
 import pytest
-from processes import run_with_gpu
+from support.interpreters import run_with_gpu
 
 
 @pytest.mark.parametrize("target", ["dlpack", "interface", "calibration"])
 def test_any_bytes_end_in_an_answer_or_a_refusal(plugin, target):
     script = f"""
-        from fuzz_readers import {target}
+        from fuzz.fuzz_readers import {target}
         rng = np.random.default_rng(0)
         for _ in range(4000):
             {target}(rng.bytes(rng.integers(0, 40)))

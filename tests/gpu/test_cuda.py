@@ -13,9 +13,9 @@ from types import SimpleNamespace
 
 import numpy as np
 import pytest
-from awkward import BFLOAT16, assert_same, assert_same_bits, contest_values
-from conftest import Backend, require_gpu, require_module
-from processes import run_script
+from support.arrays import BFLOAT16, assert_same, assert_same_bits, contest_values
+from support.backends import Backend, require_gpu, require_module
+from support.interpreters import run_script
 
 import fastkern as fk
 

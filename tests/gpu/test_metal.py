@@ -7,10 +7,10 @@ import subprocess
 import sys
 
 import pytest
-from compiling import SOURCES
-from conftest import skip_unless
-from metal_stand_in import CLANG, build_library
-from processes import TESTS, python, run_with_gpu
+from support.backends import skip_unless
+from support.build import SOURCES
+from support.interpreters import TESTS, python, run_with_gpu
+from support.metal_emulator import CLANG, build_library
 
 # Tiles of 256 values, so that small arrays take several passes.
 SMALL = {"STAND_IN_THREADS": 48, "STAND_IN_SIMD_WIDTH": 8}
@@ -26,8 +26,8 @@ def library(tmp_path_factory):
 
 def run(script, library, **variables):
     prelude = f"""
-        from conftest import Backend
-        from fastkern import _runtime
+        from support.backends import Backend
+        from fastkern._core import runtime
         metal, stand_in = Backend("metal"), ctypes.CDLL({str(library.with_name("Metal.so"))!r})
         def count(name):
             return ctypes.c_int64.in_dll(stand_in, f"stand_in_{{name}}").value
@@ -49,7 +49,7 @@ def test_selftest_passes_with_a_limit_of_832_threads_in_either_order(library, re
 
 @pytest.mark.slow
 def test_random_cases_of_all_three_families(library):
-    files = [f"{TESTS}/test_{name}.py" for name in ("copy", "reduce", "hadamard")]
+    files = [f"{TESTS}/ops/test_{name}.py" for name in ("copy", "reduce", "hadamard")]
     chosen = (
         "metal and (numpy or oracle or overlap or out_of_any or indices or 16_bit or zeros_tie)"
         " and not several"
@@ -73,7 +73,7 @@ def test_random_cases_of_all_three_families(library):
 
 def test_long_transforms_take_passes_in_place_and_in_the_hosts_memory(library):
     script = """
-        from awkward import BFLOAT16, assert_same_bits
+        from support.arrays import BFLOAT16, assert_same_bits
         fk.info()
         x, copied, own = SIGNAL.ravel()[: 2**16].copy(), count("copied_bytes"), count("own_bytes")
         want = on_cpu(fk.fwht, x, scale=0.5)
@@ -123,7 +123,7 @@ def test_float64_is_declined_and_the_first_large_call_times_both(library):
             with pytest.raises(RuntimeError, match="Metal has no float64"):
                 function(np.ones(4))
         fk.set_config(device="auto")
-        _runtime.swap_thresholds({"offload_bytes": 1024})
+        runtime.swap_thresholds({"offload_bytes": 1024})
         fk.fwht(SIGNAL.astype(float))
         assert fk.last_route().backend == CPU and "no float64" in fk.last_route().reason
         for commits in (2, 0):
@@ -188,18 +188,18 @@ def test_failures_in_a_call_raise_and_leave_the_gpu_usable(library):
     ("file", "right", "wrong", "complaint"),
     [
         (
-            "hadamard.metal",
+            "hadamard/kernels.metal",
             "        threadgroup_barrier(mem_flags::mem_threadgroup);",
             "",
             "self-test's transform went wrong",
         ),
         (
-            "reduce.metal",
+            "reduce/kernels.metal",
             "other_position < position",
             "other_position > position",
             "self-test's reduction went wrong",
         ),
-        ("job.c", '"endEncoding"', '"endEncode"', "has no method endEncode"),
+        ("encoder.c", '"endEncoding"', '"endEncode"', "has no method endEncode"),
     ],
     ids=["barrier", "tie", "selector"],
 )

@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 import scipy.sparse
 import xarray
-from processes import run_script
+from support.interpreters import run_script
 
 import fastkern as fk
 
@@ -133,7 +133,7 @@ def test_sizes_are_checked_before_anything_of_that_size_is_made():
     run_script(
         """
         import itertools, pytest, dask.array as da
-        from limits import limit_memory
+        from support.memory_limit import limit_memory
         x, row = np.ones(4), [1] * 30000
         limit_memory(200)
         for call in [

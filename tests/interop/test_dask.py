@@ -2,9 +2,9 @@ import dask
 import dask.array as da
 import numpy as np
 import pytest
-from awkward import assert_same, contest_values, generators, pick
 from hypothesis import given, settings
-from processes import python
+from support.arrays import assert_same, contest_values, generators, pick
+from support.interpreters import python
 
 import fastkern as fk
 

@@ -5,8 +5,8 @@ import sys
 
 import numpy as np
 import pytest
-from conftest import require_module
-from processes import run_script
+from support.backends import require_module
+from support.interpreters import run_script
 
 import fastkern as fk
 

@@ -5,7 +5,7 @@ import pickle
 import numpy as np
 import pytest
 import xarray
-from processes import python, run_script
+from support.interpreters import python, run_script
 
 import fastkern as fk
 

@@ -1,9 +1,9 @@
 """Every function, on every container, under every transformation: see interop_table.py."""
 
-import interop_table
 import pytest
-from conftest import require_module
-from processes import python, run_script
+from support import interop_table
+from support.backends import require_module
+from support.interpreters import python, run_script
 
 # A container for which refusing everything would be no answer.
 ALWAYS_RIGHT = {

@@ -3,8 +3,8 @@ file without ml_dtypes, so it does not use awkward.py."""
 
 import numpy as np
 import pytest
-from conftest import require_gpu, require_module
-from processes import run_script
+from support.backends import require_gpu, require_module
+from support.interpreters import run_script
 
 import fastkern as fk
 

@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 import scipy.linalg
-from conftest import require_gpu, require_module
+from support.backends import require_gpu, require_module
 
 import fastkern as fk
 

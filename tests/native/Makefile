@@ -13,15 +13,15 @@ avx2 := -mavx2 -mfma -mf16c -mbmi -mbmi2
 avx512 := $(avx2) -mavx512f -mavx512bw -mavx512dq -mavx512vl
 ISAS := $(if $(findstring x86_64,$(shell $(CC) -dumpmachine)),avx2 avx512,neon)
 LIBS := -lm $(if $(findstring windows,$(CC)),,-ldl)
-FAMILIES := copy hadamard reduce
-PLAIN := $(filter-out %/vector.c,$(wildcard $(SRC)/*.c $(SRC)/*/*.c))
-CORE := $(PLAIN:$(SRC)/%.c=$(OUT)/%.o) $(foreach isa,$(ISAS),$(FAMILIES:%=$(OUT)/$(isa)/%.o))
-HEADERS := $(wildcard $(SRC)/*.h $(SRC)/*/*.h)
+OPS := copy hadamard reduce
+PLAIN := $(filter-out %/vector.c,$(wildcard $(SRC)/*/*.c $(SRC)/ops/*/*.c))
+CORE := $(PLAIN:$(SRC)/%.c=$(OUT)/%.o) $(foreach isa,$(ISAS),$(OPS:%=$(OUT)/$(isa)/%.o))
+HEADERS := $(wildcard $(SRC)/*.h $(SRC)/*/*.h $(SRC)/ops/*/*.h)
 
 check_isa check_kernels check_pool fuzz_plans: %: $(OUT)/%
 	$(RUN) $< $(ARGS)
 
-$(OUT)/check_kernels: check_kernels.c $(FAMILIES:%=check_%.c) $(CORE) guarded.h
+$(OUT)/check_kernels: check_kernels.c $(OPS:%=check_%.c) $(CORE) guarded.h
 	$(CC) $(FLAGS) $(filter-out %.h,$^) $(LIBS) -o $@
 
 $(OUT)/check_isa $(OUT)/check_pool: $(OUT)/%: %.c $(CORE)
@@ -32,7 +32,7 @@ $(OUT)/fuzz_plans: fuzz_plans.c $(CORE)
 	$(CC) $(FLAGS) -fsanitize=fuzzer $^ $(LIBS) -o $@
 
 define vector_rule
-$(OUT)/$(1)/%.o: $(SRC)/%/vector.c $(HEADERS)
+$(OUT)/$(1)/%.o: $(SRC)/ops/%/vector.c $(HEADERS)
 	@mkdir -p $$(@D)
 	$(CC) $(FLAGS) $($(1)) $(VECTOR_FLAGS) -c $$< -o $$@
 endef

@@ -1,5 +1,5 @@
-#include "copy/kernels.h"
-#include "core/integers.h"
+#include "ops/copy/kernels.h"
+#include "core/intmath.h"
 #include "guarded.h"
 
 enum { TRANSPOSE, SPLIT, WEAVE, SHUFFLE, FILL, STRIDED, ENTRIES };

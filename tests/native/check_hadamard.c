@@ -1,7 +1,7 @@
 #include "core/dtypes.h"
-#include "core/integers.h"
+#include "core/intmath.h"
 #include "guarded.h"
-#include "hadamard/kernels.h"
+#include "ops/hadamard/kernels.h"
 
 typedef struct {
     harness *h;

@@ -3,7 +3,7 @@
  * support. */
 #include <stdio.h>
 
-#include "dispatch.h"
+#include "runtime/dispatch.h"
 
 enum { SIDE = 64, PEAK_ROW = 37 };
 

@@ -3,7 +3,7 @@
  * latter. */
 #include <stdarg.h>
 
-#include "dispatch.h"
+#include "runtime/dispatch.h"
 #include "guarded.h"
 
 void expect(harness *h, bool is_right, const char *format, ...) {

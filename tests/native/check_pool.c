@@ -4,7 +4,7 @@
 #include <stdlib.h>
 #include <time.h>
 
-#include "dispatch.h"
+#include "runtime/dispatch.h"
 
 enum { CALLERS = 4, ROUNDS = 60, ROWS = 32, COLUMNS = 256, ITEMS = ROWS * COLUMNS };
 

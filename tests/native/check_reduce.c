@@ -1,6 +1,6 @@
-#include "core/integers.h"
+#include "core/intmath.h"
 #include "guarded.h"
-#include "reduce/kernels.h"
+#include "ops/reduce/kernels.h"
 
 enum { MOST_SLICES = 1024 };
 

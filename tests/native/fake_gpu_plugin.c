@@ -8,13 +8,13 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "copy/kernels.h"
-#include "copy/plan.h"
+#include "ops/copy/kernels.h"
+#include "ops/copy/plan.h"
 #include "gpu/plugin.h"
-#include "hadamard/kernels.h"
-#include "hadamard/plan.h"
-#include "reduce/kernels.h"
-#include "reduce/plan.h"
+#include "ops/hadamard/kernels.h"
+#include "ops/hadamard/plan.h"
+#include "ops/reduce/kernels.h"
+#include "ops/reduce/plan.h"
 
 /* For the tests to read. */
 __attribute__((visibility("default"))) struct {

@@ -5,7 +5,7 @@
 
 #include "core/dtypes.h"
 #include "core/layout.h"
-#include "dispatch.h"
+#include "runtime/dispatch.h"
 
 enum { MEMORY_BYTES = 256 << 10, MOST_DIMS = 6, MOST_ITEMS = 20000 };
 

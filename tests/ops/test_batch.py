@@ -4,9 +4,9 @@ import warnings
 import numpy as np
 import pandas as pd
 import pytest
-from awkward import assert_same, contest_values, generators, laid_out, pick, random_shape
-from conftest import require_gpu, require_module
 from hypothesis import given
+from support.arrays import assert_same, contest_values, generators, laid_out, pick, random_shape
+from support.backends import require_gpu, require_module
 
 import fastkern as fk
 

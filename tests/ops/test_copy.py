@@ -1,6 +1,7 @@
 import numpy as np
 import pytest
-from awkward import (
+from hypothesis import given
+from support.arrays import (
     BFLOAT16,
     as_items,
     assert_only_items_written,
@@ -12,7 +13,6 @@ from awkward import (
     random_bits,
     random_shape,
 )
-from hypothesis import given
 
 import fastkern as fk
 

@@ -5,8 +5,8 @@ import inspect
 import numpy as np
 import pandas as pd
 import pytest
-from awkward import BFLOAT16
-from processes import run_script
+from support.arrays import BFLOAT16
+from support.interpreters import run_script
 
 import fastkern as fk
 

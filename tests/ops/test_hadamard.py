@@ -1,11 +1,12 @@
 import math
 
-import hadamard_oracle as oracle
 import numpy as np
 import pytest
 import scipy.linalg
 import sympy
-from awkward import (
+from hypothesis import given
+from support import hadamard_reference as oracle
+from support.arrays import (
     BFLOAT16,
     FLOATS,
     INTEGERS,
@@ -19,8 +20,7 @@ from awkward import (
     random_bits,
     random_shape,
 )
-from conftest import require_gpu
-from hypothesis import given
+from support.backends import require_gpu
 
 import fastkern as fk
 

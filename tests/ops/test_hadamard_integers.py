@@ -2,8 +2,8 @@
 
 import numpy as np
 import pytest
-from awkward import assert_same
-from conftest import require_gpu
+from support.arrays import assert_same
+from support.backends import require_gpu
 
 import fastkern as fk
 

@@ -3,7 +3,8 @@ from contextlib import nullcontext
 
 import numpy as np
 import pytest
-from awkward import (
+from hypothesis import given
+from support.arrays import (
     BFLOAT16,
     FILLER,
     FLOATS,
@@ -21,7 +22,6 @@ from awkward import (
     pick,
     random_shape,
 )
-from hypothesis import given
 
 import fastkern as fk
 

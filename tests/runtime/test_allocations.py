@@ -3,9 +3,9 @@
 import platform
 
 import pytest
-from compiling import NATIVE, build
-from conftest import skip_unless
-from processes import run_script
+from support.backends import skip_unless
+from support.build import NATIVE, build
+from support.interpreters import run_script
 
 
 @pytest.fixture(scope="module")
@@ -13,7 +13,7 @@ def run(tmp_path_factory):
     skip_unless(platform.libc_ver()[0] == "glibc", "glibc", "the counter needs glibc")
     shim = build(tmp_path_factory.mktemp("shim") / "libcounter.so", [NATIVE / "allocations.c"])
     prelude = """
-        from allocations import *
+        from support.alloc_counter import *
         a = np.random.default_rng(0).standard_normal((48, 64), np.float32)"""
     return lambda script: run_script(
         prelude + script,

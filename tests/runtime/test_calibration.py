@@ -2,15 +2,17 @@ import json
 import os
 
 import pytest
-from processes import python, run_script, run_with_gpu
+from support.interpreters import python, run_script, run_with_gpu
 
 import fastkern as fk
-from fastkern import _calibrate, _calibration, cli
-from fastkern._hardware import fingerprint
+from fastkern._cli import calibrate
+from fastkern._cli.main import main
+from fastkern._settings import cost_model
+from fastkern._settings.system import fingerprint
 
 # So slow a CPU that only these rates can explain a choice of the GPU.
-SLOW = {work: [1e3] * 5 for work in _calibration.WORKS} | {"copy": [1e10] * 5}
-RATES = _calibration.DEFAULTS | {"one_thread": SLOW, "all_threads": SLOW}
+SLOW = {work: [1e3] * 5 for work in cost_model.WORKS} | {"copy": [1e10] * 5}
+RATES = cost_model.DEFAULTS | {"one_thread": SLOW, "all_threads": SLOW}
 SETTINGS = {"threads": 256, "gpu_library": ""}
 STORED = {"format_version": 1, "hardware": fingerprint(), "rates": RATES}
 TEXT = json.dumps(STORED, indent=1)
@@ -69,7 +71,7 @@ def test_damaged_file_is_ignored_with_one_warning(plugin, tmp_path):
 )
 def test_reader_says_what_is_wrong(content, message):
     with pytest.raises(ValueError, match=message):
-        _calibration.parse(content.encode(), fingerprint())
+        cost_model.parse(content.encode(), fingerprint())
 
 
 def test_calibrate_stores_a_file_that_loads(plugin, tmp_path):
@@ -78,23 +80,23 @@ def test_calibrate_stores_a_file_that_loads(plugin, tmp_path):
     ).stdout
     (stored,) = (tmp_path / "fastkern").iterdir()
     assert str(stored) in lines
-    rates = _calibration.parse(stored.read_bytes(), fingerprint(), plugin.name)
-    assert all(rates[name] != default for name, default in _calibration.DEFAULTS.items())
+    rates = cost_model.parse(stored.read_bytes(), fingerprint(), plugin.name)
+    assert all(rates[name] != default for name, default in cost_model.DEFAULTS.items())
 
 
 def test_failed_write_leaves_the_earlier_file_whole(tmp_path, monkeypatch):
     monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path))
-    _calibrate.store(RATES)
+    calibrate.store(RATES)
     with pytest.raises(TypeError):
-        _calibrate.store(RATES | {"kernel_rate": object()})
+        calibrate.store(RATES | {"kernel_rate": object()})
     (file,) = (tmp_path / "fastkern").iterdir()
     assert json.loads(file.read_text())["rates"] == RATES
 
 
 def test_rates_that_a_file_lacks_keep_their_defaults():
     content = json.dumps(STORED | {"rates": {"one_thread": {"copy": [7] * 5}, "pin_rate": 9}})
-    one_thread = _calibration.DEFAULTS["one_thread"] | {"copy": [7] * 5}
-    assert _calibration.parse(content.encode(), fingerprint()) == _calibration.DEFAULTS | {
+    one_thread = cost_model.DEFAULTS["one_thread"] | {"copy": [7] * 5}
+    assert cost_model.parse(content.encode(), fingerprint()) == cost_model.DEFAULTS | {
         "one_thread": one_thread,
         "pin_rate": 9,
     }
@@ -114,7 +116,7 @@ def test_calibrate_stores_nothing_under_a_narrower_isa(tmp_path, monkeypatch, ca
         pytest.skip("this CPU has no wider ISA")
     monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path))
     with fk.config(isa="scalar"):
-        assert cli.main(["calibrate"]) == 2
+        assert main(["calibrate"]) == 2
     assert "unset FASTKERN_ISA" in capsys.readouterr().err
     assert not list(tmp_path.iterdir())
 
@@ -122,10 +124,10 @@ def test_calibrate_stores_nothing_under_a_narrower_isa(tmp_path, monkeypatch, ca
 @pytest.mark.linux
 def test_calibrate_with_too_little_memory_gives_a_message(tmp_path):
     script = """
-        from fastkern import cli
-        from limits import limit_memory
+        from fastkern._cli.main import main
+        from support.memory_limit import limit_memory
         limit_memory(400)
-        assert cli.main(["calibrate"]) == 2
+        assert main(["calibrate"]) == 2
         """
     done = run_script(script, XDG_CACHE_HOME=tmp_path)
     assert done.stderr.startswith("fastkern: there is not enough free memory")

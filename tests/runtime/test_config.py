@@ -4,13 +4,14 @@ from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
-from processes import run_script
+from support.interpreters import run_script
 
 import fastkern as fk
-from fastkern import _cores, _runtime
+from fastkern._core import runtime
+from fastkern._settings import system
 from fastkern.records import Config
 
-ABSENT_ISA = "avx2" if "neon" in _runtime.available_isas() else "neon"
+ABSENT_ISA = "avx2" if "neon" in runtime.available_isas() else "neon"
 
 
 def test_blocks_nest_inherit_and_restore_after_an_error():
@@ -83,13 +84,13 @@ def write(path, text):
 def test_hardware_threads_of_one_core_count_once(tmp_path):
     for cpu, siblings in enumerate(["0,2", "1,3", "0,2", "1,3"]):
         write(tmp_path / f"cpu{cpu}/topology/thread_siblings_list", siblings + "\n")
-    assert _cores.physical_cores({0, 1, 2, 3}, str(tmp_path)) == 2
-    assert _cores.physical_cores({0, 2, 7}, str(tmp_path)) == 2
+    assert system.physical_cores({0, 1, 2, 3}, str(tmp_path)) == 2
+    assert system.physical_cores({0, 2, 7}, str(tmp_path)) == 2
 
 
 def test_tightest_cgroup_quota_applies(tmp_path):
     def quota():
-        return _cores.cgroup_quota(str(tmp_path), str(tmp_path / "own"))
+        return system.cgroup_quota(str(tmp_path), str(tmp_path / "own"))
 
     write(tmp_path / "own", "0::/jobs/mine\n")
     write(tmp_path / "jobs/mine/cpu.max", "max 100000\n")

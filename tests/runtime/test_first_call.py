@@ -7,11 +7,11 @@ import sys
 from pathlib import Path
 
 import pytest
-from conftest import require_module
-from processes import run_script
+from support.backends import require_module
+from support.interpreters import run_script
 
 import fastkern as fk
-from fastkern._hardware import fingerprint
+from fastkern._settings.system import fingerprint
 
 
 @pytest.fixture

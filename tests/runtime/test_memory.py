@@ -5,9 +5,9 @@ import mmap
 
 import numpy as np
 import pytest
-from awkward import generators, pick, random_bits, random_shape
 from hypothesis import given
-from processes import run_script
+from support.arrays import generators, pick, random_bits, random_shape
+from support.interpreters import run_script
 
 import fastkern as fk
 

@@ -1,14 +1,14 @@
 """The pipeline that takes host arrays through a GPU, against a plug-in that runs on the CPU."""
 
 import pytest
-from processes import TESTS, python, run_with_gpu
+from support.interpreters import TESTS, python, run_with_gpu
 
 STEPS = ["lanes", "allocate", "staging", "upload", "mark", "launch", "download", "wait"]
 
 
 def test_gpu_cases_of_all_three_families_pass_with_the_plugin(plugin):
     names = ("copy", "records", "reduce", "hadamard", "integer_sums", "batch")
-    files = [f"{TESTS}/test_{name}.py" for name in names]
+    files = [f"{TESTS}/ops/test_{name}.py" for name in names]
     options = ["-q", "--tb=short", "-p", "no:cacheprovider", "-k", "cuda and not trips"]
     python(
         "-m",

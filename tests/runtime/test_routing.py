@@ -4,8 +4,8 @@ library only once, so each test has a process of its own."""
 import os
 
 import pytest
-from compiling import build
-from processes import python, run_script, run_with_gpu
+from support.build import build
+from support.interpreters import python, run_script, run_with_gpu
 
 import fastkern as fk
 

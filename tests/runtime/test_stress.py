@@ -4,7 +4,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
-from processes import python, run_script
+from support.interpreters import python, run_script
 
 import fastkern as fk
 
@@ -95,7 +95,7 @@ def test_a_million_calls_leak_neither_memory_nor_references():
     run_script(
         """
         import contextlib, gc, sys
-        from test_dlpack import Lender
+        from interop.test_dlpack import Lender
         a, signs, nan = np.ones((4, 12), np.float32), np.ones(12, np.int8), np.full(3, np.nan)
         calls = [
             lambda: fk.fwht(a, signs=signs),

@@ -2,7 +2,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
-from processes import run_script
+from support.interpreters import run_script
 
 import fastkern as fk
 

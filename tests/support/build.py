@@ -6,8 +6,8 @@ import subprocess
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
-SOURCES = Path(__file__).parent.parent / "src"
-NATIVE = Path(__file__).with_name("native")
+SOURCES = Path(__file__).parents[2] / "src"
+NATIVE = Path(__file__).parents[1] / "native"
 CC = shlex.split(os.environ.get("CC", "cc"))
 FLAGS = [
     "-O1",
@@ -22,8 +22,8 @@ FLAGS = [
 
 
 def plain_core():
-    """The three families with their plain C kernels alone."""
-    folders = ("core", "copy", "hadamard", "reduce")
+    """The operations with their plain C kernels alone."""
+    folders = ("core", "ops/*")
     return [
         path for name in folders for path in SOURCES.glob(f"{name}/*.c") if path.stem != "vector"
     ]

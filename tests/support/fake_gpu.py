@@ -1,4 +1,4 @@
-"""For scripts that run with native/cpu_plugin.c as their GPU library."""
+"""For scripts that run with native/fake_gpu_plugin.c as their GPU library."""
 
 import ctypes
 import os
@@ -7,7 +7,8 @@ import warnings
 import numpy as np
 
 import fastkern as fk
-from fastkern import _calibration, _runtime
+from fastkern._core import runtime
+from fastkern._settings import cost_model
 
 warnings.simplefilter("error")
 CPU = fk.get_config().isa
@@ -41,11 +42,11 @@ def plant(fault):
 
 def favour_gpu(**changes):
     """A fast GPU that starts at once, and chunks so small that SIGNAL makes sixteen."""
-    _runtime.attach_gpu()
-    _runtime.swap_thresholds({"chunk_bytes": SIGNAL.nbytes // 8})
-    slow = {work: [1e6] * 5 for work in _calibration.WORKS} | {"copy": [1e10] * 5}
+    runtime.attach_gpu()
+    runtime.swap_thresholds({"chunk_bytes": SIGNAL.nbytes // 8})
+    slow = {work: [1e6] * 5 for work in cost_model.WORKS} | {"copy": [1e10] * 5}
     rates = {"one_thread": slow, "all_threads": slow, "start_seconds": 0, "pin_rate": 1}
-    _calibration.use(_calibration.DEFAULTS | rates | changes)
+    cost_model.use(cost_model.DEFAULTS | rates | changes)
 
 
 def backend_of_right_answer(x=SIGNAL, **options):

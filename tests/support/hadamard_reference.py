@@ -28,7 +28,7 @@ def natural_rows(length, order):
 
 
 def base_of(length, matrix):
-    """H_m, as the corners of the whole matrix's blocks. test_matrices.py pins those down."""
+    """H_m, as the corners of the whole matrix's blocks. Their own tests pin those down."""
     if isinstance(matrix, np.ndarray):
         return matrix
     odd = length // (length & -length)

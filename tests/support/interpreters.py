@@ -5,7 +5,7 @@ import subprocess
 import sys
 import textwrap
 
-TESTS = os.path.dirname(os.path.abspath(__file__))
+TESTS = os.path.dirname(os.path.dirname(os.path.abspath(__file__)))
 
 
 def python(*arguments, cwd=None, **variables):
@@ -34,5 +34,5 @@ def run_script(script, **variables):
 
 def run_with_gpu(script, library, **variables):
     """The same, with that GPU library, and pytest and everything of fake_gpu.py imported."""
-    prelude = "import pytest\nfrom fake_gpu import *\n"
+    prelude = "import pytest\nfrom support.fake_gpu import *\n"
     return run_script(prelude + textwrap.dedent(script), FASTKERN_GPU_LIBRARY=library, **variables)

@@ -6,7 +6,7 @@ import subprocess
 import sys
 from pathlib import Path
 
-from compiling import CC, SOURCES, build
+from support.build import CC, SOURCES, build
 
 sys.path.append(str(SOURCES.parent))
 from build_support import metal

@@ -4,9 +4,9 @@ import json
 import re
 from pathlib import Path
 
-from fastkern import cli
+from fastkern._cli.main import main
 
-COMPAT = Path(__file__).parent / "compat"
+COMPAT = Path(__file__).parents[1] / "compat"
 GPU_RUN, CPU_RUN = COMPAT / "report_version_1.json", COMPAT / "report_version_1_cpu.json"
 
 
@@ -37,7 +37,7 @@ def whole_gpu_run(folder):
 
 def render(saved, folder, kind):
     """The text of one of the report's files."""
-    assert cli.main(["report", f"--from-json={saved}", f"--{kind}={folder / kind}"]) in (0, 1)
+    assert main(["report", f"--from-json={saved}", f"--{kind}={folder / kind}"]) in (0, 1)
     return (folder / kind).read_text(encoding="utf-8")
 
 

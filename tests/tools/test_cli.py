@@ -9,13 +9,13 @@ import ml_dtypes
 import numpy as np
 import pytest
 import safetensors.numpy
-from conftest import require_module
-from processes import python
+from support.backends import require_module
+from support.interpreters import python
 
 import fastkern as fk
-from fastkern import cli
+from fastkern._cli.main import main
 
-ROOT = Path(__file__).parent.parent
+ROOT = Path(__file__).parents[2]
 EXAMPLE = ROOT / "examples" / "rotate_weights.py"
 FUNCTIONS = [name for name in fk.__all__ if name.islower() and callable(getattr(fk, name))]
 
@@ -29,7 +29,7 @@ def test_info_names_every_backend():
 
 
 def test_selftest_passes_here_and_fails_on_a_wrong_kernel(monkeypatch, capsys):
-    assert cli.main(["selftest"]) == 0
+    assert main(["selftest"]) == 0
     assert re.search(
         rf"{fk.info().isas[-1]} +\d+ passed, 0 declined, 0 failed", capsys.readouterr().out
     )
@@ -37,7 +37,7 @@ def test_selftest_passes_here_and_fails_on_a_wrong_kernel(monkeypatch, capsys):
     monkeypatch.setattr(
         fk, "argmin", wraps(right)(lambda *args: right(*args) + (fk.get_config().isa != "scalar"))
     )
-    assert cli.main(["selftest"]) == 1
+    assert main(["selftest"]) == 1
     assert "argmin uint8 (300, 7), axis 0: wrong result" in capsys.readouterr().out
 
 

@@ -8,9 +8,9 @@ import sys
 from pathlib import Path
 
 import pytest
-from conftest import require_module
+from support.backends import require_module
 
-ASV_BENCH = Path(__file__).parents[1] / "asv_bench"
+ASV_BENCH = Path(__file__).parents[2] / "asv_bench"
 
 PACKAGE = """
 import types

@@ -8,17 +8,26 @@ import sys
 from contextlib import suppress
 
 import pytest
-from reports import CPU_RUN, GPU_RUN, plot_texts, render, result, save, summary_rows, whole_gpu_run
+from support.reports import (
+    CPU_RUN,
+    GPU_RUN,
+    plot_texts,
+    render,
+    result,
+    save,
+    summary_rows,
+    whole_gpu_run,
+)
 
-from fastkern import cli
-from fastkern.report.contenders import KNOWN
-from fastkern.report.plots import crossover
-from fastkern.report.text import verdict
+from fastkern._cli.main import main
+from fastkern._cli.report.contenders import KNOWN
+from fastkern._cli.report.plots import crossover
+from fastkern._cli.report.text import verdict
 
 
 def shown(saved, capsys):
     capsys.readouterr()
-    assert cli.main(["report", f"--from-json={saved}"]) in (0, 1)
+    assert main(["report", f"--from-json={saved}"]) in (0, 1)
     return " ".join(capsys.readouterr().out.split())
 
 

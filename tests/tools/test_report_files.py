@@ -6,10 +6,10 @@ import re
 
 import pytest
 from markdown_it import MarkdownIt
-from processes import python
-from reports import CPU_RUN, GPU_RUN, plot_texts, render, result, save
+from support.interpreters import python
+from support.reports import CPU_RUN, GPU_RUN, plot_texts, render, result, save
 
-from fastkern import cli
+from fastkern._cli.main import main
 
 HOSTILE = [
     "- item",
@@ -64,7 +64,7 @@ def test_saved_text_stays_text_in_the_terminal_the_page_and_the_plot(tmp_path, c
 )
 def test_file_name_cannot_control_the_terminal(tmp_path, monkeypatch, capsys, arguments):
     monkeypatch.chdir(tmp_path)
-    cli.main(["report", *arguments])
+    main(["report", *arguments])
     shown = "".join(capsys.readouterr())
     assert "[2J" in shown
     assert "\x1b" not in shown
@@ -110,7 +110,7 @@ def test_released_run_is_saved_again_whole(saved, tmp_path):
 )
 def test_damaged_json_is_explained_in_a_short_message(tmp_path, capsys, old, new, message):
     (tmp_path / "run.json").write_text(GPU_RUN.read_text().replace(old, new))
-    assert cli.main(["report", "--from-json", str(tmp_path / "run.json")]) == 2
+    assert main(["report", "--from-json", str(tmp_path / "run.json")]) == 2
     error = capsys.readouterr().err.replace(str(tmp_path), "")
     assert message in error
     assert len(error) < 200
@@ -125,13 +125,13 @@ def test_damaged_json_is_explained_in_a_short_message(tmp_path, capsys, old, new
     ],
 )
 def test_run_past_a_limit_is_refused(tmp_path, capsys, results, message):
-    assert cli.main(["report", f"--from-json={save(tmp_path, *results)}"]) == 2
+    assert main(["report", f"--from-json={save(tmp_path, *results)}"]) == 2
     assert message in capsys.readouterr().err
 
 
 @pytest.mark.linux
 def test_endless_file_is_refused_at_the_size_limit(capsys):
-    assert cli.main(["report", "--from-json=/dev/zero"]) == 2
+    assert main(["report", "--from-json=/dev/zero"]) == 2
     assert "larger than 1 MiB" in capsys.readouterr().err
 
 
@@ -144,7 +144,7 @@ def test_endless_file_is_refused_at_the_size_limit(capsys):
     ],
 )
 def test_bad_targets_are_refused_before_measuring(capsys, arguments):
-    assert cli.main(["report", *arguments]) == 2
+    assert main(["report", *arguments]) == 2
     shown = capsys.readouterr()
     assert shown.out == ""
     assert re.fullmatch(
@@ -157,7 +157,7 @@ def test_output_that_is_a_link_to_the_input_is_refused(tmp_path, capsys, link):
     saved = save(tmp_path, result())
     before = saved.read_bytes()
     link(saved, tmp_path / "link")
-    assert cli.main(["report", f"--from-json={saved}", f"--markdown={tmp_path / 'link'}"]) == 2
+    assert main(["report", f"--from-json={saved}", f"--markdown={tmp_path / 'link'}"]) == 2
     assert "are the same file" in capsys.readouterr().err
     assert saved.read_bytes() == before
 
@@ -168,10 +168,10 @@ def test_failed_write_leaves_the_old_file_and_still_shows_the_summary(tmp_path, 
     old = tmp_path / "old"
     old.write_text("the earlier run")
     script = (
-        "import resource, signal, sys; from fastkern import cli\n"
+        "import resource, signal, sys; from fastkern._cli.main import main\n"
         "signal.signal(signal.SIGXFSZ, signal.SIG_IGN)\n"
         "resource.setrlimit(resource.RLIMIT_FSIZE, (100, 100))\n"
-        "assert cli.main(sys.argv[1:]) == 2"
+        "assert main(sys.argv[1:]) == 2"
     )
     done = python("-B", "-c", script, "report", f"--from-json={GPU_RUN}", f"--{kind}={old}")
     assert done.stderr == f"fastkern: cannot write {old}: File too large\n"

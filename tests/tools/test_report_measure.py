@@ -5,11 +5,11 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
-from processes import python
+from support.interpreters import python
 
 import fastkern as fk
-from fastkern import cli
-from fastkern.report import cases, command, limits, measure
+from fastkern._cli.main import main
+from fastkern._cli.report import cases, command, limits, measure
 
 
 def test_quick_run_measures_every_contender_and_renders_again_from_json(plugin, tmp_path):
@@ -47,7 +47,7 @@ def test_wrong_result_is_shown_and_fails_the_command(monkeypatch, capsys):
         next(cases.operations()), shapes=[(8,)], fastkern=lambda x, out: fk.ifwht(x, out=out)
     )
     monkeypatch.setattr(command, "operations", lambda: [planted])
-    assert cli.main(["report"]) == 1
+    assert main(["report"]) == 1
     assert "WRONG result from fastkern, 1 thread" in capsys.readouterr().out
 
 

@@ -3,8 +3,8 @@
 import shutil
 
 import pytest
-from conftest import require_module, skip_unless
-from reports import CPU_RUN, render, result, save, whole_gpu_run
+from support.backends import require_module, skip_unless
+from support.reports import CPU_RUN, render, result, save, whole_gpu_run
 
 pytestmark = pytest.mark.slow
 

@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 import fastkern as fk
-from fastkern.report import peers
+from fastkern._cli.report import peers
 
 Function = Callable[[Any, Any], Any]
 

@@ -8,23 +8,23 @@ from contextlib import closing
 from itertools import combinations
 from pathlib import Path
 
-from fastkern._files import can_write, write_atomically
-from fastkern.report import notes, saved, terminal
-from fastkern.report.cases import operations, size_label
-from fastkern.report.markdown import to_markdown
-from fastkern.report.measure import describe_machine, measure
-from fastkern.report.run import Run
-from fastkern.report.text import printable
+from fastkern._cli.files import can_write, write_atomically
+from fastkern._cli.report import notes, saved, terminal
+from fastkern._cli.report.cases import operations, size_label
+from fastkern._cli.report.markdown import to_markdown
+from fastkern._cli.report.measure import describe_machine, measure
+from fastkern._cli.report.schema import Run
+from fastkern._cli.report.text import printable
 
 
 def _to_html(run: Run) -> str:
-    from fastkern.report.html_page import to_html
+    from fastkern._cli.report.html_page import to_html
 
     return to_html(run)
 
 
 def _to_svg(run: Run) -> str:
-    from fastkern.report.plots import headline
+    from fastkern._cli.report.plots import headline
 
     return headline(run.largest, notes.plot_caption(run))
 

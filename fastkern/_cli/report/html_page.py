@@ -4,10 +4,10 @@ import base64
 from html import escape
 from importlib.resources import files
 
-from fastkern.report import notes, plots
-from fastkern.report.contenders import contender
-from fastkern.report.run import Result, Run
-from fastkern.report.table import Cell, Table, details, summary
+from fastkern._cli.report import notes, plots
+from fastkern._cli.report.contenders import contender
+from fastkern._cli.report.schema import Result, Run
+from fastkern._cli.report.table import Cell, Table, details, summary
 
 
 def _data_url(svg: str) -> str:

@@ -2,9 +2,9 @@
 
 import re
 
-from fastkern.report import notes
-from fastkern.report.run import Run
-from fastkern.report.table import Cell, Table, details, summary
+from fastkern._cli.report import notes
+from fastkern._cli.report.schema import Run
+from fastkern._cli.report.table import Cell, Table, details, summary
 
 _INLINE_MARKUP = r"[\\`*_\[\]<>|#!&~$@]"
 _LIST_OR_RULE = r"^[-+=]"

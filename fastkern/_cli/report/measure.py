@@ -14,14 +14,14 @@ import numpy as np
 from numpy.typing import NDArray
 
 import fastkern as fk
-from fastkern import _runtime
-from fastkern._hardware import cpu_name
-from fastkern._stopwatch import sample_seconds
-from fastkern.report import limits, peers
-from fastkern.report.cases import Function, Operation, size_label
-from fastkern.report.contenders import PEERS
-from fastkern.report.run import Result, Timing
-from fastkern.report.text import printable
+from fastkern._cli.report import limits, peers
+from fastkern._cli.report.cases import Function, Operation, size_label
+from fastkern._cli.report.contenders import PEERS
+from fastkern._cli.report.schema import Result, Timing
+from fastkern._cli.report.text import printable
+from fastkern._cli.timing import sample_seconds
+from fastkern._core import runtime
+from fastkern._settings.system import cpu_name
 
 _SECONDS_PER_CONTENDER = 0.04
 
@@ -100,7 +100,7 @@ def _time_cpu(operation: Operation, case: _Case) -> dict[str, Timing]:
 def _time_gpu(function: Function, case: _Case, device: str) -> dict[str, Timing]:
     with_transfers = case.time_fastkern(function, device=device)
     with fk.config(device=device):
-        tries = [_runtime.time_gpu(lambda: function(case.x, case.out)) for _ in range(2)]
+        tries = [runtime.time_gpu(lambda: function(case.x, case.out)) for _ in range(2)]
     return {
         "gpu": replace(with_transfers, phases=min(tries, key=sum)),
         "resident": case.time_resident(function),

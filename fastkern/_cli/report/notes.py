@@ -2,9 +2,9 @@
 
 from collections.abc import Iterator
 
-from fastkern.report.contenders import FASTKERN, contender, is_peer
-from fastkern.report.run import Run, contenders_in
-from fastkern.report.text import outcome
+from fastkern._cli.report.contenders import FASTKERN, contender, is_peer
+from fastkern._cli.report.schema import Run, contenders_in
+from fastkern._cli.report.text import outcome
 
 # On an idle machine, a median is rarely more than a third above the best time.
 _BUSY_SPREAD = 0.5

@@ -12,10 +12,10 @@ import matplotlib.style
 from matplotlib.figure import Figure
 from matplotlib.ticker import FuncFormatter, LogLocator, NullFormatter
 
-from fastkern.report.contenders import contender
-from fastkern.report.run import Result, contenders_in
-from fastkern.report.table import cell, needs_plain_c
-from fastkern.report.text import byte_size
+from fastkern._cli.report.contenders import contender
+from fastkern._cli.report.schema import Result, contenders_in
+from fastkern._cli.report.table import cell, needs_plain_c
+from fastkern._cli.report.text import byte_size
 
 _SETTINGS = {
     "text.parse_math": False,

@@ -6,8 +6,8 @@ from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
-from fastkern.report.run import Result, Run, Timing, contenders_in
-from fastkern.report.text import printable
+from fastkern._cli.report.schema import Result, Run, Timing, contenders_in
+from fastkern._cli.report.text import printable
 
 FORMAT_VERSION = 1
 

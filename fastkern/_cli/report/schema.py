@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from dataclasses import dataclass
 
-from fastkern.report.contenders import FASTKERN, KNOWN, is_peer
+from fastkern._cli.report.contenders import FASTKERN, KNOWN, is_peer
 
 
 @dataclass(frozen=True)

@@ -2,9 +2,9 @@
 
 from dataclasses import dataclass, replace
 
-from fastkern.report.contenders import FASTKERN, contender, is_peer
-from fastkern.report.run import Result, Run, contenders_in
-from fastkern.report.text import byte_size, duration, outcome, verdict
+from fastkern._cli.report.contenders import FASTKERN, contender, is_peer
+from fastkern._cli.report.schema import Result, Run, contenders_in
+from fastkern._cli.report.text import byte_size, duration, outcome, verdict
 
 _PHASES = ("GPU upload", "GPU kernel", "GPU download")
 # Each of these limits is compared with the contender that has the same resources.

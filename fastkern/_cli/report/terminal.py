@@ -6,9 +6,9 @@ import textwrap
 from collections.abc import Generator, Sequence
 from itertools import zip_longest
 
-from fastkern.report import notes
-from fastkern.report.run import Run
-from fastkern.report.table import Cell, Table, details, summary
+from fastkern._cli.report import notes
+from fastkern._cli.report.schema import Run
+from fastkern._cli.report.table import Cell, Table, details, summary
 
 # Headings are wrapped to the width of their column's figures, but no narrower than this.
 _LEAST_HEADING_WIDTH = 8

@@ -3,7 +3,7 @@
 
 #include <cstdio>
 
-#include "gpu/cuda/families.cuh"
+#include "gpu/cuda/ops.cuh"
 #include "gpu/cuda/memory.cuh"
 
 namespace {

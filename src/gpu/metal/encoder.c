@@ -1,4 +1,4 @@
-#include "gpu/metal/job.h"
+#include "gpu/metal/encoder.h"
 
 #include <string.h>
 #include <unistd.h>

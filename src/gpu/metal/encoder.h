@@ -1,12 +1,12 @@
 /* One call's buffers and dispatches. Nothing runs before finish_job, so a job that fails earlier
  * has written nothing. After a failure, every function here does nothing. */
-#ifndef FK_GPU_METAL_JOB_H
-#define FK_GPU_METAL_JOB_H
+#ifndef FK_GPU_METAL_ENCODER_H
+#define FK_GPU_METAL_ENCODER_H
 
 #include "core/loops.h"
-#include "gpu/metal/arguments.h"
+#include "gpu/metal/shader_types.h"
 #include "gpu/metal/device.h"
-#include "offload/operands.h"
+#include "runtime/operands.h"
 
 enum { MOST_BUFFERS = 12 };
 

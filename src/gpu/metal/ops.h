@@ -1,8 +1,8 @@
 /* The three families. Each takes a call that the library has not refused, and waits for it. */
-#ifndef FK_GPU_METAL_FAMILIES_H
-#define FK_GPU_METAL_FAMILIES_H
+#ifndef FK_GPU_METAL_OPS_H
+#define FK_GPU_METAL_OPS_H
 
-#include "gpu/metal/job.h"
+#include "gpu/metal/encoder.h"
 
 fk_status run_copy(const fk_call *call, char *message);
 fk_status run_transform(const fk_call *call, char *message);

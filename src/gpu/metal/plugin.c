@@ -9,7 +9,7 @@
 #include "core/dtypes.h"
 #include "core/layout.h"
 #include "core/system.h"
-#include "gpu/metal/families.h"
+#include "gpu/metal/ops.h"
 
 static bool is_usable;
 static char why_not[FK_MESSAGE_BYTES];

@@ -3,7 +3,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-#include "gpu/metal/families.h"
+#include "gpu/metal/ops.h"
 
 enum { ROWS = 12, COLUMNS = 1 << 11, LENGTH = 1 << 14, ITEMS = ROWS * COLUMNS };
 

@@ -1,7 +1,7 @@
 /* What the host hands to the shaders. It is compiled both as C and, in front of them, as Metal.
  * Offsets and strides count bytes, and an origin is the offset of an array's first item. */
-#ifndef FK_GPU_METAL_ARGUMENTS_H
-#define FK_GPU_METAL_ARGUMENTS_H
+#ifndef FK_GPU_METAL_SHADER_TYPES_H
+#define FK_GPU_METAL_SHADER_TYPES_H
 
 enum { MOST_LOOPS = 12, OPERANDS = 3 };
 

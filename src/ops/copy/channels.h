@@ -1,16 +1,16 @@
 /* Interleaving and de-interleaving of a few channels. */
-#ifndef FK_COPY_CHANNELS_H
-#define FK_COPY_CHANNELS_H
+#ifndef FK_OPS_COPY_CHANNELS_H
+#define FK_OPS_COPY_CHANNELS_H
 
-#include "copy/kernels.h"
-#include "copy/strided.h"
-#include "core/integers.h"
+#include "ops/copy/kernels.h"
+#include "ops/copy/strided.h"
+#include "core/intmath.h"
 #include "simd/vec.h"
 
 #ifdef __aarch64__
-#include "copy/channels_structured.h"
+#include "ops/copy/channels_neon.h"
 #else
-#include "copy/channels_picked.h"
+#include "ops/copy/channels_shuffle.h"
 #endif
 
 static bool is_small_item(ptrdiff_t item) { return item < CELL_BYTES && fk_is_power_of_two(item); }

@@ -1,9 +1,9 @@
 /* Channels by NEON's structured loads and stores, which interleave on the way. */
-#ifndef FK_COPY_CHANNELS_STRUCTURED_H
-#define FK_COPY_CHANNELS_STRUCTURED_H
+#ifndef FK_OPS_COPY_CHANNELS_NEON_H
+#define FK_OPS_COPY_CHANNELS_NEON_H
 
-#include "copy/kernels.h"
-#include "core/integers.h"
+#include "ops/copy/kernels.h"
+#include "core/intmath.h"
 #include "simd/vec.h"
 
 static void prepare_channels(void) {}

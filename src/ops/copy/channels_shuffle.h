@@ -1,10 +1,10 @@
 /* Channels by byte shuffles. Each output cell ORs together the bytes that it picks from every input
  * cell, so one kernel serves all item sizes. */
-#ifndef FK_COPY_CHANNELS_PICKED_H
-#define FK_COPY_CHANNELS_PICKED_H
+#ifndef FK_OPS_COPY_CHANNELS_SHUFFLE_H
+#define FK_OPS_COPY_CHANNELS_SHUFFLE_H
 
-#include "copy/kernels.h"
-#include "core/integers.h"
+#include "ops/copy/kernels.h"
+#include "core/intmath.h"
 #include "simd/vec.h"
 
 enum { SMALL_ITEM_SIZES = 4, NO_BYTE = 128 }; /* 1, 2, 4 and 8 bytes */

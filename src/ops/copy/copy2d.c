@@ -1,5 +1,5 @@
-#include "copy/kernels.h"
-#include "core/integers.h"
+#include "ops/copy/kernels.h"
+#include "core/intmath.h"
 
 fk_copy_kernels fk_copy_tables[FK_ISA_COUNT];
 

@@ -1,6 +1,6 @@
 /* A two-dimensional copy on one thread. The other families stage strided data through it too. */
-#ifndef FK_COPY_PLANE_H
-#define FK_COPY_PLANE_H
+#ifndef FK_OPS_COPY_COPY2D_H
+#define FK_OPS_COPY_COPY2D_H
 
 #include "core/cpu.h"
 

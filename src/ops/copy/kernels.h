@@ -1,8 +1,8 @@
 /* The serial inner loops of the copy family, one table per ISA. */
-#ifndef FK_COPY_KERNELS_H
-#define FK_COPY_KERNELS_H
+#ifndef FK_OPS_COPY_KERNELS_H
+#define FK_OPS_COPY_KERNELS_H
 
-#include "copy/plane.h"
+#include "ops/copy/copy2d.h"
 
 enum {
     FK_SHUFFLE_BYTES = 16, /* the widest item that kernels move inside registers */

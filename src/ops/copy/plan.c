@@ -1,9 +1,9 @@
-#include "copy/plan.h"
+#include "ops/copy/plan.h"
 
 #include <string.h>
 
-#include "copy/kernels.h"
-#include "copy/tiles.h"
+#include "ops/copy/kernels.h"
+#include "ops/copy/tiles.h"
 #include "core/compiler.h"
 #include "core/layout.h"
 #include "core/system.h"

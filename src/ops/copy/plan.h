@@ -1,8 +1,8 @@
 /* Copies between any two layouts. */
-#ifndef FK_COPY_PLAN_H
-#define FK_COPY_PLAN_H
+#ifndef FK_OPS_COPY_PLAN_H
+#define FK_OPS_COPY_PLAN_H
 
-#include "core/team.h"
+#include "core/parallel.h"
 #include "fastkern.h"
 
 /* The arrays have one shape and item size, and no two items of `dst` overlap. If `src` overlaps

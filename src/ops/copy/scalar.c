@@ -1,6 +1,6 @@
 /* The copy kernels in plain C: every plane goes item by item. */
-#include "copy/kernels.h"
-#include "copy/strided.h"
+#include "ops/copy/kernels.h"
+#include "ops/copy/strided.h"
 
 static bool decline(const fk_plane *plane) { return (void)plane, false; }
 static void move(char *dst, const char *src, ptrdiff_t bytes) { memcpy(dst, src, bytes); }

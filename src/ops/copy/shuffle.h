@@ -1,11 +1,11 @@
 /* Copies whose destination is contiguous and whose source is close together, a cell at a time:
  * reversal, small steps, and reordered or repeated channels. */
-#ifndef FK_COPY_SHUFFLE_H
-#define FK_COPY_SHUFFLE_H
+#ifndef FK_OPS_COPY_SHUFFLE_H
+#define FK_OPS_COPY_SHUFFLE_H
 
-#include "copy/kernels.h"
-#include "copy/strided.h"
-#include "core/integers.h"
+#include "ops/copy/kernels.h"
+#include "ops/copy/strided.h"
+#include "core/intmath.h"
 #include "simd/vec.h"
 
 /* A line of units. Byte i of a unit comes from `sources[i]` bytes after that unit's start. */

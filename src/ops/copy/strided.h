@@ -1,10 +1,10 @@
 /* The item-by-item copy. Each ISA compiles it, so that wide items move in that ISA's registers. */
-#ifndef FK_COPY_STRIDED_H
-#define FK_COPY_STRIDED_H
+#ifndef FK_OPS_COPY_STRIDED_H
+#define FK_OPS_COPY_STRIDED_H
 
 #include <string.h>
 
-#include "copy/plane.h"
+#include "ops/copy/copy2d.h"
 #include "core/compiler.h"
 
 /* From this size on, the call of memcpy costs less than it gains. */

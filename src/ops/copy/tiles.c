@@ -1,10 +1,10 @@
 /* A tile is copied plane by plane. When the arrays are too large for the cache, the planes go to a
  * stage in scratch, which is then drained in long runs while the next tile's source is fetched. */
-#include "copy/tiles.h"
+#include "ops/copy/tiles.h"
 
 #include <string.h>
 
-#include "copy/kernels.h"
+#include "ops/copy/kernels.h"
 #include "core/prefetch.h"
 
 /* The third operand is where the planes write: the stage, or else the destination. */

@@ -1,9 +1,9 @@
 /* Copies in tiles, each a box of the loop nest whose runs are long on both sides. */
-#ifndef FK_COPY_TILES_H
-#define FK_COPY_TILES_H
+#ifndef FK_OPS_COPY_TILES_H
+#define FK_OPS_COPY_TILES_H
 
 #include "core/loops.h"
-#include "core/team.h"
+#include "core/parallel.h"
 
 enum { FK_DST, FK_SRC };
 

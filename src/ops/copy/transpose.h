@@ -1,11 +1,11 @@
 /* Transposes in registers. Each cell of a vector transposes a square of its own, so no shuffle
  * crosses cells: the loads put the cells in place. */
-#ifndef FK_COPY_TRANSPOSE_H
-#define FK_COPY_TRANSPOSE_H
+#ifndef FK_OPS_COPY_TRANSPOSE_H
+#define FK_OPS_COPY_TRANSPOSE_H
 
-#include "copy/kernels.h"
-#include "copy/strided.h"
-#include "core/integers.h"
+#include "ops/copy/kernels.h"
+#include "ops/copy/strided.h"
+#include "core/intmath.h"
 #include "simd/vec.h"
 
 enum {

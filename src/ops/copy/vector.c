@@ -1,9 +1,9 @@
 /* The copy kernels of one ISA. */
-#include "copy/channels.h"
-#include "copy/kernels.h"
-#include "copy/shuffle.h"
-#include "copy/strided.h"
-#include "copy/transpose.h"
+#include "ops/copy/channels.h"
+#include "ops/copy/kernels.h"
+#include "ops/copy/shuffle.h"
+#include "ops/copy/strided.h"
+#include "ops/copy/transpose.h"
 
 FK_INLINE void fill_rows(const fk_plane p, int item) {
     ptrdiff_t bytes = p.columns * item;

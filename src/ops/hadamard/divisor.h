@@ -1,12 +1,12 @@
 /* Floor division by a constant, without the processor's slow division. */
-#ifndef FK_HADAMARD_DIVISOR_H
-#define FK_HADAMARD_DIVISOR_H
+#ifndef FK_OPS_HADAMARD_DIVISOR_H
+#define FK_OPS_HADAMARD_DIVISOR_H
 
 #include <stdint.h>
 #include <string.h>
 
 #include "core/compiler.h"
-#include "core/integers.h"
+#include "core/intmath.h"
 
 typedef struct {
     int64_t value;

@@ -1,8 +1,8 @@
 /* Conversions and products, item by item. These loops are plain C, which each ISA's compilation
  * vectorises. A template: see each_type.h. */
 #include "core/compiler.h"
-#include "core/halves.h"
-#include "hadamard/kernels.h"
+#include "core/float16.h"
+#include "ops/hadamard/kernels.h"
 
 FK_INLINE ITEM NAME(get)(const char *line, ptrdiff_t index) {
     ITEM item;
@@ -72,7 +72,7 @@ static void NAME(narrow)(char *restrict dst, const char *restrict src, ptrdiff_t
             ((fk_unaligned_f32 *)dst)[i] = (float)NAME(get)(src, i);
 }
 #else
-#include "hadamard/integer_template.h"
+#include "ops/hadamard/integer_template.h"
 #endif
 
 static void NAME(multiply)(fk_sheet dst, fk_sheet src, fk_sheet factors, ptrdiff_t step,

@@ -3,12 +3,12 @@
  * A "stage" is one layer of butterflies; stage s pairs items that are 2^s apart. Every kernel
  * applies its stages in rising order, which makes the bits the same on every ISA. A kernel's source
  * and destination are either the same or apart. */
-#ifndef FK_HADAMARD_KERNELS_H
-#define FK_HADAMARD_KERNELS_H
+#ifndef FK_OPS_HADAMARD_KERNELS_H
+#define FK_OPS_HADAMARD_KERNELS_H
 
 #include "core/cpu.h"
 #include "fastkern.h"
-#include "hadamard/divisor.h"
+#include "ops/hadamard/divisor.h"
 
 /* Lines of contiguous items, `pitch` bytes apart. */
 typedef struct {

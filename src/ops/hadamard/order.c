@@ -1,4 +1,4 @@
-#include "hadamard/order.h"
+#include "ops/hadamard/order.h"
 
 #include <string.h>
 

@@ -1,8 +1,8 @@
 /* Sequency and dyadic order, for lengths that are powers of two. */
-#ifndef FK_HADAMARD_ORDER_H
-#define FK_HADAMARD_ORDER_H
+#ifndef FK_OPS_HADAMARD_ORDER_H
+#define FK_OPS_HADAMARD_ORDER_H
 
-#include "core/team.h"
+#include "core/parallel.h"
 #include "fastkern.h"
 
 /* Fills `sources` so that item i of the reordered line is item sources[i] of the given one: from

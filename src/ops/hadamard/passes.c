@@ -1,18 +1,18 @@
 /* A position along the axis has digits, and each trip transforms the next digit for all values of
  * the others. Those others are then batch loops like the array's remaining axes. */
-#include "hadamard/trips.h"
+#include "ops/hadamard/passes.h"
 
 #include <stdatomic.h>
 #include <string.h>
 
-#include "copy/kernels.h"
+#include "ops/copy/kernels.h"
 #include "core/compiler.h"
 #include "core/dtypes.h"
 #include "core/layout.h"
 #include "core/system.h"
-#include "hadamard/order.h"
-#include "hadamard/sweeps.h"
-#include "hadamard/tile.h"
+#include "ops/hadamard/order.h"
+#include "ops/hadamard/radix_plan.h"
+#include "ops/hadamard/tile.h"
 
 enum {
     /* A staged tile should leave half of L2 to the arrays, but may fill it if that saves a trip. */

@@ -1,8 +1,8 @@
 /* The transform of one axis, in as few trips through memory as the cache allows. */
-#ifndef FK_HADAMARD_TRIPS_H
-#define FK_HADAMARD_TRIPS_H
+#ifndef FK_OPS_HADAMARD_PASSES_H
+#define FK_OPS_HADAMARD_PASSES_H
 
-#include "core/team.h"
+#include "core/parallel.h"
 #include "fastkern.h"
 
 /* `from` and `to` are the same places or apart, and differ in shape only along `axis`. `between`

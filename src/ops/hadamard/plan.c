@@ -1,17 +1,17 @@
 /* Which array each axis is transformed into, and in what slabs. */
-#include "hadamard/plan.h"
+#include "ops/hadamard/plan.h"
 
 #include <string.h>
 
-#include "copy/plan.h"
+#include "ops/copy/plan.h"
 #include "core/dtypes.h"
 #include "core/layout.h"
 #include "core/system.h"
-#include "hadamard/order.h"
-#include "hadamard/sweeps.h"
-#include "hadamard/tile.h"
-#include "hadamard/trips.h"
-#include "hadamard/wide_sums.h"
+#include "ops/hadamard/order.h"
+#include "ops/hadamard/radix_plan.h"
+#include "ops/hadamard/tile.h"
+#include "ops/hadamard/passes.h"
+#include "ops/hadamard/wide_sums.h"
 
 /* A batch that needs several trips goes through all of them one slab at a time. That keeps the
  * later trips in cache, and the temporaries small. This is a slab's size per thread. */

@@ -1,8 +1,8 @@
 /* The Hadamard transform on the CPU. */
-#ifndef FK_HADAMARD_PLAN_H
-#define FK_HADAMARD_PLAN_H
+#ifndef FK_OPS_HADAMARD_PLAN_H
+#define FK_OPS_HADAMARD_PLAN_H
 
-#include "core/team.h"
+#include "core/parallel.h"
 #include "fastkern.h"
 
 /* No two items of `out` overlap. Every allocation is made before anything is written. */

@@ -1,6 +1,6 @@
-#include "hadamard/sweeps.h"
+#include "ops/hadamard/radix_plan.h"
 
-#include "core/integers.h"
+#include "core/intmath.h"
 
 static const fk_fetch NO_FETCH = {0};
 

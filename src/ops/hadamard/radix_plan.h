@@ -1,9 +1,9 @@
 /* Splits a tile's stages into sweeps of the kernels. */
-#ifndef FK_HADAMARD_SWEEPS_H
-#define FK_HADAMARD_SWEEPS_H
+#ifndef FK_OPS_HADAMARD_RADIX_PLAN_H
+#define FK_OPS_HADAMARD_RADIX_PLAN_H
 
 #include "core/compiler.h"
-#include "hadamard/kernels.h"
+#include "ops/hadamard/kernels.h"
 
 /* A strip of lines stays in L1, beside its source, through all of its sweeps. */
 enum { FK_STRIP_BYTES = 16 << 10 };

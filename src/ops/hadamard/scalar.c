@@ -1,6 +1,6 @@
 /* The Hadamard kernels in plain C: the fallback, and the oracle for the vector kernels. */
-#include "core/integers.h"
-#include "hadamard/kernels.h"
+#include "core/intmath.h"
+#include "ops/hadamard/kernels.h"
 
 fk_hadamard_table fk_hadamard_tables[FK_ISA_COUNT];
 
@@ -10,8 +10,8 @@ static int base_entry(fk_base_matrix base, ptrdiff_t row, ptrdiff_t column) {
     return differs ^ quad >> 3 ? -1 : 1;
 }
 
-#define TEMPLATE "hadamard/scalar_template.h"
-#include "hadamard/each_type.h"
+#define TEMPLATE "ops/hadamard/scalar_template.h"
+#include "ops/hadamard/instantiate.h"
 
 void fk_hadamard_kernels_scalar(fk_hadamard_table table) {
     install_f32(&table[FK_FLOAT32]);

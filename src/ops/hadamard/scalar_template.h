@@ -1,5 +1,5 @@
 /* Butterflies and the base matrix in plain C. A template: see each_type.h. */
-#include "hadamard/itemwise_template.h"
+#include "ops/hadamard/elementwise_template.h"
 
 FK_INLINE void NAME(butterflies)(char *low, char *high, ptrdiff_t count) {
     for (ptrdiff_t i = 0; i < count; i++) {

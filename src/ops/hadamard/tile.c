@@ -1,13 +1,13 @@
 /* Each step reads the sheet that the step before wrote. The first reads the input and the last
  * writes the output directly, where those hold contiguous lines of the working type. */
-#include "hadamard/tile.h"
+#include "ops/hadamard/tile.h"
 
 #include <string.h>
 
-#include "copy/kernels.h"
+#include "ops/copy/kernels.h"
 #include "core/compiler.h"
-#include "core/pool.h"
-#include "hadamard/sweeps.h"
+#include "core/thread_pool.h"
+#include "ops/hadamard/radix_plan.h"
 
 /* Scratch holds the stage (at a varying offset below a page), a spare sheet, and room for strided
  * items on their way to or from a conversion. */

@@ -1,9 +1,9 @@
 /* One tile of a trip through memory: everything that happens to it while it is in cache. */
-#ifndef FK_HADAMARD_TILE_H
-#define FK_HADAMARD_TILE_H
+#ifndef FK_OPS_HADAMARD_TILE_H
+#define FK_OPS_HADAMARD_TILE_H
 
 #include "core/loops.h"
-#include "hadamard/kernels.h"
+#include "ops/hadamard/kernels.h"
 
 /* The operands of a trip's loops. POSITION counts along the transformed axis, to find the padding;
  * SIGN is the offset into the signs. Each is all zeros in a trip that has no use for it. */

@@ -1,7 +1,7 @@
 /* The Hadamard kernels of one ISA. */
-#include "core/integers.h"
+#include "core/intmath.h"
 #include "core/prefetch.h"
-#include "hadamard/kernels.h"
+#include "ops/hadamard/kernels.h"
 #include "simd/vec.h"
 
 enum {
@@ -37,8 +37,8 @@ FK_INLINE void fetch(fetcher *f, int bytes) {
     f->at = f->line_end - f->line_bytes;
 }
 
-#define TEMPLATE "hadamard/vector_template.h"
-#include "hadamard/each_type.h"
+#define TEMPLATE "ops/hadamard/vector_template.h"
+#include "ops/hadamard/instantiate.h"
 
 /* ---- 16-bit floats, which the compiler does not vectorise well ---- */
 

@@ -3,9 +3,9 @@
 #define LANES (int)(VEC_BYTES / sizeof(ITEM))
 #define LANE_STAGES __builtin_ctz(LANES)
 
-#include "hadamard/butterflies_template.h"
-#include "hadamard/itemwise_template.h"
-#include "hadamard/mix_template.h"
+#include "ops/hadamard/butterflies_template.h"
+#include "ops/hadamard/elementwise_template.h"
+#include "ops/hadamard/base_matrix_template.h"
 
 static void NAME(install)(fk_hadamard_kernels *kernels) {
     *kernels = (fk_hadamard_kernels){.lane_stages = LANE_STAGES,

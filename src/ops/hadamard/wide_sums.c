@@ -1,9 +1,9 @@
-#include "hadamard/wide_sums.h"
+#include "ops/hadamard/wide_sums.h"
 
 #include <stdatomic.h>
 
 #include "core/layout.h"
-#include "hadamard/kernels.h"
+#include "ops/hadamard/kernels.h"
 
 typedef struct {
     const fk_hadamard_kernels *kernels;

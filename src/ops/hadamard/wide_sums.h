@@ -1,9 +1,9 @@
 /* The steps of an integer transform that are particular to sums of more than 64 bits. Every array
  * here is a packed int64 array, and all have one layout. */
-#ifndef FK_HADAMARD_WIDE_SUMS_H
-#define FK_HADAMARD_WIDE_SUMS_H
+#ifndef FK_OPS_HADAMARD_WIDE_SUMS_H
+#define FK_OPS_HADAMARD_WIDE_SUMS_H
 
-#include "core/team.h"
+#include "core/parallel.h"
 #include "fastkern.h"
 
 /* `items` may have any alignment. */

@@ -1,12 +1,12 @@
 /* Adjacent slices, one per lane, while the rows stream past. The state is each column's best key,
  * then its mark: the row that last improved it, counted from 1 in a lane as wide as the key. Marks
  * are turned into indices before they can overflow. */
-#ifndef FK_REDUCE_COLUMNS_H
-#define FK_REDUCE_COLUMNS_H
+#ifndef FK_OPS_REDUCE_COLUMNS_H
+#define FK_OPS_REDUCE_COLUMNS_H
 
-#include "core/integers.h"
+#include "core/intmath.h"
 #include "core/prefetch.h"
-#include "reduce/keys.h"
+#include "ops/reduce/keys.h"
 
 /* Rows per load and store of the state. */
 enum { BAND_ROWS = 4 };

@@ -1,10 +1,10 @@
-#include "reduce/slices.h"
+#include "ops/reduce/gather.h"
 
 #include <string.h>
 
-#include "copy/plane.h"
-#include "core/integers.h"
-#include "core/pool.h"
+#include "ops/copy/copy2d.h"
+#include "core/intmath.h"
+#include "core/thread_pool.h"
 #include "core/prefetch.h"
 
 _Static_assert(sizeof(fk_reduce_scratch) <= FK_SCRATCH_BYTES, "a reduction fits the scratch");

@@ -1,8 +1,8 @@
 /* Feeds slices of any layout to the kernels, on one thread. */
-#ifndef FK_REDUCE_SLICES_H
-#define FK_REDUCE_SLICES_H
+#ifndef FK_OPS_REDUCE_GATHER_H
+#define FK_OPS_REDUCE_GATHER_H
 
-#include "reduce/kernels.h"
+#include "ops/reduce/kernels.h"
 
 /* What a thread's scratch holds during a reduction. */
 typedef struct {

@@ -1,9 +1,9 @@
 /* The serial inner loops of the reduce family. */
-#ifndef FK_REDUCE_KERNELS_H
-#define FK_REDUCE_KERNELS_H
+#ifndef FK_OPS_REDUCE_KERNELS_H
+#define FK_OPS_REDUCE_KERNELS_H
 
 #include "core/cpu.h"
-#include "reduce/rank.h"
+#include "core/ordering.h"
 
 /* A scan has at most this many slices, and at most this many bytes of them side by side: the state
  * of such a row of columns (16 KiB) stays in L1 beside the rows being read. */

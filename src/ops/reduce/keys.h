@@ -1,9 +1,9 @@
 /* Every reduction is a maximum of keys. A key is as wide as its item, and is a signed integer
  * except for float32 and float64. A minimum differs from a maximum only by constants. */
-#ifndef FK_REDUCE_KEYS_H
-#define FK_REDUCE_KEYS_H
+#ifndef FK_OPS_REDUCE_KEYS_H
+#define FK_OPS_REDUCE_KEYS_H
 
-#include "reduce/kernels.h"
+#include "ops/reduce/kernels.h"
 #include "simd/vec.h"
 
 typedef enum { BOOLEAN, INTEGER, TIME, HALF, FLOAT } number_kind;

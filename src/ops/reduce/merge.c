@@ -1,4 +1,4 @@
-#include "reduce/results.h"
+#include "ops/reduce/merge.h"
 
 FK_INLINE void store_as(char *restrict to, ptrdiff_t step, int size,
                         const int64_t *restrict indices, ptrdiff_t count) {

@@ -1,8 +1,8 @@
 /* What becomes of a kernel's findings: they are merged with others, or written to the results. */
-#ifndef FK_REDUCE_RESULTS_H
-#define FK_REDUCE_RESULTS_H
+#ifndef FK_OPS_REDUCE_MERGE_H
+#define FK_OPS_REDUCE_MERGE_H
 
-#include "reduce/rank.h"
+#include "core/ordering.h"
 
 /* The winner of part of a slice. Without indices, `index` is 0. */
 typedef struct {

@@ -1,6 +1,6 @@
-#include "reduce/work.h"
+#include "ops/reduce/parallel.h"
 
-#include "copy/plane.h"
+#include "ops/copy/copy2d.h"
 #include "core/system.h"
 
 typedef struct {

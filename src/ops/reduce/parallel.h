@@ -2,15 +2,15 @@
  *
  * A tile is a run of slices that one scan handles. Its reduced items come in steps, and if there
  * are too few tiles for the threads, the steps are shared out in parts whose winners are merged. */
-#ifndef FK_REDUCE_WORK_H
-#define FK_REDUCE_WORK_H
+#ifndef FK_OPS_REDUCE_PARALLEL_H
+#define FK_OPS_REDUCE_PARALLEL_H
 
 #include <stdatomic.h>
 
 #include "core/loops.h"
-#include "core/team.h"
-#include "reduce/results.h"
-#include "reduce/slices.h"
+#include "core/parallel.h"
+#include "ops/reduce/merge.h"
+#include "ops/reduce/gather.h"
 
 /* Operands. Kept loops step through the input and each goal's values and indices; reduced loops
  * step through the input and the flat index. */

@@ -1,9 +1,9 @@
 /* Which two loops the kernels see, and how the rest is cut for threads. */
-#include "reduce/plan.h"
+#include "ops/reduce/plan.h"
 
 #include <string.h>
 
-#include "reduce/work.h"
+#include "ops/reduce/parallel.h"
 
 enum {
     /* A loop this long fills the vectors of any kernel. */

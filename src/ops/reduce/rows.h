@@ -1,12 +1,12 @@
 /* Contiguous slices. Only the maximum of each block is computed; the first block that holds the
  * best is remembered, and searched again at the end. The state is each slice's best key. */
-#ifndef FK_REDUCE_ROWS_H
-#define FK_REDUCE_ROWS_H
+#ifndef FK_OPS_REDUCE_ROWS_H
+#define FK_OPS_REDUCE_ROWS_H
 
-#include "reduce/blocks.h"
-#include "reduce/bool_rows.h"
-#include "reduce/marked_rows.h"
-#include "reduce/short_rows.h"
+#include "ops/reduce/rows_blocks.h"
+#include "ops/reduce/rows_bool.h"
+#include "ops/reduce/rows_branchless.h"
+#include "ops/reduce/rows_short.h"
 
 /* A longer block spreads the cost of its comparison, and raises that of the second search. */
 enum { BLOCK_BYTES = 64 * VEC_BYTES };

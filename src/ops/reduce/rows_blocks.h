@@ -1,10 +1,10 @@
 /* A block of a contiguous slice: its best keys, and where a key first occurs. */
-#ifndef FK_REDUCE_BLOCKS_H
-#define FK_REDUCE_BLOCKS_H
+#ifndef FK_OPS_REDUCE_ROWS_BLOCKS_H
+#define FK_OPS_REDUCE_ROWS_BLOCKS_H
 
-#include "core/integers.h"
+#include "core/intmath.h"
 #include "core/prefetch.h"
-#include "reduce/keys.h"
+#include "ops/reduce/keys.h"
 
 enum {
     /* Four vectors in flight hide the latency of a maximum. */

@@ -1,9 +1,9 @@
 /* Contiguous slices of bools. They have only two keys, so a single search for the better one
  * answers everything. The state is each slice's best key. */
-#ifndef FK_REDUCE_BOOL_ROWS_H
-#define FK_REDUCE_BOOL_ROWS_H
+#ifndef FK_OPS_REDUCE_ROWS_BOOL_H
+#define FK_OPS_REDUCE_ROWS_BOOL_H
 
-#include "reduce/short_rows.h"
+#include "ops/reduce/rows_short.h"
 
 FK_INLINE vec_mask lanes_that_are(bool sought, vec items) {
     return sought ? vec_greater(vec_truth(items), (vec){0}, 1) : vec_equal(items, (vec){0}, 1);

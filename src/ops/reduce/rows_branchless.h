@@ -1,10 +1,10 @@
 /* The first best of contiguous slices of a few steps, with no branch that depends on the data: on
  * such a row the mispredictions of a search by blocks would cost more than the search. Each lane
  * carries a mark, the number of its vector, counted down so that the first is a maximum too. */
-#ifndef FK_REDUCE_MARKED_ROWS_H
-#define FK_REDUCE_MARKED_ROWS_H
+#ifndef FK_OPS_REDUCE_ROWS_BRANCHLESS_H
+#define FK_OPS_REDUCE_ROWS_BRANCHLESS_H
 
-#include "reduce/blocks.h"
+#include "ops/reduce/rows_blocks.h"
 
 enum {
     /* Up to here, following every item's index costs less than searching twice. */

@@ -1,9 +1,9 @@
 /* Contiguous slices that are shorter than a vector are padded to one. */
-#ifndef FK_REDUCE_SHORT_ROWS_H
-#define FK_REDUCE_SHORT_ROWS_H
+#ifndef FK_OPS_REDUCE_ROWS_SHORT_H
+#define FK_OPS_REDUCE_ROWS_SHORT_H
 
-#include "core/integers.h"
-#include "reduce/kernels.h"
+#include "core/intmath.h"
+#include "ops/reduce/kernels.h"
 #include "simd/vec.h"
 
 typedef struct {

@@ -1,6 +1,6 @@
 /* The reduce kernels in plain C: the fallback, and the oracle for the vector kernels. The state is
  * each slice's best item so far. */
-#include "reduce/kernels.h"
+#include "ops/reduce/kernels.h"
 
 fk_reduce_lookup *fk_reduce_tables[FK_ISA_COUNT];
 

@@ -1,6 +1,6 @@
 /* The reduce kernels of one ISA: one pair for each type of key. */
-#include "reduce/columns.h"
-#include "reduce/rows.h"
+#include "ops/reduce/columns.h"
+#include "ops/reduce/rows.h"
 
 #define FUNCTIONS(name, ...)                                                                       \
     static bool name##_rows(const fk_scan *scan) {                                                 \

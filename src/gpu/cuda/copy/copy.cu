@@ -1,6 +1,6 @@
 /* Items move as the widest words that their alignment allows: by a tiled transpose, by a shuffle of
  * a few channels, or one by one in the destination's order. */
-#include "gpu/cuda/families.cuh"
+#include "gpu/cuda/ops.cuh"
 
 namespace {
 

@@ -1,6 +1,6 @@
 /* Whole transforms of length order << stages in one pass: the stages, and then the base matrix,
  * on the tensor cores. Older GPUs leave these to the general kernels. */
-#include "gpu/cuda/hadamard_sweeps.cuh"
+#include "gpu/cuda/hadamard/butterflies.cuh"
 
 namespace {
 

@@ -6,7 +6,7 @@
 #include <cuda_bf16.h>
 #include <cuda_fp16.h>
 
-#include "gpu/cuda/hadamard.cuh"
+#include "gpu/cuda/hadamard/plan.cuh"
 
 /* A pass over packed arrays of `count` items. Signs repeat every `signs_length` items. */
 struct Sweep {

@@ -1,5 +1,5 @@
 /* Stages between distant items, for a tile of adjacent columns. */
-#include "gpu/cuda/hadamard_sweeps.cuh"
+#include "gpu/cuda/hadamard/butterflies.cuh"
 
 namespace {
 

@@ -1,5 +1,5 @@
 /* Which of the tuned kernels take an axis, in which passes. */
-#include "gpu/cuda/hadamard_sweeps.cuh"
+#include "gpu/cuda/hadamard/butterflies.cuh"
 
 namespace {
 

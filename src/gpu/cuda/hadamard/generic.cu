@@ -5,7 +5,7 @@
 
 #include <type_traits>
 
-#include "gpu/cuda/hadamard.cuh"
+#include "gpu/cuda/hadamard/plan.cuh"
 
 namespace {
 

@@ -1,7 +1,7 @@
 /* Which array each axis is transformed into, and the constants that the kernels need. */
-#include "gpu/cuda/hadamard.cuh"
+#include "gpu/cuda/hadamard/plan.cuh"
 
-#include "gpu/cuda/families.cuh"
+#include "gpu/cuda/ops.cuh"
 
 namespace {
 

@@ -3,7 +3,7 @@
  * (key, position), so the answer does not depend on how the work was split. */
 #pragma once
 
-#include "gpu/cuda/reduce_walks.cuh"
+#include "gpu/cuda/reduce/loads.cuh"
 
 /* Blocks that a multiprocessor is asked to hold. Crowding spills registers, which pays only for
  * clusters of rows: they need room for all their blocks at once. */

@@ -6,7 +6,7 @@
 
 #include <type_traits>
 
-#include "gpu/key_rule.h"
+#include "gpu/sort_key.h"
 
 /* `Bits` is an unsigned type of the item's size. `Pair` holds two 16-bit floats, or is void. */
 template <class Bits_, bool FLOATING, class Pair = void> struct Keys {

@@ -1,8 +1,8 @@
 /* How one thread reads its share of a slice, and finds the best band in it. */
 #pragma once
 
-#include "gpu/cuda/keys.cuh"
-#include "gpu/cuda/reduce_job.cuh"
+#include "gpu/cuda/reduce/keys.cuh"
+#include "gpu/cuda/reduce/params.cuh"
 
 template <class K>
 constexpr int COLUMNS_PER_THREAD =

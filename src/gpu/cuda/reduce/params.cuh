@@ -2,7 +2,7 @@
 #pragma once
 
 #include "gpu/cuda/layout.cuh"
-#include "gpu/key_rule.h"
+#include "gpu/sort_key.h"
 
 constexpr int REDUCE_THREAD_BITS = 8, REDUCE_THREADS = 1 << REDUCE_THREAD_BITS;
 

@@ -1,6 +1,6 @@
 /* Which walk a reduction takes, and how it is spread over the GPU. */
-#include "gpu/cuda/families.cuh"
-#include "gpu/cuda/reduce_kernels.cuh"
+#include "gpu/cuda/ops.cuh"
+#include "gpu/cuda/reduce/kernels.cuh"
 
 namespace {
 

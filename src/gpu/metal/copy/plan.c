@@ -1,6 +1,6 @@
 /* Items move as the widest words that their alignment allows. */
 #include "core/layout.h"
-#include "gpu/metal/families.h"
+#include "gpu/metal/ops.h"
 
 static void copy_apart(job *j, const placed *to, const placed *from) {
     enum { WIDEST_WORD = 16 };

@@ -1,6 +1,6 @@
 /* Which passes a transform takes, and where its values wait between them. */
 #include "core/layout.h"
-#include "gpu/metal/families.h"
+#include "gpu/metal/ops.h"
 
 enum {
     /* A thread does three stages between barriers, and so holds eight values. */

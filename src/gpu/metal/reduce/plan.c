@@ -1,8 +1,8 @@
 /* How a reduction's slices are spread over threadgroups. */
 #include "core/dtypes.h"
 #include "core/layout.h"
-#include "gpu/key_rule.h"
-#include "gpu/metal/families.h"
+#include "gpu/sort_key.h"
+#include "gpu/metal/ops.h"
 
 enum {
     /* Enough to fill the largest of these GPUs. */

@@ -1,0 +1,1 @@
+"""Copies, layout changes and transfers to a GPU."""

@@ -1,0 +1,1 @@
+"""Imports arrays of other libraries, and returns results in their types."""
