@@ -48,7 +48,7 @@ typedef enum { FK_NATURAL, FK_SEQUENCY, FK_DYADIC } fk_order;
  * first, and bit 3 that the first is -1. */
 typedef struct {
     ptrdiff_t order;
-    const uint8_t *quads;
+    const uint8_t *packed_signs;
 } fk_base_matrix;
 
 /* Transforms `in` into `out` along each of `axes`, from the highest down. Where `out` is longer
@@ -71,29 +71,29 @@ typedef struct {
     /* For int64 work: `out` may be unable to hold some result, so a GPU is waited for, to tell
      * FK_OVERFLOW. */
     bool checks_range;
-} fk_hadamard_args;
+} fk_hadamard_params;
 
-typedef enum { FK_MAX, FK_MIN, FK_ABSMAX } fk_extreme;
+typedef enum { FK_MAX, FK_MIN, FK_ABSMAX } fk_reduce_kind;
 
 /* One thing to look for. Its results are laid over the input's axes, with strides that are ignored
  * on the reduced ones. A result whose `data` is NULL is not wanted. */
 typedef struct {
-    fk_extreme extreme;
+    fk_reduce_kind kind;
     fk_array values;  /* of the input's dtype */
     fk_array indices; /* bool or any integer; counts the reduced axes in C order */
-} fk_goal;
+} fk_extremum;
 
-/* The reduced axes are not empty, and no result overlaps the input. Two goals are a minimum and a
+/* The reduced axes are not empty, and no result overlaps the input. Two extrema are a minimum and a
  * maximum that want the same kinds of result. Indices need one reduced axis, or all of them. */
 typedef struct {
     uint64_t axes;
     bool skip_nan;
-    bool waits_for_nan; /* whether a GPU is waited for, to tell FK_ALL_NAN */
-    int goal_count;
-    fk_goal goals[2];
-} fk_reduce_args;
+    bool sync_for_nan; /* whether a GPU is waited for, to tell FK_ALL_NAN */
+    int n_extrema;
+    fk_extremum extrema[2];
+} fk_reduce_params;
 
-typedef enum { FK_HADAMARD, FK_REDUCE, FK_COPY } fk_family;
+typedef enum { FK_HADAMARD, FK_REDUCE, FK_COPY } fk_op;
 
 enum { FK_HOST = -1 };
 
@@ -101,34 +101,34 @@ enum { FK_HOST = -1 };
 typedef struct {
     int gpu;
     void *stream;
-} fk_place;
+} fk_device_stream;
 
 /* A copy has no arguments: `in` and `out` have one shape and one item size. A reduction has no
  * `out`. Otherwise `in` and `out` may overlap, and the result is as if `in` were read first. */
 typedef struct {
-    fk_family family;
-    fk_place place;
+    fk_op op;
+    fk_device_stream place;
     fk_array in, out;
     union {
-        fk_hadamard_args hadamard;
-        fk_reduce_args reduce;
+        fk_hadamard_params hadamard;
+        fk_reduce_params reduce;
     };
 } fk_call;
 
 typedef enum {
     FK_OK,
-    FK_ALL_NAN,          /* done, but `skip_nan` left some slice with nothing */
-    FK_OVERFLOW,         /* an integer result does not fit, so the output is meaningless */
-    FK_NO_MEMORY,        /* nothing was written */
-    FK_PENDING,          /* not run yet */
-    FK_PENDING_SMALL,    /* nor this, which fk_run_many has set aside for one thread */
-    FK_NEED_RATES,       /* nothing was done: set the cost model's rates, then call again */
-    FK_NEED_GPU_LIBRARY, /* nothing was done: look for the GPU library, then call again */
-    FK_GPU_REFUSED,      /* the GPU was demanded and cannot take this call */
-    FK_GPU_FULL,         /* it is out of memory, and the output is untouched */
-    FK_GPU_FAILED,       /* the output is untouched */
-    FK_GPU_DAMAGED,      /* the output is partly written */
-    FK_GPU_RECOVERED     /* done on the CPU, after the GPU failed */
+    FK_ALL_NAN,           /* done, but `skip_nan` left some slice with nothing */
+    FK_OVERFLOW,          /* an integer result does not fit, so the output is meaningless */
+    FK_NO_MEMORY,         /* nothing was written */
+    FK_PENDING,           /* not run yet */
+    FK_PENDING_SMALL,     /* nor this, which fk_run_many has set aside for one thread */
+    FK_NEED_RATES,        /* nothing was done: set the cost model's rates, then call again */
+    FK_NEED_GPU_LIBRARY,  /* nothing was done: look for the GPU library, then call again */
+    FK_GPU_UNSUPPORTED,   /* the GPU was demanded and cannot take this call */
+    FK_GPU_OUT_OF_MEMORY, /* it is out of memory, and the output is untouched */
+    FK_GPU_FAILED,        /* the output is untouched */
+    FK_GPU_PARTIAL_WRITE, /* the output is partly written */
+    FK_GPU_FELL_BACK      /* done on the CPU, after the GPU failed */
 } fk_status;
 
 /* Runs a call where it is best run, and records that as this thread's route. The statuses that

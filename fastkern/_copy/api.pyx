@@ -63,7 +63,7 @@ cdef inline bint is_record_with_gaps(cnp.dtype dtype) except -1:
 
 cdef int defer_copy(Batch batch, Visit visit, c.fk_array dst, c.fk_array src) except -1:
     cdef c.fk_call call
-    call.family, call.place, call.out, call.input = c.FK_COPY, place_of(visit), dst, src
+    call.op, call.place, call.out, call.input = c.FK_COPY, place_of(visit), dst, src
     defer(batch, &call)
     return 0
 

@@ -9,7 +9,7 @@ from fastkern._interop.context cimport Visit, place_of
 
 cdef inline int run_copy(Visit visit, c.fk_array dst, c.fk_array src) except -1:
     cdef c.fk_call call
-    call.family, call.place = c.FK_COPY, place_of(visit)
+    call.op, call.place = c.FK_COPY, place_of(visit)
     call.out, call.input = dst, src
     return run(&call, bytes_in(&dst))
 

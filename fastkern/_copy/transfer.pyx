@@ -2,7 +2,7 @@
 
 from fastkern._copy.frame cimport copy_by_numpy, copy_into, write_first_items
 from fastkern._interop.device_array cimport LEGACY_STREAM, DeviceArray, find_gpu, new_device_array, transfer
-from fastkern._core.call cimport fk_place
+from fastkern._core.call cimport fk_device_stream
 from fastkern._core.ndarray cimport holds_bytes, new_array
 from fastkern._core.runtime cimport record_idle_route
 from fastkern._interop.torch_tensors cimport DIFFERENTIABLE
@@ -103,7 +103,7 @@ def to_device(a):
                                else visit.borrow(a, DIFFERENTIABLE))
     if not holds_bytes(source):
         raise TypeError(f"to_device cannot copy {source.dtype}, whose items point elsewhere")
-    cdef fk_place place = fk_place(
+    cdef fk_device_stream place = fk_device_stream(
         visit.place.gpu if is_on_gpu(visit) else find_gpu(NULL), <void *>LEGACY_STREAM)
     cdef DeviceArray array = new_device_array(place, np.empty_like(source, order="C", subok=False))
     if visit is None:

@@ -27,9 +27,9 @@ cdef extern from "fastkern.h" nogil:
 
     ctypedef struct fk_base_matrix:
         ptrdiff_t order
-        const uint8_t *quads
+        const uint8_t *packed_signs
 
-    ctypedef struct fk_hadamard_args:
+    ctypedef struct fk_hadamard_params:
         uint64_t axes
         ptrdiff_t block
         const fk_base_matrix *bases
@@ -42,39 +42,39 @@ cdef extern from "fastkern.h" nogil:
         bint inverse
         bint signs_are_on_gpu, has_wide_sums, checks_range
 
-    ctypedef enum fk_extreme:
+    ctypedef enum fk_reduce_kind:
         FK_MAX, FK_MIN, FK_ABSMAX
 
-    ctypedef struct fk_goal:
-        fk_extreme extreme
+    ctypedef struct fk_extremum:
+        fk_reduce_kind kind
         fk_array values
         fk_array indices
 
-    ctypedef struct fk_reduce_args:
+    ctypedef struct fk_reduce_params:
         uint64_t axes
-        bint skip_nan, waits_for_nan
-        int goal_count
-        fk_goal goals[2]
+        bint skip_nan, sync_for_nan
+        int n_extrema
+        fk_extremum extrema[2]
 
-    ctypedef enum fk_family:
+    ctypedef enum fk_op:
         FK_HADAMARD, FK_REDUCE, FK_COPY
 
-    ctypedef struct fk_place:
+    ctypedef struct fk_device_stream:
         int gpu
         void *stream
 
     ctypedef struct fk_call:
-        fk_family family
-        fk_place place
+        fk_op op
+        fk_device_stream place
         fk_array input "in"
         fk_array out
-        fk_hadamard_args hadamard
-        fk_reduce_args reduce
+        fk_hadamard_params hadamard
+        fk_reduce_params reduce
 
     ctypedef enum fk_status:
         FK_OK, FK_ALL_NAN, FK_OVERFLOW, FK_NO_MEMORY, FK_PENDING
         FK_NEED_RATES, FK_NEED_GPU_LIBRARY
-        FK_GPU_REFUSED, FK_GPU_FULL, FK_GPU_FAILED, FK_GPU_DAMAGED, FK_GPU_RECOVERED
+        FK_GPU_UNSUPPORTED, FK_GPU_OUT_OF_MEMORY, FK_GPU_FAILED, FK_GPU_PARTIAL_WRITE, FK_GPU_FELL_BACK
 
 
 cdef extern from "gpu/plugin.h" nogil:
@@ -90,15 +90,15 @@ cdef extern from "gpu/plugin.h" nogil:
         bint shares_memory
         void describe_device(int index, fk_gpu_device *device)
         fk_status (*find_gpu)(const void *address, int *gpu, char *message)
-        fk_status allocate(fk_place place, int64_t nbytes, void **block, char *message)
-        void release(fk_place place, void *block, bint shared) nogil
+        fk_status allocate(fk_device_stream place, int64_t nbytes, void **block, char *message)
+        void release(fk_device_stream place, void *block, bint shared) nogil
         fk_status pin(char *start, int64_t nbytes, c_bool *must_unpin, char *message) nogil
         void unpin(char *start, int64_t nbytes) nogil
-        fk_status transfer(fk_place place, void *to, const void *source, int64_t nbytes,
+        fk_status transfer(fk_device_stream place, void *to, const void *source, int64_t nbytes,
                            char *message) nogil
-        fk_status wait(fk_place place, char *message) nogil
-        fk_status order(fk_place place, void *later, char *message)
-        fk_status mark(fk_place place, void **mark, char *message)
+        fk_status wait(fk_device_stream place, char *message) nogil
+        fk_status order(fk_device_stream place, void *later, char *message)
+        fk_status mark(fk_device_stream place, void **mark, char *message)
         bint is_reached(void *mark)
         fk_status pass_mark "pass"(void *mark, char *message)
 

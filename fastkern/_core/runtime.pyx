@@ -45,11 +45,11 @@ cdef extern from "runtime/dispatch.h" nogil:
         const char *reason
         double gpu_seconds, cpu_seconds
 
-    ctypedef struct fk_sizes:
-        ptrdiff_t grain_bytes, stream_bytes, scatter_bytes, transform_bytes, hinted_bytes
+    ctypedef struct fk_tuning:
+        ptrdiff_t grain_bytes, stream_bytes, scatter_bytes, transform_bytes, prefetch_bytes
 
     ctypedef struct fk_thresholds:
-        fk_sizes cpu
+        fk_tuning cpu
         ptrdiff_t offload_bytes, chunk_bytes
 
     ctypedef struct fk_rates:
@@ -80,7 +80,7 @@ cdef extern from "runtime/dispatch.h" nogil:
     bint fk_gpu_is_attached()
     bint fk_gpu_is_started()
     const fk_gpu_plugin *fk_gpu_library()
-    const char *fk_gpu_absence()
+    const char *fk_gpu_unavailable_reason()
     int fk_start_gpu()
     void fk_set_rates(const fk_rates *rates)
 
@@ -136,11 +136,11 @@ cdef int attend_to(c.fk_status status) except -1:
     if status == c.FK_NO_MEMORY:
         raise MemoryError("fastkern could not allocate its working memory")
     reason = text_of(fk_this_thread().route.reason)
-    if status == c.FK_GPU_FULL:
+    if status == c.FK_GPU_OUT_OF_MEMORY:
         raise MemoryError(reason)
-    if status == c.FK_GPU_DAMAGED:
+    if status == c.FK_GPU_PARTIAL_WRITE:
         raise RuntimeError(f"{reason}; the output is partly written")
-    if status != c.FK_GPU_RECOVERED:
+    if status != c.FK_GPU_FELL_BACK:
         raise RuntimeError(reason)
     if not warned_of_gpu_failure:
         warned_of_gpu_failure = True
@@ -160,7 +160,7 @@ cdef int run(const fk_call *call, ptrdiff_t nbytes) except -1:
         if status == c.FK_OK or status == c.FK_ALL_NAN or status == c.FK_OVERFLOW:
             return status
         attend_to(status)
-        if status == c.FK_GPU_RECOVERED:
+        if status == c.FK_GPU_FELL_BACK:
             return c.FK_OK
 
 
@@ -188,14 +188,14 @@ cdef const fk_gpu_plugin *gpu_for_arrays() except NULL:
     """The started GPU library, or a RuntimeError that says why there is none."""
     if not fk_gpu_is_started():
         count_gpus()
-    if fk_gpu_absence():
-        raise RuntimeError(f"the GPU cannot be used: {text_of(fk_gpu_absence())}")
+    if fk_gpu_unavailable_reason():
+        raise RuntimeError(f"the GPU cannot be used: {text_of(fk_gpu_unavailable_reason())}")
     return fk_gpu_library()
 
 
 cdef int check_gpu(fk_status status, const char *message) except -1:
     if status != c.FK_OK:
-        raise (MemoryError if status == c.FK_GPU_FULL else RuntimeError)(text_of(message))
+        raise (MemoryError if status == c.FK_GPU_OUT_OF_MEMORY else RuntimeError)(text_of(message))
     return 0
 
 
@@ -261,7 +261,7 @@ def start_gpu():
     cdef c.fk_gpu_device device
     cdef int count = count_gpus()
     if count == 0:
-        return [], text_of(fk_gpu_absence())
+        return [], text_of(fk_gpu_unavailable_reason())
     cdef const fk_gpu_plugin *plugin = fk_gpu_library()
     backend, gpus = BACKENDS[FK_BACKEND_CUDA + plugin.kind], []
     for index in range(count):

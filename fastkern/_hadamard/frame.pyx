@@ -61,7 +61,7 @@ cdef object start_transform(Transform *t, const char *name, Visit visit, x, bint
     t.name = name
     if not is_plain(x) or cnp.PyArray_ISBYTESWAPPED(<cnp.ndarray>x):
         x = as_array(t, x, "x", is_on_gpu(visit))
-    t.call.family, t.call.input = c.FK_HADAMARD, snapshot_of(<cnp.ndarray>x, t.input_words)
+    t.call.op, t.call.input = c.FK_HADAMARD, snapshot_of(<cnp.ndarray>x, t.input_words)
     if t.call.input.dtype >= c.FK_TIME:
         raise TypeError(f"{name_of(t)} cannot transform {x.dtype}; convert it to a bool, integer, "
                         "float or complex type of at most 64 bits per part")
@@ -107,7 +107,7 @@ cdef inline ptrdiff_t length_on(const Transform *t, int axis) noexcept:
 
 cdef object find_base(Transform *t, int axis, matrix):
     """Returns what owns the base matrix's memory."""
-    cdef c.fk_hadamard_args *args = &t.call.hadamard
+    cdef c.fk_hadamard_params *args = &t.call.hadamard
     cdef ptrdiff_t length = length_on(t, axis)
     cdef bint power_of_two = length & (length - 1) == 0
     cdef bint is_own = matrix is not None and not isinstance(matrix, str)
@@ -148,7 +148,7 @@ cdef int check_signs_shape(const Transform *t, shape, int axis) except -1:
 
 
 cdef object read_signs(Transform *t, Visit visit, signs, int axis):
-    cdef c.fk_hadamard_args *args = &t.call.hadamard
+    cdef c.fk_hadamard_params *args = &t.call.hadamard
     if visit is not None:
         signs = visit.borrow(signs, SIGNS)
         args.signs_are_on_gpu = visit.holds_on_gpu(signs)
@@ -203,7 +203,7 @@ cdef inline double count_terms(const Transform *t) noexcept:
 
 
 cdef inline int set_scaling(Transform *t, int halves, scale) except -1:
-    cdef c.fk_hadamard_args *args = &t.call.hadamard
+    cdef c.fk_hadamard_params *args = &t.call.hadamard
     args.factor, args.divisor = 1, 1
     if halves and is_integer(args.work):
         args.divisor = <int64_t>min(count_terms(t), 2.0 ** 62)
@@ -286,7 +286,7 @@ cdef object convert_on_gpu(const Transform *t, Visit visit, c.fk_array signs):
     cdef c.fk_call call
     memset(&call, 0, sizeof(call))
     signs.ndim, signs.shape, signs.strides = 2, shape, strides
-    call.family, call.place = c.FK_HADAMARD, t.call.place
+    call.op, call.place = c.FK_HADAMARD, t.call.place
     call.input, call.out = signs, view_of(converted)
     call.hadamard.axes, call.hadamard.factor, call.hadamard.divisor = 2, 1, 1
     call.hadamard.work = t.call.hadamard.work
@@ -298,7 +298,7 @@ cdef object ready_signs(const Transform *t, Batch batch, Visit visit, given, cnp
     """The signs as the kernels need them. A batch converts those on the host only once."""
     cdef ptrdiff_t words[2 * FK_MAX_DIMS]
     cdef c.fk_array view = snapshot_of(signs, words)
-    cdef const c.fk_hadamard_args *args = &t.call.hadamard
+    cdef const c.fk_hadamard_params *args = &t.call.hadamard
     # A vector that was made for this call is converted anyway, or a batch would keep every one.
     if (view.dtype == args.work and cnp.PyArray_ISCARRAY_RO(signs)
             and not may_overlap(&view, &t.call.out)
@@ -365,7 +365,7 @@ cdef object run_transform(Transform *t, Batch batch, Visit visit, x, norm, order
                           matrix, dtype, out):
     """Checks the remaining arguments, and only then writes anything. `batch` and `visit` may be
     None."""
-    cdef c.fk_hadamard_args *args = &t.call.hadamard
+    cdef c.fk_hadamard_params *args = &t.call.hadamard
     cdef int axis, last_axis = 0
     cdef int halves = 0 if norm is None else read_choice(NORMS, "norm", norm)
     if args.inverse:

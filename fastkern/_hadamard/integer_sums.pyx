@@ -62,13 +62,13 @@ cdef int measure(uint64_t *magnitude, c.fk_array array, Visit visit, bint on_gpu
     if on_gpu:
         results = cnp.PyArray_BYTES(visit.allocate_scratch(UINT64, 1, &count))
     memset(&call, 0, sizeof(call))
-    call.family, call.input = c.FK_REDUCE, array
-    call.place = visit.place if on_gpu else c.fk_place(c.FK_HOST, NULL)
-    call.reduce.axes, call.reduce.goal_count = ~(<uint64_t>0), count
+    call.op, call.input = c.FK_REDUCE, array
+    call.place = visit.place if on_gpu else c.fk_device_stream(c.FK_HOST, NULL)
+    call.reduce.axes, call.reduce.n_extrema = ~(<uint64_t>0), count
     for i in range(count):
         array.data, array.strides = results + i * sizeof(uint64_t), NO_STRIDES
-        call.reduce.goals[i].extreme = c.FK_MAX if i else c.FK_MIN
-        call.reduce.goals[i].values = array
+        call.reduce.extrema[i].kind = c.FK_MAX if i else c.FK_MIN
+        call.reduce.extrema[i].values = array
     run(&call, bytes_in(&call.input))
     if on_gpu:
         transfer(visit.place, ends, results, sizeof(ends))
@@ -123,7 +123,7 @@ cdef int plan_for(const Bounds *bounds, double magnitude) noexcept:
 cdef int plan_exact_sums(fk_call *call, const ptrdiff_t *shape, Visit visit, signs, double length,
                          bint has_own_matrix) except -1:
     """On entry the working type is the result's. `length` is the number of terms in a sum."""
-    cdef c.fk_hadamard_args *args = &call.hadamard
+    cdef c.fk_hadamard_params *args = &call.hadamard
     cdef ptrdiff_t first_item[c.FK_MAX_DIMS]
     cdef uint64_t magnitude, sign = 1
     cdef Bounds bounds

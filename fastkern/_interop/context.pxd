@@ -2,7 +2,7 @@ cimport cython
 cimport numpy as cnp
 from libc.stddef cimport ptrdiff_t
 
-from fastkern._core.call cimport FK_HOST, fk_place
+from fastkern._core.call cimport FK_HOST, fk_device_stream
 from fastkern._interop.frameworks cimport Library
 from fastkern._core.ndarray cimport new_array
 from fastkern._interop.torch_tensors cimport Use
@@ -10,7 +10,7 @@ from fastkern._interop.torch_tensors cimport Use
 
 @cython.final
 cdef class Visit:
-    cdef fk_place place
+    cdef fk_device_stream place
     cdef Library library  # whose type the results get
     cdef list loans  # (view, the caller's object, whether it is on the GPU, what was borrowed)
     cdef list other_streams
@@ -19,9 +19,9 @@ cdef class Visit:
 
     cdef object borrow(self, a, Use use)
     cdef tuple borrow_both(self, a, Use use, out)
-    cdef cnp.ndarray borrow_foreign(self, Library library, a, Use use, fk_place *place)
-    cdef cnp.ndarray borrow_tensor(self, Library library, tensor, Use use, fk_place *place)
-    cdef int join(self, fk_place place) except -1
+    cdef cnp.ndarray borrow_foreign(self, Library library, a, Use use, fk_device_stream *place)
+    cdef cnp.ndarray borrow_tensor(self, Library library, tensor, Use use, fk_device_stream *place)
+    cdef int join(self, fk_device_stream place) except -1
     cdef bint holds_on_gpu(self, view) noexcept
     cdef object read_dtype(self, dtype)
     cdef cnp.ndarray allocate(self, cnp.dtype dtype, int ndim, const ptrdiff_t *shape,
@@ -54,8 +54,8 @@ cdef inline bint allocates(Visit visit) noexcept:
     return visit is not None and (visit.place.gpu != FK_HOST or visit.library.tensors is not None)
 
 
-cdef inline fk_place place_of(Visit visit) noexcept:
-    return fk_place(FK_HOST, NULL) if visit is None else visit.place
+cdef inline fk_device_stream place_of(Visit visit) noexcept:
+    return fk_device_stream(FK_HOST, NULL) if visit is None else visit.place
 
 
 cdef inline cnp.ndarray allocate(Visit visit, cnp.dtype dtype, int ndim, const ptrdiff_t *shape,

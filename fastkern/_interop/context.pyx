@@ -42,7 +42,7 @@ cdef Visit start_foreign_visit(a, other):
     if library is None:
         return None
     cdef Visit visit = Visit.__new__(Visit)
-    visit.place, visit.library, visit.loans = fk_place(FK_HOST, NULL), library, []
+    visit.place, visit.library, visit.loans = fk_device_stream(FK_HOST, NULL), library, []
     return visit
 
 
@@ -86,7 +86,7 @@ cdef int gpu_of(device, a) except -2:
 
 @cython.final
 cdef class Visit:
-    cdef cnp.ndarray borrow_foreign(self, Library library, a, Use use, fk_place *place):
+    cdef cnp.ndarray borrow_foreign(self, Library library, a, Use use, fk_device_stream *place):
         cdef Loan loan
         if library.family == FASTKERN:
             place[0] = (<DeviceArray>a).place
@@ -116,7 +116,7 @@ cdef class Visit:
             raise BufferError("the DLPack tensor is not on the device that __dlpack_device__ names")
         return loan.as_array()
 
-    cdef cnp.ndarray borrow_tensor(self, Library library, tensor, Use use, fk_place *place):
+    cdef cnp.ndarray borrow_tensor(self, Library library, tensor, Use use, fk_device_stream *place):
         cdef cnp.ndarray view
         try:
             view = self.borrow_foreign(library, tensor, use, place)
@@ -125,7 +125,7 @@ cdef class Visit:
             raise library.tensors.unreadable(tensor, error) from error
         return view
 
-    cdef int join(self, fk_place place) except -1:
+    cdef int join(self, fk_device_stream place) except -1:
         """The first GPU array chooses the stream, which then waits for those of the others."""
         if self.place.gpu == FK_HOST:
             self.place = place
@@ -142,7 +142,7 @@ cdef class Visit:
         cdef Library library = library_of(a)
         if library is None:
             return a
-        cdef fk_place place = fk_place(FK_HOST, NULL)
+        cdef fk_device_stream place = fk_device_stream(FK_HOST, NULL)
         source = library.prepare(a, use)
         cdef cnp.ndarray view = (
             self.borrow_tensor(library, source, use, &place) if library.family == TORCH

@@ -26,7 +26,7 @@ cdef cnp.ndarray describe(a, dict interface):
     return array
 
 
-cdef cnp.ndarray borrow_by_interface(a, fk_place *place):
+cdef cnp.ndarray borrow_by_interface(a, fk_device_stream *place):
     interface = a.__cuda_array_interface__
     if isinstance(interface, dict) and interface.get("mask") is not None:
         raise TypeError("fastkern cannot honour the mask of a CUDA array")

@@ -24,7 +24,7 @@ cdef int find_gpu(const void *address) except -1:
     return gpu
 
 
-cdef int transfer(fk_place place, void *to, const void *source, ptrdiff_t nbytes) except -1:
+cdef int transfer(fk_device_stream place, void *to, const void *source, ptrdiff_t nbytes) except -1:
     """It waits for the copy, and so for the stream, even if there are no bytes."""
     cdef char message[c.FK_MESSAGE_BYTES]
     cdef const fk_gpu_plugin *plugin = gpu_for_arrays()
@@ -35,7 +35,7 @@ cdef int transfer(fk_place place, void *to, const void *source, ptrdiff_t nbytes
     return check_gpu(status, message)
 
 
-cdef int order(fk_place place, void *later) except -1:
+cdef int order(fk_device_stream place, void *later) except -1:
     cdef char message[c.FK_MESSAGE_BYTES]
     if later == place.stream:
         return 0
@@ -131,13 +131,13 @@ cdef class DeviceArray:
                 "data": (address if cnp.PyArray_SIZE(self.layout) else 0, read_only)}
 
 
-cdef DeviceArray start_array(fk_place place):
+cdef DeviceArray start_array(fk_device_stream place):
     cdef DeviceArray array = DeviceArray.__new__(DeviceArray)
     array.place, array.plugin = place, gpu_for_arrays()
     return array
 
 
-cdef DeviceArray new_device_array(fk_place place, cnp.ndarray layout):
+cdef DeviceArray new_device_array(fk_device_stream place, cnp.ndarray layout):
     """With the dtype, shape and strides of `layout`, which has no gaps."""
     cdef char message[c.FK_MESSAGE_BYTES]
     cdef DeviceArray array = start_array(place)
@@ -179,7 +179,7 @@ def wrap(a):
     """
     if not holds_bytes(a):
         raise TypeError(f"wrap takes a NumPy array that holds no objects, not {type(a).__name__}")
-    cdef DeviceArray array = start_array(fk_place(find_gpu(NULL), <void *>LEGACY_STREAM))
+    cdef DeviceArray array = start_array(fk_device_stream(find_gpu(NULL), <void *>LEGACY_STREAM))
     cdef char message[c.FK_MESSAGE_BYTES]
     cdef c.c_bool must_unpin = False
     array.layout, array.wraps_host = a, True

@@ -132,7 +132,7 @@ cdef inline bint holds_indices(int wanted, int result) noexcept:
 
 
 cdef inline c.fk_array *slot_of(int wanted, c.fk_call *call, int result) noexcept:
-    cdef c.fk_goal *goal = &call.reduce.goals[result if wanted & BOTH_ENDS else 0]
+    cdef c.fk_extremum *goal = &call.reduce.extrema[result if wanted & BOTH_ENDS else 0]
     return &goal.indices if holds_indices(wanted, result) else &goal.values
 
 
@@ -242,7 +242,7 @@ cdef reduce_into(Reduction *r, Batch batch, Visit visit, cnp.ndarray a, out):
     if target is not out and batch is not None:
         batch.copy_later(visit, out, target)
     elif target is not out:
-        r.call.family, r.call.input, r.call.out = c.FK_COPY, view_of(target), view
+        r.call.op, r.call.input, r.call.out = c.FK_COPY, view_of(target), view
         run(r.call, bytes_in(&view))
     return out
 
@@ -259,9 +259,9 @@ cdef object reduce_natively(int wanted, Batch batch, Visit visit, a, axis, out, 
     cdef cnp.dtype dtype = (<cnp.ndarray>a).descr
     r.call = &frame if batch is None else &batch.calls[batch.position]
     r.words = words + 2 * ndim
-    cdef c.fk_reduce_args *args = &r.call.reduce
+    cdef c.fk_reduce_params *args = &r.call.reduce
     r.wanted, r.keeps_dims = wanted, keepdims is True
-    r.call.family, r.call.input = c.FK_REDUCE, snapshot_of(<cnp.ndarray>a, words)
+    r.call.op, r.call.input = c.FK_REDUCE, snapshot_of(<cnp.ndarray>a, words)
     if r.call.input.dtype == c.FK_BYTES or c.fk_is_complex(r.call.input.dtype):
         return None
     if wanted & MAGNITUDE and cnp.PyArray_TYPE(<cnp.ndarray>a) == cnp.NPY_DATETIME:
@@ -270,13 +270,13 @@ cdef object reduce_natively(int wanted, Batch batch, Visit visit, a, axis, out, 
         return None
     r.call.place = place_of(visit)
     args.skip_nan = wanted & SKIP_NAN != 0
-    args.waits_for_nan = wanted & INDICES != 0
-    args.goal_count = 2 if wanted & BOTH_ENDS else 1
-    args.goals[0].extreme = (c.FK_ABSMAX if wanted & MAGNITUDE
+    args.sync_for_nan = wanted & INDICES != 0
+    args.n_extrema = 2 if wanted & BOTH_ENDS else 1
+    args.extrema[0].kind = (c.FK_ABSMAX if wanted & MAGNITUDE
                              else c.FK_MIN if wanted & (MINIMUM | BOTH_ENDS) else c.FK_MAX)
-    args.goals[1].extreme = c.FK_MAX
-    args.goals[0].values.data = args.goals[0].indices.data = NULL
-    args.goals[1].values.data = args.goals[1].indices.data = NULL
+    args.extrema[1].kind = c.FK_MAX
+    args.extrema[0].values.data = args.extrema[0].indices.data = NULL
+    args.extrema[1].values.data = args.extrema[1].indices.data = NULL
     if out is not None:
         return reduce_into(&r, batch, visit, <cnp.ndarray>a, out)
     if visit is not None and wanted & INDICES and r.length > INT32_MAX:

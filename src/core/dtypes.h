@@ -14,9 +14,9 @@ static inline bool fk_is_complex(fk_dtype dtype) {
 
 /* FK_BYTES has no size of its own. */
 static inline int fk_dtype_size(fk_dtype dtype) {
-    static const int8_t sizes[FK_DTYPE_COUNT] = {1, 1, 2, 4, 8, 1,  2, 4, 8,
-                                                 2, 2, 4, 8, 8, 16, 8, 0};
-    return sizes[dtype];
+    static const int8_t tuning[FK_DTYPE_COUNT] = {1, 1, 2, 4, 8, 1,  2, 4, 8,
+                                                  2, 2, 4, 8, 8, 16, 8, 0};
+    return tuning[dtype];
 }
 
 #endif

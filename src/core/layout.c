@@ -20,7 +20,7 @@ static byte_range span_within(const fk_array *array, ptrdiff_t period) {
 
 /* Views such as the left and right halves of a matrix interleave without touching: modulo some
  * stride, their bytes fall in separate ranges. */
-static bool apart_modulo(const fk_array *a, const fk_array *b, ptrdiff_t period) {
+static bool are_disjoint_modulo(const fk_array *a, const fk_array *b, ptrdiff_t period) {
     byte_range first = span_within(a, period), second = span_within(b, period);
     ptrdiff_t gap = ((second.start - first.start) % period + period) % period;
     return gap >= first.end - first.start && gap + second.end - second.start <= period;
@@ -31,7 +31,8 @@ bool fk_may_overlap(const fk_array *a, const fk_array *b) {
     if (first.end <= second.start || second.end <= first.start) return false;
     if (fk_array_size(a) == 0 || fk_array_size(b) == 0) return false;
     for (int axis = 0; axis < a->ndim; axis++)
-        if (a->shape[axis] > 1 && a->strides[axis] && apart_modulo(a, b, fk_abs(a->strides[axis])))
+        if (a->shape[axis] > 1 && a->strides[axis] &&
+            are_disjoint_modulo(a, b, fk_abs(a->strides[axis])))
             return false;
     return true;
 }
@@ -54,14 +55,14 @@ bool fk_may_overlap_itself(const fk_array *array) {
     return false;
 }
 
-bool fk_same_places(const fk_array *a, const fk_array *b) {
+bool fk_same_layout(const fk_array *a, const fk_array *b) {
     if (a->data != b->data) return false;
     for (int axis = 0; axis < a->ndim; axis++)
         if (a->shape[axis] > 1 && a->strides[axis] != b->strides[axis]) return false;
     return true;
 }
 
-void fk_packed_strides(ptrdiff_t *strides, const fk_array *model, ptrdiff_t itemsize) {
+void fk_dense_strides(ptrdiff_t *strides, const fk_array *model, ptrdiff_t itemsize) {
     for (int axis = 0; axis < model->ndim; axis++) {
         strides[axis] = itemsize;
         for (int inner = 0; inner < model->ndim; inner++)
@@ -69,12 +70,12 @@ void fk_packed_strides(ptrdiff_t *strides, const fk_array *model, ptrdiff_t item
     }
 }
 
-bool fk_is_packed(const fk_array *array) {
+bool fk_is_dense(const fk_array *array) {
     ptrdiff_t strides[FK_MAX_DIMS];
-    fk_array packed = *array;
-    fk_packed_strides(strides, array, array->itemsize);
-    packed.strides = strides;
-    return fk_same_places(array, &packed);
+    fk_array dense = *array;
+    fk_dense_strides(strides, array, array->itemsize);
+    dense.strides = strides;
+    return fk_same_layout(array, &dense);
 }
 
 int fk_outermost_axis(const fk_array *array, uint64_t axes) {
@@ -90,7 +91,7 @@ bool fk_temporary_like(fk_temporary *temporary, const fk_array *model, fk_dtype 
                        ptrdiff_t itemsize) {
     ptrdiff_t bytes;
     if (__builtin_mul_overflow(fk_array_size(model), itemsize, &bytes)) return false;
-    fk_packed_strides(temporary->strides, model, itemsize);
+    fk_dense_strides(temporary->strides, model, itemsize);
     temporary->array = (fk_array){fk_allocate(fk_max(bytes, 1)),
                                   model->shape,
                                   temporary->strides,

@@ -1,4 +1,4 @@
-/* Questions about where an array's items lie. */
+/* Functions that describe where an array's items lie in memory. */
 #ifndef FK_CORE_LAYOUT_H
 #define FK_CORE_LAYOUT_H
 
@@ -21,15 +21,17 @@ bool fk_may_overlap(const fk_array *a, const fk_array *b);
 bool fk_may_overlap_itself(const fk_array *array);
 
 /* Whether items with the same indices start at the same address, wherever both arrays have one. */
-bool fk_same_places(const fk_array *a, const fk_array *b);
+bool fk_same_layout(const fk_array *a, const fk_array *b);
 
-/* The strides of an array with no gaps that has the shape and axis order of `model`. */
-void fk_packed_strides(ptrdiff_t *strides, const fk_array *model, ptrdiff_t itemsize);
+/* Computes the strides of a dense array, which has no gaps, with the shape and axis order of
+ * `model`. */
+void fk_dense_strides(ptrdiff_t *strides, const fk_array *model, ptrdiff_t itemsize);
 
 /* Whether the items fill one range of memory, from `data` upwards. */
-bool fk_is_packed(const fk_array *array);
+bool fk_is_dense(const fk_array *array);
 
-/* Of the axes in the set that are longer than 1, that with the largest stride; or -1. */
+/* Returns the axis with the largest stride among the given axes that are longer than 1, or -1 if
+ * there is none. */
 int fk_outermost_axis(const fk_array *array, uint64_t axes);
 
 /* An array with no gaps, in memory of its own. */

@@ -5,7 +5,7 @@
 #include "core/intmath.h"
 #include "fastkern.h"
 
-/* A reduction has the most: its input, and values and indices for each of two goals. */
+/* A reduction has the most: its input, and values and indices for each of two extrema. */
 enum { FK_OPERANDS = 5 };
 
 /* Plans split axes into tiles and digits, which adds a few loops. */
@@ -22,7 +22,7 @@ typedef struct {
     fk_loop at[FK_MAX_LOOPS];
 } fk_loops;
 
-/* A place in a nest. */
+/* A position in a loop nest. */
 typedef struct {
     ptrdiff_t offsets[FK_OPERANDS];
     ptrdiff_t indices[FK_MAX_LOOPS];

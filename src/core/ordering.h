@@ -9,12 +9,12 @@ typedef enum {
     FK_NAN_WINS,
     FK_NAN_LOSES,    /* to every number, as in nanmax */
     FK_NAN_AS_WORST, /* it ties with the worst infinity, as in nanargmax */
-} fk_nan_rule;
+} fk_nan_policy;
 
 typedef struct {
     fk_dtype dtype;
-    fk_extreme extreme;
-    fk_nan_rule nan;
+    fk_reduce_kind kind;
+    fk_nan_policy nan;
 } fk_ordering;
 
 /* The bits of a floating dtype's infinity; larger magnitudes are NaN. */
@@ -54,8 +54,8 @@ FK_INLINE bool fk_is_nan(int64_t bits, fk_dtype dtype, ptrdiff_t size) {
     return fk_is_float(dtype) && (bits & fk_largest_signed(size)) > fk_infinity(dtype);
 }
 
-/* Of two items, the one with the greater rank wins; equal ranks are a tie. */
-FK_INLINE int64_t fk_rank(int64_t bits, ptrdiff_t size, fk_ordering order) {
+/* Returns an item's sort key. The item with the greater key wins, and equal keys are a tie. */
+FK_INLINE int64_t fk_sort_key(int64_t bits, ptrdiff_t size, fk_ordering order) {
     fk_dtype dtype = order.dtype;
     if (fk_is_nan(bits, dtype, size)) {
         if (order.nan == FK_NAN_AS_WORST) return -fk_infinity(dtype);
@@ -63,21 +63,20 @@ FK_INLINE int64_t fk_rank(int64_t bits, ptrdiff_t size, fk_ordering order) {
     }
     if (fk_is_float(dtype)) {
         int64_t magnitude = bits & fk_largest_signed(size);
-        if (order.extreme == FK_ABSMAX) return magnitude;
-        return (bits < 0) == (order.extreme == FK_MIN) ? magnitude : -magnitude;
+        if (order.kind == FK_ABSMAX) return magnitude;
+        return (bits < 0) == (order.kind == FK_MIN) ? magnitude : -magnitude;
     }
     if (dtype == FK_TIME) {
-        int64_t rank =
-            order.extreme == FK_MIN || (order.extreme == FK_ABSMAX && bits < 0) ? -bits : bits;
-        return rank - (order.nan == FK_NAN_WINS); /* leaves the top rank to NaT */
+        int64_t key = order.kind == FK_MIN || (order.kind == FK_ABSMAX && bits < 0) ? -bits : bits;
+        return key - (order.nan == FK_NAN_WINS); /* leaves the top rank to NaT */
     }
     if (dtype == FK_BOOL)
         bits = bits != 0;
     else if (!fk_is_signed(dtype))
         bits ^= INT64_MIN;
-    else if (order.extreme == FK_ABSMAX)
+    else if (order.kind == FK_ABSMAX)
         bits = (int64_t)(bits < 0 ? -(uint64_t)bits : (uint64_t)bits) ^ INT64_MIN;
-    return order.extreme == FK_MIN ? ~bits : bits;
+    return order.kind == FK_MIN ? ~bits : bits;
 }
 
 #endif

@@ -15,13 +15,14 @@ static void run_range(void *argument, ptrdiff_t range, char *scratch) {
                fk_share_start(work->units, work->ranges, range + 1), scratch);
 }
 
-void fk_team_run(fk_team *team, fk_range_task *task, void *job, ptrdiff_t units, ptrdiff_t bytes) {
-    int threads = fk_team_size(team, bytes);
+void fk_parallel_for(fk_cpu_context *cpu, fk_range_task *task, void *job, ptrdiff_t units,
+                     ptrdiff_t bytes) {
+    int threads = fk_thread_count(cpu, bytes);
     if (threads == 1 || units == 1) {
-        task(job, 0, units, team->scratch);
+        task(job, 0, units, cpu->scratch);
         return;
     }
     split work = {task, job, units, fk_min(units, threads * RANGES_PER_THREAD)};
-    int used = fk_pool_run(threads, run_range, &work, work.ranges, team->scratch);
-    team->threads_used = (int)fk_max(team->threads_used, used);
+    int used = fk_pool_run(threads, run_range, &work, work.ranges, cpu->scratch);
+    cpu->threads_used = (int)fk_max(cpu->threads_used, used);
 }

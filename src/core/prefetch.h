@@ -1,4 +1,4 @@
-/* Hints for the cache. They cannot fault, so their addresses may lie outside any array. */
+/* Software prefetches. They cannot fault, so their addresses may lie outside any array. */
 #ifndef FK_CORE_PREFETCH_H
 #define FK_CORE_PREFETCH_H
 

@@ -10,28 +10,29 @@
 #include <pthread.h>
 #endif
 
-/* One thread sleeps at a gate until another opens it. Each opening lets it through once. */
+/* An auto-reset event: one thread waits until another sets it, and each set ends one wait. */
 typedef struct {
 #ifdef _WIN32
-    void *lock, *opened; /* an SRWLOCK and a CONDITION_VARIABLE */
+    void *lock, *changed; /* an SRWLOCK and a CONDITION_VARIABLE */
 #else
     pthread_mutex_t lock;
-    pthread_cond_t opened;
+    pthread_cond_t changed;
 #endif
-    bool open;
-} fk_gate;
+    bool is_set;
+} fk_event;
 
-void fk_gate_init(fk_gate *gate);
-void fk_gate_wait(fk_gate *gate);
-void fk_gate_open(fk_gate *gate);
+void fk_event_init(fk_event *event);
+void fk_event_wait(fk_event *event);
+void fk_event_set(fk_event *event);
 
 /* Starts a detached thread that receives no asynchronous signals. False if the system refuses. */
 bool fk_start_thread(void *(*body)(void *), void *argument);
 
-/* Has `handler` run in the child of every later fork. */
+/* Registers `handler` to run in the child of every later fork. */
 void fk_on_fork(void (*handler)(void));
 
-/* Has a block from fk_allocate freed when the calling thread ends; one block per thread. */
+/* Registers a block from fk_allocate to be freed when the calling thread ends. A thread may
+ * register one block. */
 bool fk_free_at_thread_exit(void *block);
 
 /* A block aligned to a page, and backed by huge pages if it is large. NULL if there is no room. */
@@ -42,7 +43,7 @@ void fk_free(void *block);
 void fk_prefer_huge_pages(void *start, ptrdiff_t bytes);
 
 /* Whether a write to this address would find its page in memory. False where that is not known. */
-bool fk_is_resident(const void *address);
+bool fk_page_is_mapped(const void *address);
 
 int64_t fk_nanoseconds(void);
 

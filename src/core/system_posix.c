@@ -14,22 +14,22 @@
 /* A range of twice the size of a huge page is sure to hold a whole one. */
 enum { HUGE_RANGE_BYTES = 4 << 20 };
 
-void fk_gate_init(fk_gate *gate) {
-    *gate = (fk_gate){PTHREAD_MUTEX_INITIALIZER, PTHREAD_COND_INITIALIZER, false};
+void fk_event_init(fk_event *event) {
+    *event = (fk_event){PTHREAD_MUTEX_INITIALIZER, PTHREAD_COND_INITIALIZER, false};
 }
 
-void fk_gate_wait(fk_gate *gate) {
-    pthread_mutex_lock(&gate->lock);
-    while (!gate->open) pthread_cond_wait(&gate->opened, &gate->lock);
-    gate->open = false;
-    pthread_mutex_unlock(&gate->lock);
+void fk_event_wait(fk_event *event) {
+    pthread_mutex_lock(&event->lock);
+    while (!event->is_set) pthread_cond_wait(&event->changed, &event->lock);
+    event->is_set = false;
+    pthread_mutex_unlock(&event->lock);
 }
 
-void fk_gate_open(fk_gate *gate) {
-    pthread_mutex_lock(&gate->lock);
-    gate->open = true;
-    pthread_mutex_unlock(&gate->lock);
-    pthread_cond_signal(&gate->opened);
+void fk_event_set(fk_event *event) {
+    pthread_mutex_lock(&event->lock);
+    event->is_set = true;
+    pthread_mutex_unlock(&event->lock);
+    pthread_cond_signal(&event->changed);
 }
 
 bool fk_start_thread(void *(*body)(void *), void *argument) {
@@ -78,7 +78,7 @@ void fk_prefer_huge_pages(void *start, ptrdiff_t bytes) {
 #endif
 }
 
-bool fk_is_resident(const void *address) {
+bool fk_page_is_mapped(const void *address) {
     uintptr_t page = (uintptr_t)address & -(uintptr_t)sysconf(_SC_PAGESIZE);
     char state; /* systems disagree on whether it is signed */
     return mincore((void *)page, 1, (void *)&state) == 0 && state & 1;

@@ -8,22 +8,22 @@
 
 #include "core/compiler.h"
 
-void fk_gate_init(fk_gate *gate) { *gate = (fk_gate){0}; }
+void fk_event_init(fk_event *event) { *event = (fk_event){0}; }
 
-void fk_gate_wait(fk_gate *gate) {
-    AcquireSRWLockExclusive((SRWLOCK *)&gate->lock);
-    while (!gate->open)
-        SleepConditionVariableSRW((CONDITION_VARIABLE *)&gate->opened, (SRWLOCK *)&gate->lock,
+void fk_event_wait(fk_event *event) {
+    AcquireSRWLockExclusive((SRWLOCK *)&event->lock);
+    while (!event->is_set)
+        SleepConditionVariableSRW((CONDITION_VARIABLE *)&event->changed, (SRWLOCK *)&event->lock,
                                   INFINITE, 0);
-    gate->open = false;
-    ReleaseSRWLockExclusive((SRWLOCK *)&gate->lock);
+    event->is_set = false;
+    ReleaseSRWLockExclusive((SRWLOCK *)&event->lock);
 }
 
-void fk_gate_open(fk_gate *gate) {
-    AcquireSRWLockExclusive((SRWLOCK *)&gate->lock);
-    gate->open = true;
-    ReleaseSRWLockExclusive((SRWLOCK *)&gate->lock);
-    WakeConditionVariable((CONDITION_VARIABLE *)&gate->opened);
+void fk_event_set(fk_event *event) {
+    AcquireSRWLockExclusive((SRWLOCK *)&event->lock);
+    event->is_set = true;
+    ReleaseSRWLockExclusive((SRWLOCK *)&event->lock);
+    WakeConditionVariable((CONDITION_VARIABLE *)&event->changed);
 }
 
 typedef struct {
@@ -70,7 +70,7 @@ void fk_free(void *block) { _aligned_free(block); }
 /* Large pages need a privilege here, and have to be asked for when the memory is allocated. */
 void fk_prefer_huge_pages(void *start, ptrdiff_t bytes) { (void)start, (void)bytes; }
 
-bool fk_is_resident(const void *address) { return (void)address, false; }
+bool fk_page_is_mapped(const void *address) { return (void)address, false; }
 
 int64_t fk_nanoseconds(void) {
     LARGE_INTEGER ticks, per_second;

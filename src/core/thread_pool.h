@@ -1,4 +1,4 @@
-/* The thread pool. It is our own because libgomp hangs in a forked child and clashes with
+/* The thread pool. OpenMP is not used, because libgomp hangs in a forked child and conflicts with
  * PyTorch's runtime. */
 #ifndef FK_CORE_THREAD_POOL_H
 #define FK_CORE_THREAD_POOL_H
@@ -16,9 +16,9 @@ typedef void fk_task(void *job, ptrdiff_t index, char *scratch);
  * there is no room. */
 char *fk_new_thread_scratch(void);
 
-/* Runs task(job, i, scratch) for each i below `count`, claimed in rising order by up to `threads`
- * threads. The caller is one of them, with `scratch`, and works alone when the pool is busy.
- * Returns the number of threads that were offered the work. */
+/* Runs task(job, i, scratch) for each i below `count`. Up to `threads` threads claim the tasks in
+ * rising order. The caller is one of those threads, and uses `scratch`. If the pool is busy, the
+ * caller runs every task. Returns the number of threads that could take part. */
 int fk_pool_run(int threads, fk_task *task, void *job, ptrdiff_t count, char *scratch);
 
 /* Call once, before any other thread can use the pool. */

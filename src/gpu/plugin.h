@@ -14,7 +14,7 @@ extern "C" {
 enum { FK_GPU_ABI_VERSION = 2, FK_MESSAGE_BYTES = 256 };
 
 /* One stream each can upload, compute and download at the same time. */
-enum { FK_GPU_LANES = 3 };
+enum { FK_GPU_STREAMS = 3 };
 
 typedef enum { FK_GPU_CUDA, FK_GPU_METAL } fk_gpu_kind;
 
@@ -23,7 +23,7 @@ typedef struct {
     int64_t memory_bytes;
 } fk_gpu_device;
 
-/* Each `message` has FK_MESSAGE_BYTES of room for the cause of a failure. */
+/* Each `message` has FK_MESSAGE_BYTES of room for the cause of a CudaError. */
 typedef struct {
     fk_gpu_kind kind;
 
@@ -41,18 +41,19 @@ typedef struct {
     const char *(*refusal)(const fk_call *call);
 
     /* Queues calls in order until one's status is not FK_OK. Returns that, with the number of calls
-     * before it in `done`. FK_GPU_DAMAGED is the only failure after which an output has changed. */
+     * before it in `done`. FK_GPU_PARTIAL_WRITE is the only CudaError after which an output has
+     * changed. */
     fk_status (*run)(const fk_call *calls, ptrdiff_t count, ptrdiff_t *done, char *message);
 
-    /* The rest return FK_OK, FK_GPU_FULL or FK_GPU_FAILED. */
+    /* The rest return FK_OK, FK_GPU_OUT_OF_MEMORY or FK_GPU_FAILED. */
 
     /* The GPU that holds `address`, or this thread's current one if that is NULL. */
     fk_status (*find_gpu)(const void *address, int *gpu, char *message);
 
     /* Memory that is valid in the stream's order; page-locked memory if the place is FK_HOST. */
-    fk_status (*allocate)(fk_place place, int64_t bytes, void **block, char *message);
+    fk_status (*allocate)(fk_device_stream place, int64_t bytes, void **block, char *message);
     /* If it was `shared`, unknown streams may still be using it, and the GPU is waited for. */
-    void (*release)(fk_place place, void *block, bool shared);
+    void (*release)(fk_device_stream place, void *block, bool shared);
 
     /* Makes host memory addressable by the GPUs, under its own address. Ranges may overlap. If
      * `must_unpin` is set, the same range has to be unpinned before its memory is freed. A
@@ -62,21 +63,22 @@ typedef struct {
     bool (*is_pinned)(const char *start, int64_t bytes);
 
     /* Queues a copy between the host and a GPU. */
-    fk_status (*transfer)(fk_place place, void *to, const void *from, int64_t bytes, char *message);
+    fk_status (*transfer)(fk_device_stream place, void *dst, const void *src, int64_t bytes,
+                          char *message);
 
     /* Returns when the work queued so far is done. */
-    fk_status (*wait)(fk_place place, char *message);
+    fk_status (*wait)(fk_device_stream place, char *message);
 
     /* Has `later` wait for what has been queued at `place` so far. */
-    fk_status (*order)(fk_place place, void *later, char *message);
+    fk_status (*order)(fk_device_stream place, void *later, char *message);
 
     /* A library that shares memory needs none of the following. */
 
     /* Streams on this thread's current GPU that wait for no others. They last for ever. */
-    fk_status (*find_lanes)(fk_place lanes[FK_GPU_LANES], char *message);
+    fk_status (*find_lanes)(fk_device_stream lanes[FK_GPU_STREAMS], char *message);
 
     /* Marks the work queued so far. `pass` waits for that work, and frees the mark. */
-    fk_status (*mark)(fk_place place, void **mark, char *message);
+    fk_status (*mark)(fk_device_stream place, void **mark, char *message);
     bool (*is_reached)(void *mark);
     fk_status (*pass)(void *mark, char *message);
 } fk_gpu_plugin;

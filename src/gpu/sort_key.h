@@ -1,5 +1,6 @@
-/* On a GPU, every reduction is a maximum of signed integer keys. An item's bits stand at the top of
- * its key, so one rule serves all sizes, and a minimum differs from a maximum only by constants. */
+/* On a GPU, every reduction finds the greatest of signed integer sort keys. An item's bits are
+ * placed at the top of its key, so one rule serves all sizes, and a minimum differs from a maximum
+ * only by constants. */
 #ifndef FK_GPU_SORT_KEY_H
 #define FK_GPU_SORT_KEY_H
 
@@ -12,9 +13,9 @@ typedef struct {
     bool is_bool, is_magnitude, skips_nan;
 } fk_key_rule;
 
-static inline fk_key_rule fk_key_rule_for(fk_dtype dtype, fk_extreme extreme, bool skips_nan) {
+static inline fk_key_rule fk_key_rule_for(fk_dtype dtype, fk_reduce_kind kind, bool skips_nan) {
     const uint64_t sign = UINT64_C(1) << 63;
-    const bool least = extreme == FK_MIN, magnitude = extreme == FK_ABSMAX;
+    const bool least = kind == FK_MIN, magnitude = kind == FK_ABSMAX;
     const bool is_unsigned = dtype >= FK_UINT8 && dtype <= FK_UINT64;
     fk_key_rule rule = {UINT64_MAX, least ? UINT64_MAX : 0, 0, 0, dtype == FK_BOOL, false,
                         skips_nan};

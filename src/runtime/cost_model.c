@@ -4,8 +4,8 @@
 
 #include "core/dtypes.h"
 #include "core/layout.h"
-#include "runtime/staging.h"
 #include "runtime/operands.h"
+#include "runtime/staging.h"
 
 fk_rates fk_process_rates;
 
@@ -19,16 +19,17 @@ static const double SCALAR_FACTOR = 4;
 static const double ORDER_PER_TRANSFORM = 48;
 
 fk_work fk_work_of(const fk_call *call) {
-    if (call->family != FK_HADAMARD) return call->family == FK_REDUCE ? FK_REDUCTION : FK_COPYING;
-    const fk_hadamard_args *args = &call->hadamard;
+    if (call->op != FK_HADAMARD) return call->op == FK_REDUCE ? FK_REDUCTION : FK_COPYING;
+    const fk_hadamard_params *params = &call->hadamard;
     ptrdiff_t length = 1;
     for (int axis = 0; axis < call->out.ndim; axis++)
-        if (args->axes >> axis & 1) length *= args->block ? args->block : call->out.shape[axis];
+        if (params->axes >> axis & 1)
+            length *= params->block ? params->block : call->out.shape[axis];
     return length > CACHED_LENGTH ? FK_LONG_TRANSFORM : FK_SHORT_TRANSFORM;
 }
 
 ptrdiff_t fk_work_bytes(const fk_call *call) {
-    if (call->family != FK_HADAMARD) return fk_array_bytes(&call->in);
+    if (call->op != FK_HADAMARD) return fk_array_bytes(&call->in);
     return fk_array_size(&call->out) *
            fk_max(call->out.itemsize, fk_dtype_size(call->hadamard.work));
 }
@@ -43,19 +44,19 @@ static double rate_at(const double rates[FK_RATED_SIZES], ptrdiff_t bytes) {
     return 1 / (1 / rates[below] + fmin(place - below, 1) * slope + beyond * fmax(slope, 0));
 }
 
-static double seconds_for(const fk_team *team, fk_work work, ptrdiff_t bytes, double effort) {
-    double alone = rate_at(fk_process_rates.one_thread[work], bytes);
-    double together = alone / effort * (1 + THREAD_YIELD * (fk_team_size(team, bytes) - 1));
+static double seconds_for(const fk_cpu_context *cpu, fk_work work, ptrdiff_t bytes, double effort) {
+    double worker = rate_at(fk_process_rates.one_thread[work], bytes);
+    double together = worker / effort * (1 + THREAD_YIELD * (fk_thread_count(cpu, bytes) - 1));
     return (double)bytes /
-           fmin(together, fmax(alone, rate_at(fk_process_rates.all_threads[work], bytes)));
+           fmin(together, fmax(worker, rate_at(fk_process_rates.all_threads[work], bytes)));
 }
 
-double fk_cpu_seconds(const fk_team *team, const fk_call *call) {
-    double effort = team->isa == FK_SCALAR && call->family != FK_COPY ? SCALAR_FACTOR : 1;
-    const fk_base_matrix *bases = call->family == FK_HADAMARD ? call->hadamard.bases : NULL;
+double fk_cpu_seconds(const fk_cpu_context *cpu, const fk_call *call) {
+    double effort = cpu->isa == FK_SCALAR && call->op != FK_COPY ? SCALAR_FACTOR : 1;
+    const fk_base_matrix *bases = call->op == FK_HADAMARD ? call->hadamard.bases : NULL;
     for (int axis = 0; bases && axis < call->out.ndim; axis++)
-        if (bases[axis].quads) effort *= 1 + (double)bases[axis].order / ORDER_PER_TRANSFORM;
-    return seconds_for(team, fk_work_of(call), fk_work_bytes(call), effort);
+        if (bases[axis].packed_signs) effort *= 1 + (double)bases[axis].order / ORDER_PER_TRANSFORM;
+    return seconds_for(cpu, fk_work_of(call), fk_work_bytes(call), effort);
 }
 
 static double pin_seconds(ptrdiff_t bytes) {
@@ -64,22 +65,22 @@ static double pin_seconds(ptrdiff_t bytes) {
 static double link_seconds(ptrdiff_t bytes) { return (double)bytes / fk_process_rates.link_rate; }
 
 /* The ring of buffers is larger than the cache, and threads share only one buffer at a time. */
-static double staging_seconds(const fk_team *team, ptrdiff_t bytes) {
-    fk_team stagers = *team;
-    stagers.threads = fk_team_size(team, 2 * fk_min(bytes, FK_BERTH_BYTES));
+static double staging_seconds(const fk_cpu_context *cpu, ptrdiff_t bytes) {
+    fk_cpu_context stagers = *cpu;
+    stagers.threads = fk_thread_count(cpu, 2 * fk_min(bytes, FK_BERTH_BYTES));
     ptrdiff_t rated = fk_max(bytes, FK_BERTHS * FK_BERTH_BYTES);
     double per_byte = seconds_for(&stagers, FK_COPYING, rated, 1) / (double)rated;
     return (double)bytes * fmax(per_byte, 1 / fk_process_rates.staging_rate);
 }
 
 /* Copies into a buffer overlap the transfers. Locking comes before them. */
-bool fk_is_worth_pinning(const fk_team *team, const fk_array *array) {
+bool fk_is_worth_pinning(const fk_cpu_context *cpu, const fk_array *array) {
     ptrdiff_t bytes = fk_array_bytes(array);
-    return pin_seconds(bytes) + link_seconds(bytes) < staging_seconds(team, bytes) &&
-           fk_is_packed(array);
+    return pin_seconds(bytes) + link_seconds(bytes) < staging_seconds(cpu, bytes) &&
+           fk_is_dense(array);
 }
 
-double fk_gpu_seconds(const fk_team *team, const fk_call *call,
+double fk_gpu_seconds(const fk_cpu_context *cpu, const fk_call *call,
                       bool (*is_pinned)(const char *start, int64_t bytes)) {
     fk_operands operands;
     fk_list_operands(&operands, call);
@@ -88,9 +89,9 @@ double fk_gpu_seconds(const fk_team *team, const fk_call *call,
         const fk_array *array = operands.at[k];
         ptrdiff_t bytes = fk_array_bytes(array);
         link[k > 0] += link_seconds(bytes);
-        if (fk_is_packed(array) && is_pinned(array->data, bytes)) continue;
-        if (!fk_is_worth_pinning(team, array))
-            staging[k > 0] += staging_seconds(team, bytes);
+        if (fk_is_dense(array) && is_pinned(array->data, bytes)) continue;
+        if (!fk_is_worth_pinning(cpu, array))
+            staging[k > 0] += staging_seconds(cpu, bytes);
         else if (k == 0 || array->data != call->in.data)
             before += pin_seconds(bytes);
     }

@@ -39,13 +39,13 @@ fk_work fk_work_of(const fk_call *call);
 /* The size that the CPU's time grows with. */
 ptrdiff_t fk_work_bytes(const fk_call *call);
 
-double fk_cpu_seconds(const fk_team *team, const fk_call *call);
+double fk_cpu_seconds(const fk_cpu_context *cpu, const fk_call *call);
 
 /* Whether pageable memory is better locked for one transfer than copied through a buffer. */
-bool fk_is_worth_pinning(const fk_team *team, const fk_array *array);
+bool fk_is_worth_pinning(const fk_cpu_context *cpu, const fk_array *array);
 
 /* With the transfers. `is_pinned` is asked about each array that has no gaps. */
-double fk_gpu_seconds(const fk_team *team, const fk_call *call,
+double fk_gpu_seconds(const fk_cpu_context *cpu, const fk_call *call,
                       bool (*is_pinned)(const char *start, int64_t bytes));
 
 #endif

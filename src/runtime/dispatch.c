@@ -4,11 +4,11 @@
 #include <stdatomic.h>
 #include <stdio.h>
 
-#include "ops/copy/kernels.h"
-#include "ops/copy/plan.h"
 #include "core/compiler.h"
 #include "core/layout.h"
 #include "core/system.h"
+#include "ops/copy/kernels.h"
+#include "ops/copy/plan.h"
 #include "ops/hadamard/kernels.h"
 #include "ops/hadamard/plan.h"
 #include "ops/reduce/kernels.h"
@@ -71,14 +71,14 @@ void fk_init(void) {
      * about a fifth: on Zen 4 from where copies stream, and on a Xeon's threads from 64 MiB.
      * Only the x86 kernels can store past the cache; elsewhere it would just add a pass. */
     bool is_zen4 = fk_cpu_is_zen4_or_later(), can_stream = fk_cpu_has(FK_AVX2);
-    fk_sizes sizes = {.grain_bytes = GRAIN_BYTES,
-                      .stream_bytes = STREAM_BYTES,
-                      .scatter_bytes = fk_cpu_near_cache_bytes() / 4,
-                      .transform_bytes = is_zen4      ? STREAM_BYTES
-                                         : can_stream ? 4 * STREAM_BYTES
-                                                      : PTRDIFF_MAX,
-                      .hinted_bytes = is_zen4 ? PTRDIFF_MAX : 0};
-    fk_process_thresholds = (fk_thresholds){sizes, OFFLOAD_BYTES, FK_CHUNK_BYTES};
+    fk_tuning tuning = {.grain_bytes = GRAIN_BYTES,
+                        .stream_bytes = STREAM_BYTES,
+                        .scatter_bytes = fk_cpu_near_cache_bytes() / 4,
+                        .transform_bytes = is_zen4      ? STREAM_BYTES
+                                           : can_stream ? 4 * STREAM_BYTES
+                                                        : PTRDIFF_MAX,
+                        .prefetch_bytes = is_zen4 ? PTRDIFF_MAX : 0};
+    fk_process_thresholds = (fk_thresholds){tuning, OFFLOAD_BYTES, FK_CHUNK_BYTES};
     fk_pool_init();
     fk_gpu_init();
 }
@@ -90,25 +90,26 @@ static const char SMALL[] = "too little work to pay for a trip to a GPU";
 static const char IN_PLACE[] = "the call overwrites its input, which a failing GPU would lose";
 
 /* Its scratch is NULL if there is no room. */
-FK_INLINE fk_team team_of(fk_config config, fk_thread_state *thread) {
+FK_INLINE fk_cpu_context team_of(fk_config config, fk_thread_state *thread) {
     if (!thread->scratch) thread->scratch = fk_new_thread_scratch();
-    return (fk_team){config.isa, config.threads, 1, fk_process_thresholds.cpu, thread->scratch};
+    return (fk_cpu_context){config.isa, config.threads, 1, fk_process_thresholds.cpu,
+                            thread->scratch};
 }
 
-FK_INLINE fk_status run_family(fk_team *team, const fk_call *call) {
-    switch (call->family) {
-    case FK_HADAMARD: return fk_hadamard(team, &call->hadamard, &call->out, &call->in);
-    case FK_REDUCE: return fk_reduce(team, &call->reduce, &call->in);
-    default: return fk_copy(team, &call->out, &call->in);
+FK_INLINE fk_status run_family(fk_cpu_context *cpu, const fk_call *call) {
+    switch (call->op) {
+    case FK_HADAMARD: return fk_hadamard(cpu, &call->hadamard, &call->out, &call->in);
+    case FK_REDUCE: return fk_reduce(cpu, &call->reduce, &call->in);
+    default: return fk_copy(cpu, &call->out, &call->in);
     }
 }
 
 FK_INLINE fk_status run_on_cpu(const fk_call *call, fk_config config, fk_thread_state *thread,
                                const char *reason) {
-    fk_team team = team_of(config, thread);
-    if (!team.scratch) return FK_NO_MEMORY;
-    fk_status status = run_family(&team, call);
-    thread->route = (fk_route){config.isa, team.threads_used, reason, 0, 0};
+    fk_cpu_context cpu = team_of(config, thread);
+    if (!cpu.scratch) return FK_NO_MEMORY;
+    fk_status status = run_family(&cpu, call);
+    thread->route = (fk_route){config.isa, cpu.threads_used, reason, 0, 0};
     return status;
 }
 
@@ -129,21 +130,21 @@ static const char *explain(fk_thread_state *thread, const char *what, const char
 /* Why the GPU cannot take a call, or NULL. The driver starts only for a call that has a kernel. */
 static const char *find_obstacle(const fk_call *call, fk_device device) {
     const fk_gpu_plugin *plugin = fk_gpu_library();
-    if (!plugin) return fk_gpu_absence();
+    if (!plugin) return fk_gpu_unavailable_reason();
     bool is_cuda = plugin->kind == FK_GPU_CUDA;
     if (!is_resident(call) && device == (is_cuda ? FK_DEVICE_METAL : FK_DEVICE_CUDA))
         return is_cuda ? "the GPU library is for CUDA" : "the GPU library is for Metal";
     const char *refusal = plugin->refusal(call);
     if (!refusal && !is_resident(call) && !plugin->shares_memory)
         refusal = fk_pipeline_refusal(call);
-    return refusal || fk_start_gpu() ? refusal : fk_gpu_absence();
+    return refusal || fk_start_gpu() ? refusal : fk_gpu_unavailable_reason();
 }
 
 static fk_status check_gpu_takes(const fk_call *call, fk_device device, fk_thread_state *thread) {
     if (!fk_gpu_is_attached()) return FK_NEED_GPU_LIBRARY;
     const char *obstacle = find_obstacle(call, device);
     if (obstacle) explain(thread, "the GPU cannot be used", obstacle);
-    return obstacle ? FK_GPU_REFUSED : FK_OK;
+    return obstacle ? FK_GPU_UNSUPPORTED : FK_OK;
 }
 
 /* Several calls are all resident. */
@@ -151,7 +152,7 @@ static fk_status run_on_gpu(const fk_call *calls, ptrdiff_t count, ptrdiff_t *do
                             fk_config config, fk_thread_state *thread) {
     const fk_gpu_plugin *plugin = fk_gpu_library();
     char cause[FK_MESSAGE_BYTES];
-    fk_team team = {.threads_used = 1};
+    fk_cpu_context cpu = {.threads_used = 1};
     fk_status status;
     cause[0] = 0;
     if (is_resident(calls) || plugin->shares_memory) {
@@ -159,12 +160,12 @@ static fk_status run_on_gpu(const fk_call *calls, ptrdiff_t count, ptrdiff_t *do
         status = plugin->run(calls, count, done, cause);
         if (start) thread->gpu_times.kernel += 1e-9 * (double)(fk_nanoseconds() - start);
     } else {
-        team = team_of(config, thread);
-        if (!team.scratch) return FK_NO_MEMORY;
-        status = fk_offload(plugin, &team, calls, fk_process_thresholds.chunk_bytes,
+        cpu = team_of(config, thread);
+        if (!cpu.scratch) return FK_NO_MEMORY;
+        status = fk_offload(plugin, &cpu, calls, fk_process_thresholds.chunk_bytes,
                             thread->times_gpu ? &thread->gpu_times : NULL, cause);
     }
-    thread->route = (fk_route){FK_BACKEND_CUDA + plugin->kind, team.threads_used,
+    thread->route = (fk_route){FK_BACKEND_CUDA + plugin->kind, cpu.threads_used,
                                is_resident(calls) ? "the data is on the GPU" : CHOSEN, 0, 0};
     if (!is_done(status)) explain(thread, "the GPU failed", cause);
     return status;
@@ -179,10 +180,11 @@ FK_NOINLINE fk_status run_forced(const fk_call *call, fk_config config, fk_threa
 /* The CPU takes over from a GPU that refuses or fails. The call leaves its input intact. */
 static fk_status try_gpu(const fk_call *call, fk_config config, fk_thread_state *thread) {
     fk_status status = run_forced(call, config, thread);
-    bool failed = status == FK_GPU_FULL || status == FK_GPU_FAILED || status == FK_GPU_DAMAGED;
-    if (status != FK_GPU_REFUSED && !failed) return status;
+    bool failed =
+        status == FK_GPU_OUT_OF_MEMORY || status == FK_GPU_FAILED || status == FK_GPU_PARTIAL_WRITE;
+    if (status != FK_GPU_UNSUPPORTED && !failed) return status;
     status = run_on_cpu(call, config, thread, thread->message);
-    return failed && status == FK_OK ? FK_GPU_RECOVERED : status;
+    return failed && status == FK_OK ? FK_GPU_FELL_BACK : status;
 }
 
 /* ---- The choice between them ---- */
@@ -218,12 +220,11 @@ static void time_both(const fk_call *call, fk_config config, fk_thread_state *th
 }
 
 /* 0 where the call itself has to show why the GPU did not take it. */
-static double predict_gpu(const fk_call *call, const fk_team *team, fk_config config,
+static double predict_gpu(const fk_call *call, const fk_cpu_context *cpu, fk_config config,
                           fk_thread_state *thread, double cpu_seconds) {
     const fk_gpu_plugin *plugin = fk_gpu_library();
     if (!plugin || !plugin->shares_memory)
-        return fk_gpu_seconds(team, call,
-                              plugin && fk_gpu_is_started() ? plugin->is_pinned : never);
+        return fk_gpu_seconds(cpu, call, plugin && fk_gpu_is_started() ? plugin->is_pinned : never);
     _Atomic double *cost = &timed_cost[fk_work_of(call)];
     if (atomic_load(cost) == 0) time_both(call, config, thread, cpu_seconds);
     return atomic_load(cost)
@@ -234,13 +235,13 @@ static double predict_gpu(const fk_call *call, const fk_team *team, fk_config co
 FK_NOINLINE fk_status run_where_faster(const fk_call *call, fk_config config,
                                        fk_thread_state *thread) {
     if (!atomic_load(&has_rates)) return FK_NEED_RATES;
-    if (fk_gpu_absence())
+    if (fk_gpu_unavailable_reason())
         return run_on_cpu(call, config, thread,
-                          explain(thread, "the GPU cannot be used", fk_gpu_absence()));
-    if (call->family != FK_REDUCE && fk_may_overlap(&call->out, &call->in))
+                          explain(thread, "the GPU cannot be used", fk_gpu_unavailable_reason()));
+    if (call->op != FK_REDUCE && fk_may_overlap(&call->out, &call->in))
         return run_on_cpu(call, config, thread, IN_PLACE);
-    const fk_team team = team_of(config, thread);
-    const double cpu = fk_cpu_seconds(&team, call), limit = GPU_MARGIN * cpu;
+    const fk_cpu_context cpu = team_of(config, thread);
+    const double on_cpu = fk_cpu_seconds(&cpu, call), limit = GPU_MARGIN * on_cpu;
     const fk_gpu_plugin *plugin = fk_gpu_library();
     bool is_untimed =
         plugin && plugin->shares_memory && atomic_load(&timed_cost[fk_work_of(call)]) == 0;
@@ -248,25 +249,25 @@ FK_NOINLINE fk_status run_where_faster(const fk_call *call, fk_config config,
         return run_on_cpu(call, config, thread, SMALL);
     bool may_start = fk_gpu_is_started() || (plugin && plugin->shares_memory) ||
                      1e-9 * (double)atomic_load(&forgone) >= fk_process_rates.start_seconds;
-    if (!may_start && fk_gpu_seconds(&team, call, always) < limit && fk_process_uses_cuda()) {
+    if (!may_start && fk_gpu_seconds(&cpu, call, always) < limit && fk_process_uses_cuda()) {
         if (check_gpu_takes(call, FK_DEVICE_AUTO, thread) == FK_NEED_GPU_LIBRARY)
             return FK_NEED_GPU_LIBRARY;
         may_start = true;
     }
-    const double gpu = predict_gpu(call, &team, config, thread, cpu);
+    const double gpu = predict_gpu(call, &cpu, config, thread, on_cpu);
     const bool waits = gpu < limit && !may_start;
-    if (waits) atomic_fetch_add(&forgone, (int64_t)(1e9 * (cpu - gpu)));
+    if (waits) atomic_fetch_add(&forgone, (int64_t)(1e9 * (on_cpu - gpu)));
     fk_status status = gpu < limit && may_start ? try_gpu(call, config, thread)
                                                 : run_on_cpu(call, config, thread, "");
     if (is_done(status) && thread->route.reason != thread->message)
         thread->route = (fk_route){
             thread->route.backend, thread->route.threads,
-            waits ? "the savings so far would not pay for starting the GPU" : "", gpu, cpu};
+            waits ? "the savings so far would not pay for starting the GPU" : "", gpu, on_cpu};
     return status;
 }
 
 FK_INLINE ptrdiff_t bytes_of(const fk_call *call) {
-    return fk_array_bytes(call->family == FK_REDUCE ? &call->in : &call->out);
+    return fk_array_bytes(call->op == FK_REDUCE ? &call->in : &call->out);
 }
 
 fk_status fk_run(const fk_call *call) {
@@ -284,16 +285,16 @@ fk_status fk_run(const fk_call *call) {
 typedef struct {
     const fk_call *calls;
     fk_status *statuses;
-    fk_team team;
+    fk_cpu_context cpu;
 } small_calls;
 
 static void run_small_calls(void *argument, ptrdiff_t begin, ptrdiff_t end, char *scratch) {
     small_calls *job = argument;
-    fk_team alone = job->team;
-    alone.threads = 1, alone.scratch = scratch;
+    fk_cpu_context worker = job->cpu;
+    worker.threads = 1, worker.scratch = scratch;
     for (ptrdiff_t i = begin; i < end; i++)
         if (job->statuses[i] == FK_PENDING_SMALL)
-            job->statuses[i] = run_family(&alone, &job->calls[i]);
+            job->statuses[i] = run_family(&worker, &job->calls[i]);
 }
 
 /* Each small call is one thread's task. The others use all threads, or the GPU, one by one. */
@@ -315,11 +316,11 @@ fk_status fk_run_many(const fk_call *calls, fk_status *statuses, ptrdiff_t count
     }
     if (status != FK_OK) return *position = i - 1, status;
     if (small_bytes) {
-        fk_team team = team_of(config, thread);
-        if (!team.scratch) return *position = 0, FK_NO_MEMORY;
-        fk_team_run(&team, run_small_calls, &(small_calls){calls, statuses, team}, count,
-                    small_bytes);
-        thread->route = (fk_route){config.isa, team.threads_used,
+        fk_cpu_context cpu = team_of(config, thread);
+        if (!cpu.scratch) return *position = 0, FK_NO_MEMORY;
+        fk_parallel_for(&cpu, run_small_calls, &(small_calls){calls, statuses, cpu}, count,
+                        small_bytes);
+        thread->route = (fk_route){config.isa, cpu.threads_used,
                                    config.device == FK_DEVICE_CPU ? CHOSEN : SMALL, 0, 0};
     }
     for (i = 0; i < count; i++) {
@@ -332,7 +333,7 @@ fk_status fk_run_many(const fk_call *calls, fk_status *statuses, ptrdiff_t count
         status =
             resident ? run_on_gpu(&calls[i], resident, &done, config, thread) : fk_run(&calls[i]);
         for (done = fk_min(done, resident - 1); done > 0; done--) statuses[i++] = FK_OK;
-        if (is_done(status) || status == FK_GPU_RECOVERED) statuses[i] = status;
+        if (is_done(status) || status == FK_GPU_FELL_BACK) statuses[i] = status;
         if (!is_done(status)) return *position = i, status;
     }
     return FK_OK;

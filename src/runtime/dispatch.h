@@ -3,8 +3,8 @@
 #define FK_RUNTIME_DISPATCH_H
 
 #include "core/parallel.h"
-#include "runtime/gpu_library.h"
 #include "runtime/cost_model.h"
+#include "runtime/gpu_library.h"
 #include "runtime/offload.h"
 
 typedef enum { FK_DEVICE_AUTO, FK_DEVICE_CPU, FK_DEVICE_CUDA, FK_DEVICE_METAL } fk_device;
@@ -33,7 +33,7 @@ typedef struct {
 
 /* Tests shrink these, so that small arrays take the paths of large ones. */
 typedef struct {
-    fk_sizes cpu;
+    fk_tuning cpu;
     ptrdiff_t offload_bytes; /* less work than this stays on the CPU without a prediction */
     ptrdiff_t chunk_bytes;   /* of a pipelined call */
 } fk_thresholds;

@@ -54,11 +54,11 @@ void fk_attach_gpu(const fk_gpu_plugin *plugin, const char *why_not) {
         give_up(why_not);
 }
 
-const char *fk_gpu_absence(void) { return atomic_load(&gpu.absence); }
+const char *fk_gpu_unavailable_reason(void) { return atomic_load(&gpu.absence); }
 const fk_gpu_plugin *fk_gpu_library(void) {
-    return fk_gpu_absence() ? NULL : atomic_load(&gpu.plugin);
+    return fk_gpu_unavailable_reason() ? NULL : atomic_load(&gpu.plugin);
 }
-bool fk_gpu_is_attached(void) { return fk_gpu_absence() || atomic_load(&gpu.plugin); }
+bool fk_gpu_is_attached(void) { return fk_gpu_unavailable_reason() || atomic_load(&gpu.plugin); }
 bool fk_gpu_is_started(void) { return atomic_load(&gpu.devices) > 0; }
 
 int fk_start_gpu(void) {

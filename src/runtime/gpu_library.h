@@ -18,10 +18,10 @@ bool fk_gpu_is_started(void);
 const fk_gpu_plugin *fk_gpu_library(void);
 
 /* Why it is known to be of no use, or NULL. */
-const char *fk_gpu_absence(void);
+const char *fk_gpu_unavailable_reason(void);
 
 /* Starts the attached library's driver if need be. Returns the number of devices, which is 0 if
- * fk_gpu_absence has a reason. */
+ * fk_gpu_unavailable_reason has a reason. */
 int fk_start_gpu(void);
 
 /* Whether some other library has started CUDA. It starts nothing. */

@@ -14,8 +14,8 @@ const char *fk_pipeline_refusal(const fk_call *call);
 
 /* Returns when the results are in place. Where the call can be cut into chunks of `chunk_bytes`,
  * their uploads, kernels and downloads overlap; unless `times` is given, to which they are added.
- * The status is FK_GPU_DAMAGED if a failure came after some result was written. */
-fk_status fk_offload(const fk_gpu_plugin *plugin, fk_team *team, const fk_call *call,
+ * The status is FK_GPU_PARTIAL_WRITE if a failure came after some result was written. */
+fk_status fk_offload(const fk_gpu_plugin *plugin, fk_cpu_context *cpu, const fk_call *call,
                      ptrdiff_t chunk_bytes, fk_gpu_times *times, char *message);
 
 #endif

@@ -15,11 +15,11 @@ void fk_list_operands(fk_operands *operands, const fk_call *call) {
     *own = *call;
     operands->count = 0;
     add(operands, &own->in, 0);
-    if (call->family != FK_REDUCE) add(operands, &own->out, 0);
-    for (int g = 0; call->family == FK_REDUCE && g < call->reduce.goal_count; g++) {
-        fk_goal *goal = &own->reduce.goals[g];
-        if (goal->values.data) add(operands, &goal->values, call->reduce.axes);
-        if (goal->indices.data) add(operands, &goal->indices, call->reduce.axes);
+    if (call->op != FK_REDUCE) add(operands, &own->out, 0);
+    for (int g = 0; call->op == FK_REDUCE && g < call->reduce.n_extrema; g++) {
+        fk_extremum *extremum = &own->reduce.extrema[g];
+        if (extremum->values.data) add(operands, &extremum->values, call->reduce.axes);
+        if (extremum->indices.data) add(operands, &extremum->indices, call->reduce.axes);
     }
 }
 
@@ -30,20 +30,19 @@ ptrdiff_t fk_operands_bytes(const fk_operands *operands) {
 }
 
 uint64_t fk_independent_axes(const fk_call *call) {
-    if (call->family == FK_REDUCE) return ~call->reduce.axes;
+    if (call->op == FK_REDUCE) return ~call->reduce.axes;
     const fk_array *in = &call->in, *out = &call->out;
-    bool in_place = in->itemsize == out->itemsize && fk_same_places(out, in);
+    bool in_place = in->itemsize == out->itemsize && fk_same_layout(out, in);
     if (!in_place && fk_may_overlap(out, in)) return 0;
-    if (call->family == FK_COPY) return UINT64_MAX;
-    const fk_hadamard_args *args = &call->hadamard;
-    int axis = __builtin_ctzll(args->axes);
-    bool has_like_blocks = args->block && args->block < out->shape[axis] &&
+    if (call->op == FK_COPY) return UINT64_MAX;
+    const fk_hadamard_params *params = &call->hadamard;
+    int axis = __builtin_ctzll(params->axes);
+    bool has_like_blocks = params->block && params->block < out->shape[axis] &&
                            in->shape[axis] == out->shape[axis] &&
-                           (!args->signs || args->signs_length == args->block);
-    return has_like_blocks ? UINT64_MAX : ~args->axes;
+                           (!params->signs || params->signs_length == params->block);
+    return has_like_blocks ? UINT64_MAX : ~params->axes;
 }
 
 ptrdiff_t fk_cut_unit(const fk_call *call, int axis) {
-    return call->family == FK_HADAMARD && call->hadamard.axes >> axis & 1 ? call->hadamard.block
-                                                                          : 1;
+    return call->op == FK_HADAMARD && call->hadamard.axes >> axis & 1 ? call->hadamard.block : 1;
 }

@@ -1,4 +1,4 @@
-/* A call's arrays as one list, whatever its family. */
+/* A call's arrays as one list, whatever its operation. */
 #ifndef FK_RUNTIME_OPERANDS_H
 #define FK_RUNTIME_OPERANDS_H
 

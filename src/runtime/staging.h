@@ -19,7 +19,7 @@ typedef struct {
 /* After the first failure, which `status` and `message` keep, nothing more is moved. */
 typedef struct {
     const fk_gpu_plugin *plugin;
-    fk_team *team;
+    fk_cpu_context *cpu;
     ptrdiff_t piece_bytes; /* at most FK_BERTH_BYTES */
     char *message;
     fk_status status;
@@ -37,8 +37,8 @@ static inline bool fk_ferry_check(fk_ferry *ferry, fk_status status) {
 
 /* Queues a move. `device` has the shape of `host` and no gaps. If `is_pinned`, the host memory is
  * page-locked, and the GPU may use it until the stream has been waited for. */
-void fk_ferry_move(fk_ferry *ferry, fk_place place, const fk_array *device, const fk_array *host,
-                   bool is_pinned, bool down);
+void fk_ferry_move(fk_ferry *ferry, fk_device_stream place, const fk_array *device,
+                   const fk_array *host, bool is_pinned, bool down);
 
 /* Waits for the ring, and delivers the results that it holds. */
 void fk_ferry_flush(fk_ferry *ferry);

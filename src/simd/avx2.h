@@ -17,43 +17,45 @@ FK_INLINE __m256i first_words(ptrdiff_t bytes) {
 }
 
 /* Touch only the first `bytes` bytes, a multiple of four. The other lanes load as zero. */
-FK_INLINE vec vec_load_part(const void *from, ptrdiff_t bytes) {
-    return _mm256_maskload_epi32(from, first_words(bytes));
+FK_INLINE vec vec_load_part(const void *src, ptrdiff_t bytes) {
+    return _mm256_maskload_epi32(src, first_words(bytes));
 }
 
-FK_INLINE void vec_store_part(void *to, vec v, ptrdiff_t bytes) {
-    _mm256_maskstore_epi32(to, first_words(bytes), v);
+FK_INLINE void vec_store_part(void *dst, vec v, ptrdiff_t bytes) {
+    _mm256_maskstore_epi32(dst, first_words(bytes), v);
 }
 
 /* Stores past the cache, to an aligned address. Other threads see it after vec_stream_fence(). */
-FK_INLINE void vec_stream(void *to, vec v) { _mm256_stream_si256(to, v); }
+FK_INLINE void vec_stream(void *dst, vec v) { _mm256_stream_si256(dst, v); }
 FK_INLINE void vec_stream_fence(void) { _mm_sfence(); }
 
 /* ---- Shuffles ---- */
 
-FK_INLINE vec vec_from_cells(const cell cells[VEC_CELLS]) {
-    return _mm256_set_m128i((__m128i)cells[1], (__m128i)cells[0]);
+FK_INLINE vec vec_from_v128s(const v128 v128s[VEC_V128S]) {
+    return _mm256_set_m128i((__m128i)v128s[1], (__m128i)v128s[0]);
 }
 
-FK_INLINE cell vec_cell(vec v, int which) {
-    return (cell)(which ? _mm256_extracti128_si256(v, 1) : _mm256_castsi256_si128(v));
+FK_INLINE v128 vec_v128(vec v, int which) {
+    return (v128)(which ? _mm256_extracti128_si256(v, 1) : _mm256_castsi256_si128(v));
 }
 
-/* Takes a cell from each of 2 to 4 vectors in turn, and returns vector `which` of that sequence. */
-FK_INLINE vec vec_weave_cells(const vec *v, int count, int which) {
+/* Takes a 128-bit lane from each of 2 to 4 vectors in turn, and returns vector `which` of that
+ * sequence. */
+FK_INLINE vec vec_interleave_v128s(const vec *v, int count, int which) {
     int low = 2 * which, high = low + 1;
-    return vec_from_cells(
-        (cell[]){vec_cell(v[low % count], low / count), vec_cell(v[high % count], high / count)});
+    return vec_from_v128s(
+        (v128[]){vec_v128(v[low % count], low / count), vec_v128(v[high % count], high / count)});
 }
 
-/* Byte i of a cell becomes its byte picks[i], or zero if that is 128 or more. */
-FK_INLINE vec vec_pick_bytes(vec v, vec picks) { return _mm256_shuffle_epi8(v, picks); }
+/* Byte i of a 128-bit lane becomes its byte picks[i], or zero if that is 128 or more. */
+FK_INLINE vec vec_shuffle_bytes(vec v, vec masks) { return _mm256_shuffle_epi8(v, masks); }
 
-FK_INLINE cell cell_pick_bytes(cell c, cell picks) {
-    return (cell)_mm_shuffle_epi8((__m128i)c, (__m128i)picks);
+FK_INLINE v128 v128_shuffle_bytes(v128 c, v128 masks) {
+    return (v128)_mm_shuffle_epi8((__m128i)c, (__m128i)masks);
 }
 
-/* In each cell, alternates the items of `size` bytes from the low or high halves of a and b. */
+/* In each 128-bit lane, alternates the items of `size` bytes from the low or high halves of a and
+ * b. */
 FK_INLINE vec vec_zip(vec a, vec b, int size, bool high) {
     switch (size) {
     case 1: return high ? _mm256_unpackhi_epi8(a, b) : _mm256_unpacklo_epi8(a, b);
@@ -149,7 +151,7 @@ FK_INLINE vec vec_abs(vec v, int size) {
 }
 
 /* 1 in each byte that is not 0. */
-FK_INLINE vec vec_truth(vec v) { return _mm256_min_epu8(v, _mm256_set1_epi8(1)); }
+FK_INLINE vec vec_nonzero(vec v) { return _mm256_min_epu8(v, _mm256_set1_epi8(1)); }
 
 /* 16-bit magnitudes, negated where `sign` is negative. Where `sign` is 0 the magnitude is 0. */
 FK_INLINE vec vec_with_sign_i16(vec magnitude, vec sign) {
@@ -170,29 +172,29 @@ FK_INLINE vec vec_float_max(vec a, vec b, int size) {
 #include "simd/x86.h"
 
 /* Items of 4 bytes that lie `step` bytes apart. Nothing beyond the outermost is read. */
-FK_INLINE vec vec_gather_words(const char *from, ptrdiff_t step) { return blend_words(from, step); }
+FK_INLINE vec vec_gather_words(const char *src, ptrdiff_t step) { return blend_words(src, step); }
 
 /* v, with all bits set (a NaN) in the true lanes. */
 FK_INLINE vec vec_set_where(vec_mask mask, vec v, int size) { return (void)size, v | mask; }
 
 /* ---- 16-bit floats: each function moves one vector of float32 ---- */
 
-FK_INLINE vec_f32 vec_load_float16(const void *from) {
-    return _mm256_cvtph_ps(_mm_loadu_si128(from));
+FK_INLINE vec_f32 vec_load_float16(const void *src) {
+    return _mm256_cvtph_ps(_mm_loadu_si128(src));
 }
 
-FK_INLINE void vec_store_float16(void *to, vec_f32 v) {
-    _mm_storeu_si128(to, _mm256_cvtps_ph(v, _MM_FROUND_TO_NEAREST_INT));
+FK_INLINE void vec_store_float16(void *dst, vec_f32 v) {
+    _mm_storeu_si128(dst, _mm256_cvtps_ph(v, _MM_FROUND_TO_NEAREST_INT));
 }
 
-FK_INLINE vec_u32 vec_load_u16(const void *from) {
-    return (vec_u32)_mm256_cvtepu16_epi32(_mm_loadu_si128(from));
+FK_INLINE vec_u32 vec_load_u16(const void *src) {
+    return (vec_u32)_mm256_cvtepu16_epi32(_mm_loadu_si128(src));
 }
 
 /* Every lane is below 2^16. */
-FK_INLINE void vec_store_u16(void *to, vec_u32 v) {
-    _mm_storeu_si128(to,
-                     _mm_packus_epi32((__m128i)vec_cell((vec)v, 0), (__m128i)vec_cell((vec)v, 1)));
+FK_INLINE void vec_store_u16(void *dst, vec_u32 v) {
+    _mm_storeu_si128(dst,
+                     _mm_packus_epi32((__m128i)vec_v128((vec)v, 0), (__m128i)vec_v128((vec)v, 1)));
 }
 
 #endif

@@ -16,55 +16,55 @@ FK_INLINE __mmask16 first_words(ptrdiff_t bytes) {
     return (__mmask16)_bzhi_u32(0xffff, (unsigned)bytes / 4);
 }
 
-FK_INLINE vec vec_load_part(const void *from, ptrdiff_t bytes) {
-    return _mm512_maskz_loadu_epi32(first_words(bytes), from);
+FK_INLINE vec vec_load_part(const void *src, ptrdiff_t bytes) {
+    return _mm512_maskz_loadu_epi32(first_words(bytes), src);
 }
 
-FK_INLINE void vec_store_part(void *to, vec v, ptrdiff_t bytes) {
-    _mm512_mask_storeu_epi32(to, first_words(bytes), v);
+FK_INLINE void vec_store_part(void *dst, vec v, ptrdiff_t bytes) {
+    _mm512_mask_storeu_epi32(dst, first_words(bytes), v);
 }
 
-FK_INLINE void vec_stream(void *to, vec v) { _mm512_stream_si512(to, v); }
+FK_INLINE void vec_stream(void *dst, vec v) { _mm512_stream_si512(dst, v); }
 FK_INLINE void vec_stream_fence(void) { _mm_sfence(); }
 
 /* ---- Shuffles ---- */
 
-FK_INLINE vec vec_from_cells(const cell cells[VEC_CELLS]) {
-    vec v = _mm512_castsi128_si512((__m128i)cells[0]);
-    v = _mm512_inserti32x4(v, (__m128i)cells[1], 1);
-    v = _mm512_inserti32x4(v, (__m128i)cells[2], 2);
-    return _mm512_inserti32x4(v, (__m128i)cells[3], 3);
+FK_INLINE vec vec_from_v128s(const v128 v128s[VEC_V128S]) {
+    vec v = _mm512_castsi128_si512((__m128i)v128s[0]);
+    v = _mm512_inserti32x4(v, (__m128i)v128s[1], 1);
+    v = _mm512_inserti32x4(v, (__m128i)v128s[2], 2);
+    return _mm512_inserti32x4(v, (__m128i)v128s[3], 3);
 }
 
-FK_INLINE cell vec_cell(vec v, int which) {
+FK_INLINE v128 vec_v128(vec v, int which) {
     switch (which) {
-    case 0: return (cell)_mm512_castsi512_si128(v);
-    case 1: return (cell)_mm512_extracti32x4_epi32(v, 1);
-    case 2: return (cell)_mm512_extracti32x4_epi32(v, 2);
-    default: return (cell)_mm512_extracti32x4_epi32(v, 3);
+    case 0: return (v128)_mm512_castsi512_si128(v);
+    case 1: return (v128)_mm512_extracti32x4_epi32(v, 1);
+    case 2: return (v128)_mm512_extracti32x4_epi32(v, 2);
+    default: return (v128)_mm512_extracti32x4_epi32(v, 3);
     }
 }
 
-FK_INLINE vec vec_weave_cells(const vec *v, int count, int which) {
-    vec picks = {0};
+FK_INLINE vec vec_interleave_v128s(const vec *v, int count, int which) {
+    vec masks = {0};
     __mmask8 in_second_pair = 0;
     FK_UNROLL
     for (int lane = 0; lane < 8; lane++) {
-        int place = which * VEC_CELLS + lane / 2, source = place % count;
-        picks[lane] = source % 2 * 8 + place / count * 2 + lane % 2;
+        int place = which * VEC_V128S + lane / 2, source = place % count;
+        masks[lane] = source % 2 * 8 + place / count * 2 + lane % 2;
         in_second_pair |= (source >= 2) << lane;
     }
-    vec woven = _mm512_permutex2var_epi64(v[0], picks, v[1]);
+    vec woven = _mm512_permutex2var_epi64(v[0], masks, v[1]);
     if (count == 2) return woven;
-    if (count == 3) return _mm512_mask_permutexvar_epi64(woven, in_second_pair, picks, v[2]);
+    if (count == 3) return _mm512_mask_permutexvar_epi64(woven, in_second_pair, masks, v[2]);
     return _mm512_mask_blend_epi64(in_second_pair, woven,
-                                   _mm512_permutex2var_epi64(v[2], picks, v[3]));
+                                   _mm512_permutex2var_epi64(v[2], masks, v[3]));
 }
 
-FK_INLINE vec vec_pick_bytes(vec v, vec picks) { return _mm512_shuffle_epi8(v, picks); }
+FK_INLINE vec vec_shuffle_bytes(vec v, vec masks) { return _mm512_shuffle_epi8(v, masks); }
 
-FK_INLINE cell cell_pick_bytes(cell c, cell picks) {
-    return (cell)_mm_shuffle_epi8((__m128i)c, (__m128i)picks);
+FK_INLINE v128 v128_shuffle_bytes(v128 c, v128 masks) {
+    return (v128)_mm_shuffle_epi8((__m128i)c, (__m128i)masks);
 }
 
 FK_INLINE vec vec_zip(vec a, vec b, int size, bool high) {
@@ -154,7 +154,7 @@ FK_INLINE vec vec_abs(vec v, int size) {
     }
 }
 
-FK_INLINE vec vec_truth(vec v) { return _mm512_min_epu8(v, _mm512_set1_epi8(1)); }
+FK_INLINE vec vec_nonzero(vec v) { return _mm512_min_epu8(v, _mm512_set1_epi8(1)); }
 
 FK_INLINE vec vec_with_sign_i16(vec magnitude, vec sign) {
     return _mm512_mask_sub_epi16(magnitude, _mm512_movepi16_mask(sign), (vec){0}, magnitude);
@@ -172,22 +172,22 @@ FK_INLINE vec vec_float_max(vec a, vec b, int size) {
 #include "simd/x86.h"
 
 /* Eight words that lie 3 or 4 apart fit in two vectors, of which the second ends with the last. */
-FK_INLINE vec pick_near_words(const char *from, ptrdiff_t step) {
+FK_INLINE vec pick_near_words(const char *src, ptrdiff_t step) {
     const vec_i32 thirds = {0, 3, 6, 9, 22, 25, 28, 31, 0, 3, 6, 9, 22, 25, 28, 31};
     const vec_i32 fourths = {0, 4, 8, 12, 19, 23, 27, 31, 0, 4, 8, 12, 19, 23, 27, 31};
-    const vec picks = (vec)(step == 12 ? thirds : fourths);
+    const vec masks = (vec)(step == 12 ? thirds : fourths);
     vec halves[2];
     FK_UNROLL
-    for (int i = 0; i < 2; i++, from += 8 * step)
-        halves[i] = _mm512_permutex2var_epi32(vec_load(from), picks,
-                                              vec_load(from + 7 * step + 4 - VEC_BYTES));
+    for (int i = 0; i < 2; i++, src += 8 * step)
+        halves[i] = _mm512_permutex2var_epi32(vec_load(src), masks,
+                                              vec_load(src + 7 * step + 4 - VEC_BYTES));
     return _mm512_mask_blend_epi32(0xff00, halves[0], halves[1]);
 }
 
-FK_INLINE vec vec_gather_words(const char *from, ptrdiff_t step) {
-    if (step == 12 || step == 16) return pick_near_words(from, step);
-    return _mm512_inserti64x4(_mm512_castsi256_si512(blend_words(from, step)),
-                              blend_words(from + 8 * step, step), 1);
+FK_INLINE vec vec_gather_words(const char *src, ptrdiff_t step) {
+    if (step == 12 || step == 16) return pick_near_words(src, step);
+    return _mm512_inserti64x4(_mm512_castsi256_si512(blend_words(src, step)),
+                              blend_words(src + 8 * step, step), 1);
 }
 
 FK_INLINE vec vec_set_where(vec_mask mask, vec v, int size) {
@@ -196,20 +196,20 @@ FK_INLINE vec vec_set_where(vec_mask mask, vec v, int size) {
 
 /* ---- 16-bit floats ---- */
 
-FK_INLINE vec_f32 vec_load_float16(const void *from) {
-    return _mm512_cvtph_ps(_mm256_loadu_si256(from));
+FK_INLINE vec_f32 vec_load_float16(const void *src) {
+    return _mm512_cvtph_ps(_mm256_loadu_si256(src));
 }
 
-FK_INLINE void vec_store_float16(void *to, vec_f32 v) {
-    _mm256_storeu_si256(to, _mm512_cvtps_ph(v, _MM_FROUND_TO_NEAREST_INT));
+FK_INLINE void vec_store_float16(void *dst, vec_f32 v) {
+    _mm256_storeu_si256(dst, _mm512_cvtps_ph(v, _MM_FROUND_TO_NEAREST_INT));
 }
 
-FK_INLINE vec_u32 vec_load_u16(const void *from) {
-    return (vec_u32)_mm512_cvtepu16_epi32(_mm256_loadu_si256(from));
+FK_INLINE vec_u32 vec_load_u16(const void *src) {
+    return (vec_u32)_mm512_cvtepu16_epi32(_mm256_loadu_si256(src));
 }
 
-FK_INLINE void vec_store_u16(void *to, vec_u32 v) {
-    _mm256_storeu_si256(to, _mm512_cvtepi32_epi16((vec)v));
+FK_INLINE void vec_store_u16(void *dst, vec_u32 v) {
+    _mm256_storeu_si256(dst, _mm512_cvtepi32_epi16((vec)v));
 }
 
 #endif

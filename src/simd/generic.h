@@ -8,7 +8,7 @@
 
 #include "core/compiler.h"
 
-enum { CELL_BYTES = 16, VEC_CELLS = VEC_BYTES / CELL_BYTES };
+enum { V128_BYTES = 16, VEC_V128S = VEC_BYTES / V128_BYTES };
 
 /* `vec` is plain bits, and converts to the typed vectors by a cast. */
 typedef long long vec __attribute__((vector_size(VEC_BYTES)));
@@ -22,24 +22,24 @@ typedef uint32_t vec_u32 __attribute__((vector_size(VEC_BYTES)));
 typedef uint64_t vec_u64 __attribute__((vector_size(VEC_BYTES)));
 typedef float vec_f32 __attribute__((vector_size(VEC_BYTES)));
 typedef double vec_f64 __attribute__((vector_size(VEC_BYTES)));
-typedef uint8_t cell __attribute__((vector_size(CELL_BYTES)));
+typedef uint8_t v128 __attribute__((vector_size(V128_BYTES)));
 
 /* Loads and stores take any alignment. */
-FK_INLINE vec vec_load(const void *from) {
+FK_INLINE vec vec_load(const void *src) {
     vec v;
-    memcpy(&v, from, sizeof v);
+    memcpy(&v, src, sizeof v);
     return v;
 }
 
-FK_INLINE void vec_store(void *to, vec v) { memcpy(to, &v, sizeof v); }
+FK_INLINE void vec_store(void *dst, vec v) { memcpy(dst, &v, sizeof v); }
 
-FK_INLINE cell cell_load(const void *from) {
-    cell c;
-    memcpy(&c, from, sizeof c);
+FK_INLINE v128 v128_load(const void *src) {
+    v128 c;
+    memcpy(&c, src, sizeof c);
     return c;
 }
 
-FK_INLINE void cell_store(void *to, cell c) { memcpy(to, &c, sizeof c); }
+FK_INLINE void v128_store(void *dst, v128 c) { memcpy(dst, &c, sizeof c); }
 
 /* base + i * stride, asked for i = 0, 1, 2 and so on in an unrolled loop. Four addresses share one
  * hidden base: left to itself, the compiler keeps a pointer for each and runs out of registers. */
@@ -50,7 +50,7 @@ FK_INLINE char *strided_address(char **base, int i, ptrdiff_t stride) {
 }
 
 /* 0, 1, 2 and so on. */
-FK_INLINE vec vec_byte_numbers(void) {
+FK_INLINE vec vec_iota_bytes(void) {
     vec_u8 numbers = {0};
     FK_UNROLL
     for (int i = 0; i < VEC_BYTES; i++) numbers[i] = (uint8_t)i;

@@ -12,39 +12,39 @@
 
 /* ---- Memory ---- */
 
-FK_INLINE vec vec_load_part(const void *from, ptrdiff_t bytes) {
-    const fk_unaligned_i32 *words = from;
+FK_INLINE vec vec_load_part(const void *src, ptrdiff_t bytes) {
+    const fk_unaligned_i32 *words = src;
     return (vec)(vec_i32){bytes > 0 ? words[0] : 0, bytes > 4 ? words[1] : 0,
                           bytes > 8 ? words[2] : 0, bytes > 12 ? words[3] : 0};
 }
 
-FK_INLINE void vec_store_part(void *to, vec v, ptrdiff_t bytes) {
+FK_INLINE void vec_store_part(void *dst, vec v, ptrdiff_t bytes) {
     FK_UNROLL
     for (int i = 0; i < 4; i++)
-        if (4 * i < bytes) ((fk_unaligned_i32 *)to)[i] = ((vec_i32)v)[i];
+        if (4 * i < bytes) ((fk_unaligned_i32 *)dst)[i] = ((vec_i32)v)[i];
 }
 
 /* These cores notice by themselves that whole lines are being written, and then fetch none. */
-FK_INLINE void vec_stream(void *to, vec v) { vec_store(to, v); }
+FK_INLINE void vec_stream(void *dst, vec v) { vec_store(dst, v); }
 FK_INLINE void vec_stream_fence(void) {}
 
-FK_INLINE vec vec_gather_words(const char *from, ptrdiff_t step) {
+FK_INLINE vec vec_gather_words(const char *src, ptrdiff_t step) {
     vec_i32 words = {0};
     FK_UNROLL
-    for (int i = 0; i < 4; i++) words[i] = *(const fk_unaligned_i32 *)(from + i * step);
+    for (int i = 0; i < 4; i++) words[i] = *(const fk_unaligned_i32 *)(src + i * step);
     return (vec)words;
 }
 
 /* ---- Shuffles ---- */
 
-FK_INLINE vec vec_from_cells(const cell cells[VEC_CELLS]) { return (vec)cells[0]; }
-FK_INLINE cell vec_cell(vec v, int which) { return (void)which, (cell)v; }
+FK_INLINE vec vec_from_v128s(const v128 v128s[VEC_V128S]) { return (vec)v128s[0]; }
+FK_INLINE v128 vec_v128(vec v, int which) { return (void)which, (v128)v; }
 
-FK_INLINE cell cell_pick_bytes(cell c, cell picks) {
-    return (cell)vqtbl1q_u8((uint8x16_t)c, (uint8x16_t)picks);
+FK_INLINE v128 v128_shuffle_bytes(v128 c, v128 masks) {
+    return (v128)vqtbl1q_u8((uint8x16_t)c, (uint8x16_t)masks);
 }
-FK_INLINE vec vec_pick_bytes(vec v, vec picks) {
-    return (vec)cell_pick_bytes((cell)v, (cell)picks);
+FK_INLINE vec vec_shuffle_bytes(vec v, vec masks) {
+    return (vec)v128_shuffle_bytes((v128)v, (v128)masks);
 }
 
 /* An intrinsic's version for signed lanes of `size` bytes. */
@@ -87,7 +87,7 @@ enum { VEC_HAS_SPARE_MULTIPLIERS = false };
 
 /* Loads never become part of other instructions here, and a pin would keep them from being paired.
  */
-FK_INLINE vec vec_pin(vec v) { return v; }
+FK_INLINE vec vec_in_register(vec v) { return v; }
 
 /* ---- Comparisons ---- */
 
@@ -131,7 +131,7 @@ FK_INLINE vec vec_abs(vec v, int size) {
     }
 }
 
-FK_INLINE vec vec_truth(vec v) { return (vec)vminq_u8((uint8x16_t)v, vdupq_n_u8(1)); }
+FK_INLINE vec vec_nonzero(vec v) { return (vec)vminq_u8((uint8x16_t)v, vdupq_n_u8(1)); }
 
 FK_INLINE vec vec_with_sign_i16(vec magnitude, vec sign) {
     vec_i16 negative = (vec_i16)sign >> 15;
@@ -160,17 +160,17 @@ FK_INLINE vec_mask vec_greater_or_nan(vec a, vec b, int size) {
 
 /* ---- 16-bit floats ---- */
 
-FK_INLINE vec_f32 vec_load_float16(const void *from) {
-    return (vec_f32)vcvt_f32_f16((float16x4_t)vld1_u8(from));
+FK_INLINE vec_f32 vec_load_float16(const void *src) {
+    return (vec_f32)vcvt_f32_f16((float16x4_t)vld1_u8(src));
 }
-FK_INLINE void vec_store_float16(void *to, vec_f32 v) {
-    vst1_u8(to, (uint8x8_t)vcvt_f16_f32((float32x4_t)v));
+FK_INLINE void vec_store_float16(void *dst, vec_f32 v) {
+    vst1_u8(dst, (uint8x8_t)vcvt_f16_f32((float32x4_t)v));
 }
-FK_INLINE vec_u32 vec_load_u16(const void *from) {
-    return (vec_u32)vmovl_u16((uint16x4_t)vld1_u8(from));
+FK_INLINE vec_u32 vec_load_u16(const void *src) {
+    return (vec_u32)vmovl_u16((uint16x4_t)vld1_u8(src));
 }
-FK_INLINE void vec_store_u16(void *to, vec_u32 v) {
-    vst1_u8(to, (uint8x8_t)vmovn_u32((uint32x4_t)v));
+FK_INLINE void vec_store_u16(void *dst, vec_u32 v) {
+    vst1_u8(dst, (uint8x8_t)vmovn_u32((uint32x4_t)v));
 }
 
 #endif

@@ -3,15 +3,15 @@
 #define FK_SIMD_X86_H
 
 /* Keeps a value in a register, where the compiler would otherwise load it twice or fold it away. */
-FK_INLINE vec vec_pin(vec v) {
+FK_INLINE vec vec_in_register(vec v) {
     __asm__("" : "+v"(v));
     return v;
 }
 
 /* Eight words that lie `step` bytes apart. A broadcast is only a load, and a blend runs on any
  * port, while insertions would queue for the shuffle ports. */
-FK_INLINE __m256i blend_words(const char *from, ptrdiff_t step) {
-    char *base = (char *)from;
+FK_INLINE __m256i blend_words(const char *src, ptrdiff_t step) {
+    char *base = (char *)src;
     __m256i v[8];
     FK_UNROLL
     for (int i = 0; i < 8; i++)

@@ -1,8 +1,8 @@
-#include "ops/copy/kernels.h"
 #include "core/intmath.h"
 #include "guarded.h"
+#include "ops/copy/kernels.h"
 
-enum { TRANSPOSE, SPLIT, WEAVE, SHUFFLE, FILL, STRIDED, ENTRIES };
+enum { TRANSPOSE, DEINTERLEAVE, INTERLEAVE, SHUFFLE, FILL, STRIDED, ENTRIES };
 
 /* Strides count items. */
 typedef struct {
@@ -11,33 +11,33 @@ typedef struct {
 
 static long accepted[ENTRIES];
 
-/* As fk_copy_plane offers them. */
-static bool is_offered(int entry, const fk_plane *p) {
+/* As fk_run_copy2d offers them. */
+static bool is_offered(int entry, const fk_copy2d *p) {
     bool transposed = p->rows > 1 && p->src_row == p->item;
     if (entry != STRIDED && p->item > FK_SHUFFLE_BYTES) return false;
-    return entry > WEAVE || transposed || (entry == SPLIT && p->rows == 1);
+    return entry > INTERLEAVE || transposed || (entry == DEINTERLEAVE && p->rows == 1);
 }
 
-static void check_plane(harness *h, layout l, ptrdiff_t item) {
+static void check_matrix(harness *h, layout l, ptrdiff_t item) {
     const fk_copy_kernels *table = &fk_copy_tables[h->isa];
-    fk_plane_kernel *const entries[] = {table->transpose, table->split, table->weave,
-                                        table->shuffle,   table->fill,  table->strided};
+    fk_copy2d_kernel *const entries[] = {table->transpose, table->deinterleave, table->interleave,
+                                         table->shuffle,   table->fill,         table->strided};
     const ptrdiff_t down = (l.rows - 1) * l.src_row * item,
                     across = (l.columns - 1) * l.src_column * item;
     const ptrdiff_t bytes = l.rows * l.columns * item, span = fk_abs(down) + fk_abs(across) + item;
     for (int at = 0; at < PLACEMENTS; at = next_placement(h, at)) {
         twin t = place_twin(h, bytes, at % AT_END ? at * 5 % AT_END : at);
-        fk_plane p = {t.want,
-                      place(h->source, span, at) - fk_min(down, 0) - fk_min(across, 0),
-                      l.rows,
-                      l.columns,
-                      item,
-                      l.columns * item,
-                      item,
-                      l.src_row * item,
-                      l.src_column * item,
-                      NULL,
-                      NULL};
+        fk_copy2d p = {t.want,
+                       place(h->source, span, at) - fk_min(down, 0) - fk_min(across, 0),
+                       l.rows,
+                       l.columns,
+                       item,
+                       l.columns * item,
+                       item,
+                       l.src_row * item,
+                       l.src_column * item,
+                       NULL,
+                       NULL};
         fk_copy_tables[FK_SCALAR].strided(&p);
         p.dst = t.got;
         for (int entry = 0; entry < ENTRIES; entry++) {
@@ -56,24 +56,24 @@ static void check_item(harness *h, ptrdiff_t item) {
     for (ptrdiff_t n = 1; n <= longest; n++) {
         const ptrdiff_t others[] = {2, 3, 4, 5, side, 2 * side + 1};
         for (int i = 0; i < 6; i++) {
-            check_plane(h, (layout){others[i], n, 1, others[i]}, item);
-            check_plane(h, (layout){n, others[i], 1, n}, item);
+            check_matrix(h, (layout){others[i], n, 1, others[i]}, item);
+            check_matrix(h, (layout){n, others[i], 1, n}, item);
         }
         for (ptrdiff_t step = -3; step <= 4; step++)
-            check_plane(h, (layout){1 + n % 2, n, 4 * n, step}, item);
+            check_matrix(h, (layout){1 + n % 2, n, 4 * n, step}, item);
         for (ptrdiff_t channels = 2; channels <= 4; channels++) {
-            check_plane(h, (layout){n * item, channels, channels, -1}, item);
-            check_plane(h, (layout){n, channels, -channels, 1}, item);
+            check_matrix(h, (layout){n * item, channels, channels, -1}, item);
+            check_matrix(h, (layout){n, channels, -channels, 1}, item);
         }
     }
     /* Long channels are interleaved with aligned stores. */
     for (ptrdiff_t channels = 2; channels <= 4; channels++) {
         const ptrdiff_t n = 4 * longest + 1;
-        check_plane(h, (layout){n, channels, 1, n}, item);
+        check_matrix(h, (layout){n, channels, 1, n}, item);
     }
     /* Strides that alias in the cache take kernels of their own. */
     if (fk_is_power_of_two(item))
-        check_plane(h, (layout){300 / item, 512 / item, 1, 1024 / item}, item);
+        check_matrix(h, (layout){300 / item, 512 / item, 1, 1024 / item}, item);
 }
 
 void check_copy_kernels(harness *h) {

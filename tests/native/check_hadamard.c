@@ -22,40 +22,40 @@ static twin place_result(const pair *p, ptrdiff_t items, int at) {
     return place_twin(p->h, items * p->plain->size, at % AT_END ? at * 5 % AT_END : at);
 }
 
-static void check_head(const pair *p, int first, int end, ptrdiff_t width, int at) {
+static void check_in_register_stages(const pair *p, int first, int end, ptrdiff_t width, int at) {
     const ptrdiff_t pitch = width * p->plain->size, lines = 1 + noise(2);
-    const bool is_deep = end - p->vector->lane_stages > p->vector->head_stages;
+    const bool is_blocked = end - p->vector->lane_stages > p->vector->vector_stages;
     twin t = place_result(p, lines * width, at);
-    fk_head_job job = {{t.want, pitch},
-                       {(char *)place_source(p, lines * width, at), pitch},
-                       lines,
-                       width,
-                       first,
-                       end,
-                       .scale = fk_is_float(p->work) && !is_deep && noise(2) ? 0.3 : 1};
-    p->plain->head(&job);
+    fk_in_register_job job = {{t.want, pitch},
+                              {(char *)place_source(p, lines * width, at), pitch},
+                              lines,
+                              width,
+                              first,
+                              end,
+                              .scale = fk_is_float(p->work) && !is_blocked && noise(2) ? 0.3 : 1};
+    p->plain->in_register_stages(&job);
     job.dst.data = t.got;
-    p->vector->head(&job);
+    p->vector->in_register_stages(&job);
     expect(p->h, twins_agree(t), "head of dtype %d, stages %d to %d, width %td, placement %d",
            p->work, first, end, width, at);
 }
 
-static fk_legs legs_at(const char *data, ptrdiff_t leg) {
-    return (fk_legs){(char *)data, .leg = leg};
+static fk_strided3 points_at(const char *data, ptrdiff_t point_stride) {
+    return (fk_strided3){(char *)data, .point_stride = point_stride};
 }
 
 static void check_radix(const pair *p, int stages, ptrdiff_t width, int at) {
-    const ptrdiff_t leg = width * p->plain->size;
+    const ptrdiff_t point_stride = width * p->plain->size;
     twin t = place_result(p, width << stages, at);
-    fk_radix_job job = {legs_at(t.want, leg),
-                        legs_at(place_source(p, width << stages, at), leg),
+    fk_radix_job job = {points_at(t.want, point_stride),
+                        points_at(place_source(p, width << stages, at), point_stride),
                         1,
                         1,
                         width,
                         stages,
                         .scale = fk_is_float(p->work) && noise(2) ? 0.3 : 1};
     p->plain->radix(&job);
-    if (noise(2)) job.src.data = memcpy(t.got, job.src.data, leg << stages);
+    if (noise(2)) job.src.data = memcpy(t.got, job.src.data, point_stride << stages);
     job.dst.data = t.got;
     p->vector->radix(&job);
     expect(p->h, twins_agree(t), "radix of dtype %d, %d stages, width %td, placement %d", p->work,
@@ -64,32 +64,32 @@ static void check_radix(const pair *p, int stages, ptrdiff_t width, int at) {
 
 /* Any signs will do for a matrix. An odd number of odd terms never gives a zero, whose sign may
  * differ. */
-static void check_mix(const pair *p, ptrdiff_t order, ptrdiff_t width, int at) {
-    static _Alignas(64) char room[4 * FK_MIX_SUMS * FK_MIX_BYTES];
-    uint8_t quads[13 * 4];
-    for (size_t i = 0; i < sizeof quads; i++) quads[i] = (uint8_t)noise(16);
-    const ptrdiff_t leg = width * p->plain->size;
+static void check_base_matmul(const pair *p, ptrdiff_t order, ptrdiff_t width, int at) {
+    static _Alignas(64) char buffer[4 * FK_MATMUL_SUMS * FK_MATMUL_BYTES];
+    uint8_t packed_signs[13 * 4];
+    for (size_t i = 0; i < sizeof packed_signs; i++) packed_signs[i] = (uint8_t)noise(16);
+    const ptrdiff_t point_stride = width * p->plain->size;
     twin t = place_result(p, order * width, at);
-    fk_mix_job job = {legs_at(t.want, leg),
-                      legs_at(place_source(p, order * width, at), leg),
-                      1,
-                      1,
-                      width,
-                      {order, quads},
-                      1,
-                      room};
-    p->plain->mix(&job);
+    fk_base_matmul_job job = {points_at(t.want, point_stride),
+                              points_at(place_source(p, order * width, at), point_stride),
+                              1,
+                              1,
+                              width,
+                              {order, packed_signs},
+                              1,
+                              buffer};
+    p->plain->base_matmul(&job);
     job.dst.data = t.got;
-    p->vector->mix(&job);
+    p->vector->base_matmul(&job);
     expect(p->h, twins_agree(t), "mix of dtype %d, order %td, width %td, placement %d", p->work,
            order, width, at);
 }
 
 static void check_multiply(const pair *p, ptrdiff_t step, ptrdiff_t width, int at) {
     twin t = place_result(p, width, at);
-    const fk_sheet factors = {(char *)place_source(p, (width - 1) * fk_max(step, 1) + 1, at), 0};
-    p->plain->multiply((fk_sheet){t.want, 0}, factors, factors, step * p->plain->size, 1, width);
-    p->vector->multiply((fk_sheet){t.got, 0}, factors, factors, step * p->plain->size, 1, width);
+    const fk_view2d factors = {(char *)place_source(p, (width - 1) * fk_max(step, 1) + 1, at), 0};
+    p->plain->multiply((fk_view2d){t.want, 0}, factors, factors, step * p->plain->size, 1, width);
+    p->vector->multiply((fk_view2d){t.got, 0}, factors, factors, step * p->plain->size, 1, width);
     expect(p->h, twins_agree(t), "multiply of dtype %d, step %td, width %td, placement %d", p->work,
            step, width, at);
 }
@@ -158,18 +158,18 @@ static void check_division_to_int32(const pair *p, int64_t by, ptrdiff_t count, 
 
 static void check_type(const pair *p, int at) {
     const int lanes = 1 << p->vector->lane_stages;
-    for (int end = 0; end <= p->vector->lane_stages + p->vector->deep_stages; end++) {
+    for (int end = 0; end <= p->vector->lane_stages + p->vector->blocked_stages; end++) {
         const int beyond = end - p->vector->lane_stages;
-        if (beyond > p->vector->head_stages && beyond != p->vector->deep_stages) continue;
+        if (beyond > p->vector->vector_stages && beyond != p->vector->blocked_stages) continue;
         for (int first = 0; first <= end && first < p->vector->lane_stages; first++)
             for (ptrdiff_t width = fk_pow2(end); width <= fk_max(5 * lanes, 3 << end);
                  width += fk_pow2(end))
-                check_head(p, first, end, width, at);
+                check_in_register_stages(p, first, end, width, at);
     }
     for (ptrdiff_t width = 1; width <= 19 * lanes; width++) {
         for (int stages = 1; stages <= p->vector->radix_stages; stages++)
             check_radix(p, stages, width, at);
-        check_mix(p, 1 + 2 * (width % 7), width, at);
+        check_base_matmul(p, 1 + 2 * (width % 7), width, at);
         check_multiply(p, width % 3, width, at);
         if (!fk_is_float(p->work)) check_division(p, (1 + width % 9) << width % 27, width, at);
         for (int beyond = -1; p->work == FK_INT64 && beyond <= 1; beyond++)

@@ -19,7 +19,7 @@ static fk_array matrix_of(float items[SIDE][SIDE], const ptrdiff_t *strides) {
 }
 
 static bool runs(fk_call call) {
-    call.place = (fk_place){FK_HOST, NULL};
+    call.place = (fk_device_stream){FK_HOST, NULL};
     call.in = matrix_of(input, BY_ROWS);
     return fk_run(&call) == FK_OK && fk_this_thread()->route.backend == (int)fk_process_config.isa;
 }
@@ -39,9 +39,9 @@ static bool argmax_is_right(void) {
     static const ptrdiff_t strides[] = {0, sizeof(int64_t)};
     int64_t rows[SIDE];
     const fk_array indices = {(char *)rows, SHAPE, strides, sizeof(int64_t), 2, FK_INT64};
-    bool is_right = runs(
-        (fk_call){FK_REDUCE,
-                  .reduce = {.axes = 1, .goal_count = 1, .goals = {{FK_MAX, .indices = indices}}}});
+    bool is_right = runs((fk_call){
+        FK_REDUCE,
+        .reduce = {.axes = 1, .n_extrema = 1, .extrema = {{FK_MAX, .indices = indices}}}});
     for (int column = 0; column < SIDE; column++) is_right &= rows[column] == PEAK_ROW;
     return is_right;
 }

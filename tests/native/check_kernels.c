@@ -3,8 +3,8 @@
  * latter. */
 #include <stdarg.h>
 
-#include "runtime/dispatch.h"
 #include "guarded.h"
+#include "runtime/dispatch.h"
 
 void expect(harness *h, bool is_right, const char *format, ...) {
     h->cases++;

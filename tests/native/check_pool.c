@@ -15,10 +15,12 @@ static fk_array floats(float *data, const ptrdiff_t *length) {
 }
 
 static fk_call argmax_of(fk_array in, int64_t *index) {
-    const fk_goal goal = {
+    const fk_extremum extremum = {
         FK_MAX, .indices = {(char *)index, in.shape, STRIDES + 1, sizeof *index, 1, FK_INT64}};
-    return (fk_call){
-        FK_REDUCE, {FK_HOST, NULL}, in, .reduce = {.axes = 1, .goal_count = 1, .goals = {goal}}};
+    return (fk_call){FK_REDUCE,
+                     {FK_HOST, NULL},
+                     in,
+                     .reduce = {.axes = 1, .n_extrema = 1, .extrema = {extremum}}};
 }
 
 /* A row of the matrix transforms into a single peak. */

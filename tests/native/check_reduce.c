@@ -2,7 +2,7 @@
 #include "guarded.h"
 #include "ops/reduce/kernels.h"
 
-enum { MOST_SLICES = 1024 };
+enum { MAX_SLICES = 1024 };
 
 /* Few distinct values, so that there are ties: the type's ends, zeros, infinities and NaN. */
 static int64_t contested(fk_dtype dtype, bool with_nan) {
@@ -13,65 +13,65 @@ static int64_t contested(fk_dtype dtype, bool with_nan) {
     return dtype == FK_BOOL ? (noise(30) == 0) * 7 : dtype == FK_TIME ? noise(9) : sign | noise(9);
 }
 
-static void check_scan(harness *h, fk_reduce_kernel *kernel, fk_scan scan, ptrdiff_t between_slices,
-                       ptrdiff_t between_items, int at) {
-    static _Alignas(64) char states[2][2 * FK_SCAN_BYTES];
-    static int64_t got[2][MOST_SLICES], want[2][MOST_SLICES];
-    const ptrdiff_t size = fk_dtype_size(scan.dtype);
+static void check_job(harness *h, fk_reduce_kernel *kernel, fk_reduce_job job,
+                      ptrdiff_t between_slices, ptrdiff_t between_items, int at) {
+    static _Alignas(64) char states[2][2 * FK_JOB_BYTES];
+    static int64_t got[2][MAX_SLICES], want[2][MAX_SLICES];
+    const ptrdiff_t size = fk_dtype_size(job.dtype);
     const ptrdiff_t span =
-        (scan.count - 1) * between_slices + (scan.length - 1) * between_items + size;
+        (job.count - 1) * between_slices + (job.length - 1) * between_items + size;
     char *data = place(h->source, span, at);
     const bool with_nan = noise(2);
     for (ptrdiff_t i = 0; i < span; i += size)
-        fk_write_bits(data + i, size, contested(scan.dtype, with_nan));
-    scan.data = data;
-    for (int g = 0; g < 2; g++)
-        scan.goals[g].found = (char *)want[g], scan.goals[g].state = states[g];
-    fk_scan_strided(&scan, between_slices, between_items);
-    for (int g = 0; g < 2; g++) scan.goals[g].found = (char *)got[g];
-    kernel(&scan);
+        fk_write_bits(data + i, size, contested(job.dtype, with_nan));
+    job.data = data;
+    for (int e = 0; e < 2; e++)
+        job.extrema[e].found = (char *)want[e], job.extrema[e].state = states[e];
+    fk_reduce_strided(&job, between_slices, between_items);
+    for (int e = 0; e < 2; e++) job.extrema[e].found = (char *)got[e];
+    kernel(&job);
     bool is_right = true;
-    for (int g = 0; g < scan.goal_count; g++) {
-        const fk_ordering order = {scan.dtype, scan.goals[g].extreme, scan.nan};
-        for (ptrdiff_t i = 0; i < scan.count; i++)
+    for (int e = 0; e < job.n_extrema; e++) {
+        const fk_ordering order = {job.dtype, job.extrema[e].kind, job.nan};
+        for (ptrdiff_t i = 0; i < job.count; i++)
             is_right &=
-                scan.wants_index
-                    ? got[g][i] == want[g][i]
-                    : fk_rank(fk_read_bits((char *)got[g] + i * size, size), size, order) ==
-                          fk_rank(fk_read_bits((char *)want[g] + i * size, size), size, order);
+                job.wants_index
+                    ? got[e][i] == want[e][i]
+                    : fk_sort_key(fk_read_bits((char *)got[e] + i * size, size), size, order) ==
+                          fk_sort_key(fk_read_bits((char *)want[e] + i * size, size), size, order);
     }
     expect(h, is_right,
            "scan of dtype %d for %d, NaN rule %d, index %d, %td slices %td apart, %td items %td "
            "apart, placement %d",
-           scan.dtype, scan.goals[0].extreme, scan.nan, scan.wants_index, scan.count,
-           between_slices, scan.length, between_items, at);
+           job.dtype, job.extrema[0].kind, job.nan, job.wants_index, job.count, between_slices,
+           job.length, between_items, at);
 }
 
-static void check_variant(harness *h, fk_scan scan) {
+static void check_variant(harness *h, fk_reduce_job job) {
     const fk_reduce_kernels *kernels = fk_reduce_tables[h->isa](
-        (fk_ordering){scan.dtype, scan.goals[0].extreme, scan.nan}, scan.wants_index);
-    const ptrdiff_t size = fk_dtype_size(scan.dtype), lanes = kernels->lanes;
+        (fk_ordering){job.dtype, job.extrema[0].kind, job.nan}, job.wants_index);
+    const ptrdiff_t size = fk_dtype_size(job.dtype), lanes = kernels->lanes;
     /* Every length to six vectors, and then strides that cross the edges of steps and blocks. */
     for (ptrdiff_t n = 1; n <= 140 * lanes; n += n < 6 * lanes ? 1 : 13 * lanes + 1) {
         for (int at = 0; at < PLACEMENTS; at = next_placement(h, at)) {
             const ptrdiff_t few = 1 + noise(9), step = (2 + noise(4)) * size;
-            scan.length = n, scan.count = n > 6 * lanes ? 1 : few, scan.stride = n * size;
-            check_scan(h, kernels->rows, scan, scan.stride, size, at);
+            job.length = n, job.count = n > 6 * lanes ? 1 : few, job.stride = n * size;
+            check_job(h, kernels->rows, job, job.stride, size, at);
             if (size >= 4 && n >= 4 * lanes && n <= 20 * lanes) { /* these are searched together */
-                fk_scan many = scan;
+                fk_reduce_job many = job;
                 many.count = lanes - 1 + few;
-                check_scan(h, kernels->rows, many, scan.stride, size, at);
+                check_job(h, kernels->rows, many, job.stride, size, at);
             }
-            scan.stride = n * step, scan.step = step;
+            job.stride = n * step, job.step = step;
             if (n >= lanes && kernels->stepped_rows)
-                check_scan(h, kernels->stepped_rows, scan, scan.stride, step, at);
+                check_job(h, kernels->stepped_rows, job, job.stride, step, at);
             if (n < lanes || n > 6 * lanes) continue;
-            scan.length = few, scan.count = n;
+            job.length = few, job.count = n;
             if (kernels->stepped_columns)
-                check_scan(h, kernels->stepped_columns, scan, step, scan.stride, at);
-            scan.stride = n * size;
-            scan.row_by_row = noise(2), scan.ahead = noise(2) * 4096;
-            check_scan(h, kernels->columns, scan, size, scan.stride, at);
+                check_job(h, kernels->stepped_columns, job, step, job.stride, at);
+            job.stride = n * size;
+            job.row_by_row = noise(2), job.prefetch_offset = noise(2) * 4096;
+            check_job(h, kernels->columns, job, size, job.stride, at);
         }
     }
 }
@@ -79,19 +79,18 @@ static void check_variant(harness *h, fk_scan scan) {
 void check_reduce_kernels(harness *h) {
     for (fk_dtype dtype = FK_BOOL; dtype <= FK_TIME; dtype++) {
         if (fk_is_complex(dtype)) continue;
-        fk_scan scan = {.dtype = dtype,
-                        .wants_index = true,
-                        .goal_count = 1,
-                        .goals = {{.extreme = FK_ABSMAX}, {.extreme = FK_MAX}}};
-        check_variant(h, scan);
+        fk_reduce_job job = {.dtype = dtype,
+                             .wants_index = true,
+                             .n_extrema = 1,
+                             .extrema = {{.kind = FK_ABSMAX}, {.kind = FK_MAX}}};
+        check_variant(h, job);
         for (int variant = 0; variant < 4; variant++) {
-            scan.wants_index = variant % 2, scan.goals[0].extreme = variant / 2 ? FK_MIN : FK_MAX;
-            scan.nan = FK_NAN_WINS;
-            for (scan.goal_count = 1 + variant / 2; scan.goal_count > 0; scan.goal_count--)
-                check_variant(h, scan);
-            scan.goal_count = 1, scan.nan = scan.wants_index ? FK_NAN_AS_WORST : FK_NAN_LOSES;
-            if (fk_is_float(dtype) || (dtype == FK_TIME && !scan.wants_index))
-                check_variant(h, scan);
+            job.wants_index = variant % 2, job.extrema[0].kind = variant / 2 ? FK_MIN : FK_MAX;
+            job.nan = FK_NAN_WINS;
+            for (job.n_extrema = 1 + variant / 2; job.n_extrema > 0; job.n_extrema--)
+                check_variant(h, job);
+            job.n_extrema = 1, job.nan = job.wants_index ? FK_NAN_AS_WORST : FK_NAN_LOSES;
+            if (fk_is_float(dtype) || (dtype == FK_TIME && !job.wants_index)) check_variant(h, job);
         }
     }
 }

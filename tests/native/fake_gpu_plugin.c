@@ -8,9 +8,9 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "gpu/plugin.h"
 #include "ops/copy/kernels.h"
 #include "ops/copy/plan.h"
-#include "gpu/plugin.h"
 #include "ops/hadamard/kernels.h"
 #include "ops/hadamard/plan.h"
 #include "ops/reduce/kernels.h"
@@ -18,11 +18,11 @@
 
 /* For the tests to read. */
 __attribute__((visibility("default"))) struct {
-    int64_t starts, crossings, calls, staged_bytes, used_bytes, most_used_bytes, pins;
+    int64_t starts, crossings, calls, staged_bytes, used_bytes, max_used_bytes, pins;
 } test_plugin_counts;
 #define counts test_plugin_counts
 
-enum { MOST_BLOCKS = 4096, MOST_QUEUED = 4096 };
+enum { MAX_BLOCKS = 4096, MAX_QUEUED = 4096 };
 
 typedef struct {
     char *start;
@@ -30,17 +30,17 @@ typedef struct {
     enum { UNUSED, ON_GPU, PAGE_LOCKED, PINNED } kind;
 } range;
 
-/* A transfer; or with NULL `from`, the release of `to`. */
+/* A transfer; or with NULL `src`, the release of `dst`. */
 typedef struct {
-    void *to;
-    const void *from;
+    void *dst;
+    const void *src;
     int64_t bytes;
 } command;
 
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
-static range ranges[MOST_BLOCKS];
+static range ranges[MAX_BLOCKS];
 static int range_count;
-static command queue[MOST_QUEUED];
+static command queue[MAX_QUEUED];
 static intptr_t queued, completed;
 
 static bool has_fault(const char *name) {
@@ -69,7 +69,7 @@ static range *range_around(const void *address, int64_t bytes, unsigned kind) {
 static void add_range(range added) {
     range *r = ranges;
     while (r->kind != UNUSED) r++;
-    if (r == ranges + range_count && ++range_count == MOST_BLOCKS) abort();
+    if (r == ranges + range_count && ++range_count == MAX_BLOCKS) abort();
     *r = added;
 }
 
@@ -82,14 +82,14 @@ static void free_block(void *block, unsigned kind) {
 
 static void complete(intptr_t end) {
     for (; completed < end; completed++) {
-        command c = queue[completed % MOST_QUEUED];
-        c.from ? (void)memcpy(c.to, c.from, c.bytes) : free_block(c.to, ON_GPU);
+        command c = queue[completed % MAX_QUEUED];
+        c.src ? (void)memcpy(c.dst, c.src, c.bytes) : free_block(c.dst, ON_GPU);
     }
 }
 
 static void enqueue(command c) {
-    complete(queued + 1 - MOST_QUEUED);
-    queue[queued++ % MOST_QUEUED] = c;
+    complete(queued + 1 - MAX_QUEUED);
+    queue[queued++ % MAX_QUEUED] = c;
 }
 
 static fk_status unlock_with(fk_status status) { return pthread_mutex_unlock(&lock), status; }
@@ -112,12 +112,12 @@ static const char *refusal(const fk_call *call) {
 
 static fk_status run_one(const fk_call *call) {
     static _Alignas(4096) char scratch[FK_SCRATCH_BYTES];
-    fk_team team = {FK_SCALAR, 1, 1, {1 << 20, PTRDIFF_MAX, PTRDIFF_MAX, PTRDIFF_MAX, 0}, scratch};
-    if (call->family == FK_HADAMARD)
-        return fk_hadamard(&team, &call->hadamard, &call->out, &call->in);
-    if (call->family == FK_COPY) return fk_copy(&team, &call->out, &call->in);
-    fk_status status = fk_reduce(&team, &call->reduce, &call->in);
-    return status == FK_ALL_NAN && !call->reduce.waits_for_nan ? FK_OK : status;
+    fk_cpu_context cpu = {
+        FK_SCALAR, 1, 1, {1 << 20, PTRDIFF_MAX, PTRDIFF_MAX, PTRDIFF_MAX, 0}, scratch};
+    if (call->op == FK_HADAMARD) return fk_hadamard(&cpu, &call->hadamard, &call->out, &call->in);
+    if (call->op == FK_COPY) return fk_copy(&cpu, &call->out, &call->in);
+    fk_status status = fk_reduce(&cpu, &call->reduce, &call->in);
+    return status == FK_ALL_NAN && !call->reduce.sync_for_nan ? FK_OK : status;
 }
 
 static fk_status run(const fk_call *calls, ptrdiff_t count, ptrdiff_t *done, char *message) {
@@ -134,23 +134,23 @@ static fk_status find_gpu(const void *address, int *gpu, char *message) {
     return (void)address, (void)message, *gpu = 0, FK_OK;
 }
 
-static fk_status allocate(fk_place place, int64_t bytes, void **block, char *message) {
+static fk_status allocate(fk_device_stream place, int64_t bytes, void **block, char *message) {
     const char *cap = getenv("TEST_PLUGIN_BYTES");
     bool on_gpu = place.gpu != FK_HOST;
     pthread_mutex_lock(&lock);
-    if (fails(on_gpu ? "allocate" : "staging", message)) return unlock_with(FK_GPU_FULL);
+    if (fails(on_gpu ? "allocate" : "staging", message)) return unlock_with(FK_GPU_OUT_OF_MEMORY);
     snprintf(message, FK_MESSAGE_BYTES, "the test GPU is out of memory");
     bytes += !bytes;
     if (on_gpu && counts.used_bytes + bytes > (cap ? atoll(cap) : 1 << 30))
-        return unlock_with(FK_GPU_FULL);
+        return unlock_with(FK_GPU_OUT_OF_MEMORY);
     *block = memset(malloc(bytes), 0xa5, bytes);
     add_range((range){*block, bytes, on_gpu ? ON_GPU : PAGE_LOCKED});
     if (on_gpu) counts.used_bytes += bytes;
-    counts.most_used_bytes = fk_max(counts.most_used_bytes, counts.used_bytes);
+    counts.max_used_bytes = fk_max(counts.max_used_bytes, counts.used_bytes);
     return unlock_with(FK_OK);
 }
 
-static void release(fk_place place, void *block, bool shared) {
+static void release(fk_device_stream place, void *block, bool shared) {
     pthread_mutex_lock(&lock);
     place.gpu == FK_HOST ? free_block(block, PAGE_LOCKED) : enqueue((command){block, NULL, 0});
     if (shared || completed + 1 == queued) complete(queued);
@@ -181,15 +181,15 @@ static bool is_pinned(const char *start, int64_t bytes) {
     return pthread_mutex_unlock(&lock), found;
 }
 
-static fk_status transfer(fk_place place, void *to, const void *from, int64_t bytes,
+static fk_status transfer(fk_device_stream place, void *dst, const void *src, int64_t bytes,
                           char *message) {
     enum { RING_BYTES = 32 << 20 };
     pthread_mutex_lock(&lock);
-    bool is_upload = range_around(to, bytes, ON_GPU);
+    bool is_upload = range_around(dst, bytes, ON_GPU);
     if (fails(is_upload ? "upload" : "download", message)) return unlock_with(FK_GPU_FAILED);
-    const range *host = range_around(is_upload ? from : to, bytes, PAGE_LOCKED);
+    const range *host = range_around(is_upload ? src : dst, bytes, PAGE_LOCKED);
     if (host && host->bytes == RING_BYTES) counts.staged_bytes += bytes;
-    enqueue((command){to, from, bytes});
+    enqueue((command){dst, src, bytes});
     return (void)place, unlock_with(FK_OK);
 }
 
@@ -199,21 +199,24 @@ static fk_status pass(void *mark, char *message) {
     return unlock_with(fails("wait", message) ? FK_GPU_FAILED : FK_OK);
 }
 
-static fk_status wait(fk_place place, char *message) { return (void)place, pass(NULL, message); }
-static fk_status order(fk_place place, void *later, char *message) {
+static fk_status wait(fk_device_stream place, char *message) {
+    return (void)place, pass(NULL, message);
+}
+static fk_status order(fk_device_stream place, void *later, char *message) {
     return (void)later, wait(place, message);
 }
 static bool is_reached(void *mark) { return (intptr_t)mark - 1 <= completed; }
 
-static fk_status mark(fk_place place, void **made, char *message) {
+static fk_status mark(fk_device_stream place, void **made, char *message) {
     pthread_mutex_lock(&lock);
     if (fails("mark", message)) return unlock_with(FK_GPU_FAILED);
     *made = (void *)(queued + 1);
     return (void)place, unlock_with(FK_OK);
 }
 
-static fk_status find_lanes(fk_place lanes[FK_GPU_LANES], char *message) {
-    for (int lane = 0; lane < FK_GPU_LANES; lane++) lanes[lane] = (fk_place){0, &lanes[lane]};
+static fk_status find_lanes(fk_device_stream lanes[FK_GPU_STREAMS], char *message) {
+    for (int lane = 0; lane < FK_GPU_STREAMS; lane++)
+        lanes[lane] = (fk_device_stream){0, &lanes[lane]};
     return fails("lanes", message) ? FK_GPU_FAILED : FK_OK;
 }
 

@@ -1,5 +1,5 @@
 /* A libFuzzer target for the planners: any shapes, strides and overlap inside one buffer. The best
- * ISA on several threads has to agree with the plain C kernels on one, given a packed input. */
+ * ISA on several threads has to agree with the plain C kernels on one, given a dense input. */
 #include <stdlib.h>
 #include <string.h>
 
@@ -7,7 +7,7 @@
 #include "core/layout.h"
 #include "runtime/dispatch.h"
 
-enum { MEMORY_BYTES = 256 << 10, MOST_DIMS = 6, MOST_ITEMS = 20000 };
+enum { MEMORY_BYTES = 256 << 10, MAX_DIMS = 6, MAX_ITEMS = 20000 };
 
 static const uint8_t *unread, *end;
 
@@ -15,16 +15,16 @@ static int take(int below) { return unread < end ? *unread++ % below : 0; }
 
 typedef struct {
     fk_array array;
-    ptrdiff_t shape[MOST_DIMS], strides[MOST_DIMS], offset, low, high;
+    ptrdiff_t shape[MAX_DIMS], strides[MAX_DIMS], offset, low, high;
 } view;
 
 /* Axes in any order, stepped, padded, reversed or repeated. False if it does not fit the buffer. */
 static bool lay_out(view *v, int ndim, const ptrdiff_t *shape, fk_dtype dtype, ptrdiff_t size) {
-    int order[MOST_DIMS] = {5, 4, 3, 2, 1, 0};
+    int order[MAX_DIMS] = {5, 4, 3, 2, 1, 0};
     ptrdiff_t step = size;
     v->low = 0, v->high = size;
-    for (int i = 0; i < MOST_DIMS; i++) {
-        int other = i + take(MOST_DIMS - i), axis = order[other], how = take(16);
+    for (int i = 0; i < MAX_DIMS; i++) {
+        int other = i + take(MAX_DIMS - i), axis = order[other], how = take(16);
         order[other] = order[i];
         if (axis >= ndim) continue;
         if (step > 4 * MEMORY_BYTES) return false;
@@ -42,52 +42,54 @@ static bool lay_out(view *v, int ndim, const ptrdiff_t *shape, fk_dtype dtype, p
     const ptrdiff_t spare = MEMORY_BYTES - (v->high - v->low), shift = take(256);
     v->offset = (take(2) ? shift : spare - shift) - v->low;
     v->array = (fk_array){NULL, v->shape, v->strides, size, ndim, dtype};
-    return shift <= spare && fk_array_size(&v->array) <= MOST_ITEMS;
+    return shift <= spare && fk_array_size(&v->array) <= MAX_ITEMS;
 }
 
-static void copy_items(const fk_array *to, const fk_array *from, int axis, char *dst,
-                       const char *src) {
-    if (axis == to->ndim) memcpy(dst, src, to->itemsize);
-    for (ptrdiff_t i = 0; axis < to->ndim && i < to->shape[axis] && fk_array_size(to); i++)
-        copy_items(to, from, axis + 1, dst + i * to->strides[axis], src + i * from->strides[axis]);
+static void copy_items(const fk_array *dst, const fk_array *src, int axis, char *dst_item,
+                       const char *src_item) {
+    if (axis == dst->ndim) memcpy(dst_item, src_item, dst->itemsize);
+    for (ptrdiff_t i = 0; axis < dst->ndim && i < dst->shape[axis] && fk_array_size(dst); i++)
+        copy_items(dst, src, axis + 1, dst_item + i * dst->strides[axis],
+                   src_item + i * src->strides[axis]);
 }
 
 static fk_status run_on(fk_call call, char *in, char *out, fk_isa isa, int threads) {
     fk_process_config = (fk_config){threads, FK_DEVICE_CPU, isa};
     call.in.data = in, call.out.data = out;
-    if (call.family == FK_REDUCE) call.reduce.goals[0].indices.data = out;
+    if (call.op == FK_REDUCE) call.reduce.extrema[0].indices.data = out;
     return fk_run(&call);
 }
 
-/* Fills in the family's arguments and the result's shape, and returns the result's dtype. */
+/* Fills in the operation's arguments and the result's shape, and returns the result's dtype. */
 static fk_dtype choose_call(fk_call *call, fk_dtype dtype, int ndim, ptrdiff_t *shape,
                             fk_base_matrix *bases) {
-    static const uint8_t quads[] = {0, 5, 3, 14}; /* of order 4, and not symmetric */
+    static const uint8_t packed_signs[] = {0, 5, 3, 14}; /* of order 4, and not symmetric */
     static const int64_t signs[] = {1, -1, -1, 1, -1, 1, 1, 1};
     const int axis = take(ndim);
-    if (call->family == FK_COPY) return dtype;
-    if (call->family == FK_REDUCE) {
-        call->reduce = (fk_reduce_args){take(3) ? 1u << axis : UINT64_MAX, .goal_count = 1,
-                                        .goals = {{.extreme = take(3)}}};
-        call->reduce.skip_nan = call->reduce.goals[0].extreme != FK_ABSMAX && take(2);
+    if (call->op == FK_COPY) return dtype;
+    if (call->op == FK_REDUCE) {
+        call->reduce = (fk_reduce_params){take(3) ? 1u << axis : UINT64_MAX, .n_extrema = 1,
+                                          .extrema = {{.kind = take(3)}}};
+        call->reduce.skip_nan = call->reduce.extrema[0].kind != FK_ABSMAX && take(2);
         for (int i = 0; i < ndim; i++) shape[i] = call->reduce.axes >> i & 1 ? 1 : shape[i];
         return FK_INT8 + take(4);
     }
-    fk_hadamard_args *args = &call->hadamard;
-    *args = (fk_hadamard_args){
+    fk_hadamard_params *params = &call->hadamard;
+    *params = (fk_hadamard_params){
         1u << axis,       .factor = 1,       .divisor = 1 + take(3), .work = FK_INT32 + take(2),
         .order = take(3), .inverse = take(2)};
     shape[axis] = fk_pow2(take(15));
     const int variant = take(5), other = take(ndim);
-    if (variant == 1) args->block = shape[axis], shape[axis] *= 1 + take(5);
-    if (variant == 2) args->axes |= 1u << other, shape[other] = fk_pow2(take(8));
+    if (variant == 1) params->block = shape[axis], shape[axis] *= 1 + take(5);
+    if (variant == 2) params->axes |= 1u << other, shape[other] = fk_pow2(take(8));
     if (variant == 3 && shape[axis] >= 4)
-        bases[axis] = (fk_base_matrix){4, quads}, args->bases = bases, args->order = FK_NATURAL;
+        bases[axis] = (fk_base_matrix){4, packed_signs}, params->bases = bases,
+        params->order = FK_NATURAL;
     if (variant == 4)
-        args->work = FK_INT64, args->signs = signs, args->block = args->signs_length = 8,
+        params->work = FK_INT64, params->signs = signs, params->block = params->signs_length = 8,
         shape[axis] *= 8;
-    if (args->work == FK_INT32) return FK_INT32;
-    args->has_wide_sums = take(2), args->checks_range = take(2);
+    if (params->work == FK_INT32) return FK_INT32;
+    params->has_wide_sums = take(2), params->checks_range = take(2);
     return FK_INT32 + take(2);
 }
 
@@ -102,16 +104,15 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
             pristine[i] = (char)(rand() % 4 ? rand() : -(rand() % 2));
     }
     unread = data, end = data + size;
-    fk_call call = {.family = take(3), .place = {FK_HOST, NULL}};
-    const int ndim = 1 + take(MOST_DIMS), threads = 1 + take(5);
-    const fk_dtype dtype = call.family == FK_COPY
-                               ? FK_BYTES
-                               : take(call.family == FK_REDUCE ? FK_COMPLEX64 : FK_FLOAT16);
+    fk_call call = {.op = take(3), .place = {FK_HOST, NULL}};
+    const int ndim = 1 + take(MAX_DIMS), threads = 1 + take(5);
+    const fk_dtype dtype =
+        call.op == FK_COPY ? FK_BYTES : take(call.op == FK_REDUCE ? FK_COMPLEX64 : FK_FLOAT16);
     const ptrdiff_t item = dtype == FK_BYTES ? 1 + take(take(2) ? 256 : 16) : fk_dtype_size(dtype);
-    ptrdiff_t shape[MOST_DIMS];
-    fk_base_matrix bases[MOST_DIMS] = {{0, NULL}};
+    ptrdiff_t shape[MAX_DIMS];
+    fk_base_matrix bases[MAX_DIMS] = {{0, NULL}};
     for (int axis = 0; axis < ndim; axis++)
-        shape[axis] = (call.family == FK_REDUCE) + take(256) * (take(8) ? 1 : 37);
+        shape[axis] = (call.op == FK_REDUCE) + take(256) * (take(8) ? 1 : 37);
     view in, out;
     if (!lay_out(&in, ndim, shape, dtype, item)) return -1;
     const fk_dtype result = choose_call(&call, dtype, ndim, shape, bases);
@@ -119,20 +120,20 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
         fk_may_overlap_itself(&out.array))
         return -1;
     in.array.data = got + in.offset, out.array.data = got + out.offset;
-    if (call.family == FK_REDUCE && fk_may_overlap(&in.array, &out.array)) return -1;
+    if (call.op == FK_REDUCE && fk_may_overlap(&in.array, &out.array)) return -1;
     call.in = in.array, call.out = out.array;
-    if (call.family == FK_REDUCE)
-        call.reduce.goals[0].indices = out.array, call.reduce.goals[0].indices.shape = in.shape;
+    if (call.op == FK_REDUCE)
+        call.reduce.extrema[0].indices = out.array, call.reduce.extrema[0].indices.shape = in.shape;
 
     memcpy(got, pristine, MEMORY_BYTES), memcpy(want, pristine, MEMORY_BYTES);
-    fk_process_thresholds.cpu = (fk_sizes){fk_pow2(take(20)), fk_pow2(take(24)), fk_pow2(take(24)),
-                                           fk_pow2(take(24)), fk_pow2(take(24))};
+    fk_process_thresholds.cpu = (fk_tuning){fk_pow2(take(20)), fk_pow2(take(24)), fk_pow2(take(24)),
+                                            fk_pow2(take(24)), fk_pow2(take(24))};
     const fk_status status = run_on(call, got + in.offset, got + out.offset, best, threads);
     fk_temporary packed;
     fk_temporary_like(&packed, &in.array, dtype, item);
     copy_items(&packed.array, &in.array, 0, packed.array.data, pristine + in.offset);
     call.in = packed.array;
-    if (call.family == FK_COPY)
+    if (call.op == FK_COPY)
         copy_items(&out.array, &packed.array, 0, want + out.offset, packed.array.data);
     else if (run_on(call, packed.array.data, want + out.offset, FK_SCALAR, 1) != status)
         abort();

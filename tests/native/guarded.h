@@ -18,7 +18,7 @@ typedef struct {
     char *start;
 } arena;
 
-/* What a family's checks are given, and what they count. */
+/* What a operation's checks are given, and what they count. */
 typedef struct {
     fk_isa isa;
     int vector_bytes;

@@ -7,7 +7,7 @@ STEPS = ["lanes", "allocate", "staging", "upload", "mark", "launch", "download",
 
 
 def test_gpu_cases_of_all_three_families_pass_with_the_plugin(plugin):
-    names = ("copy", "records", "reduce", "hadamard", "integer_sums", "batch")
+    names = ("copy", "copy_records", "reduce", "hadamard", "hadamard_integers", "batch")
     files = [f"{TESTS}/ops/test_{name}.py" for name in names]
     options = ["-q", "--tb=short", "-p", "no:cacheprovider", "-k", "cuda and not trips"]
     python(

@@ -106,10 +106,10 @@ ISAS = ["scalar", "avx2", "avx512", "neon"]
 # With several threads even the smallest array is split and prefetched; with seven, streamed too.
 THREADS = {
     1: {},
-    2: {"grain_bytes": 1, "hinted_bytes": 0},
+    2: {"grain_bytes": 1, "prefetch_bytes": 0},
     7: {
         "grain_bytes": 1,
-        "hinted_bytes": 0,
+        "prefetch_bytes": 0,
         "stream_bytes": 0,
         "scatter_bytes": 0,
         "transform_bytes": 0,

@@ -27,7 +27,7 @@ struct View {
     }
 
     /* The same shape and order of axes, with no gaps and no memory yet. */
-    View packed(fk_dtype type, int64_t bytes) const {
+    View dense(fk_dtype type, int64_t bytes) const {
         View view = *this;
         view.data = nullptr, view.dtype = type, view.itemsize = bytes;
         for (int axis = 0; axis < ndim; axis++) {
@@ -50,7 +50,7 @@ struct View {
         return true;
     }
 
-    bool is_packed() const { return is_laid_out_like(packed(dtype, itemsize)); }
+    bool is_dense() const { return is_laid_out_like(dense(dtype, itemsize)); }
 
     bool is_in_place_of(const View &other) const {
         return data == other.data && itemsize == other.itemsize && is_laid_out_like(other);
@@ -78,9 +78,10 @@ struct View {
     }
 };
 
-/* A packed view in scratch memory. */
-inline View temporary_like(Scratch &scratch, const View &model, fk_dtype dtype, int64_t itemsize) {
-    View view = model.packed(dtype, itemsize);
+/* A dense view in scratch memory. */
+inline View temporary_like(DeviceBuffer &scratch, const View &model, fk_dtype dtype,
+                           int64_t itemsize) {
+    View view = model.dense(dtype, itemsize);
     view.data = scratch.allocate(view.size() * itemsize);
     return view;
 }
@@ -95,16 +96,16 @@ template <int OPERANDS> struct Offsets {
 
 /* No loop has one step, so 2^40 items, far more than a GPU holds, need at most 40; plans add a few.
  */
-constexpr int MOST_LOOPS = 44;
+constexpr int MAX_LOOPS = 44;
 
 /* The innermost loop comes first. */
-template <int OPERANDS, int CAPACITY = MOST_LOOPS> struct Loops {
+template <int OPERANDS, int CAPACITY = MAX_LOOPS> struct Loops {
     int count = 0;
     Loop<OPERANDS> at[CAPACITY];
 
     void add(Loop<OPERANDS> loop) {
         if (loop.extent == 1) return;
-        if (count == CAPACITY) throw Failure{cudaErrorInvalidValue};
+        if (count == CAPACITY) throw CudaError{cudaErrorInvalidValue};
         at[count++] = loop;
     }
 

@@ -37,11 +37,11 @@ void register_piece(char *start, char *end) {
     constexpr unsigned FLAGS = cudaHostRegisterPortable | cudaHostRegisterMapped;
     cudaError_t error = cudaHostRegister(start, end - start, FLAGS);
     if (error && cudaHostRegister(start, end - start, FLAGS | cudaHostRegisterReadOnly))
-        throw Failure{error};
+        throw CudaError{error};
     cudaGetLastError();
     if (!is_page_locked(start)) { /* this GPU gives it another address, so pieces would not join */
         cudaHostUnregister(start);
-        throw Failure{cudaErrorNotSupported};
+        throw CudaError{cudaErrorNotSupported};
     }
     pieces[start] = {end, 0};
 }
@@ -91,19 +91,19 @@ void unpin(char *start, int64_t bytes) {
 }
 
 /* One copy cannot cross the edge of a registered range. */
-static int64_t bytes_to_edge(const void *address, int64_t most) {
+static int64_t bytes_to_edge(const void *address, int64_t limit) {
     char *start = static_cast<char *>(const_cast<void *>(address));
     std::lock_guard<std::mutex> held(lock);
     auto next = first_ending_after(start);
-    if (next == pieces.end()) return most;
-    return std::min<int64_t>(most, (next->first > start ? next->first : next->second.end) - start);
+    if (next == pieces.end()) return limit;
+    return std::min<int64_t>(limit, (next->first > start ? next->first : next->second.end) - start);
 }
 
-void transfer(const Queue &queue, void *to, const void *from, int64_t bytes) {
+void transfer(const StreamGuard &stream, void *dst, const void *src, int64_t bytes) {
     for (int64_t done = 0, part; done < bytes; done += part) {
-        void *dst = static_cast<char *>(to) + done;
-        const void *src = static_cast<const char *>(from) + done;
-        part = bytes_to_edge(dst, bytes_to_edge(src, bytes - done));
-        check(cudaMemcpyAsync(dst, src, part, cudaMemcpyDefault, queue.stream));
+        void *dst_part = static_cast<char *>(dst) + done;
+        const void *src_part = static_cast<const char *>(src) + done;
+        part = bytes_to_edge(dst_part, bytes_to_edge(src_part, bytes - done));
+        check(cudaMemcpyAsync(dst_part, src_part, part, cudaMemcpyDefault, stream.handle));
     }
 }

@@ -1,4 +1,4 @@
-/* Host memory as the GPU sees it: page-locking, and transfers. Each throws Failure. */
+/* Host memory as the GPU sees it: page-locking, and transfers. Each throws CudaError. */
 #pragma once
 
 #include "gpu/cuda/device.cuh"
@@ -9,4 +9,4 @@ void unpin(char *start, int64_t bytes);
 bool is_pinned(const char *start, int64_t bytes);
 
 /* Queues a copy between the host and the GPU. */
-void transfer(const Queue &queue, void *to, const void *from, int64_t bytes);
+void transfer(const StreamGuard &stream, void *dst, const void *src, int64_t bytes);

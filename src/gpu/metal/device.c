@@ -9,7 +9,7 @@ enum {
     LANGUAGE_2_4 = 2 << 16 | 4, /* of macOS 12 */
     MATH_MODE_SAFE = 0,
     /* Larger threadgroups leave a core too few to switch between. */
-    MOST_THREADS = 512,
+    MAX_THREADS = 512,
 };
 
 metal_device metal;
@@ -21,7 +21,7 @@ static id find_device(void) {
     id all = objc.copy_all_devices();
     if (get_size(all, "count"))
         device = get_object(METHOD(id, size_t)(all, objc.selector("objectAtIndex:"), 0), "retain");
-    tell(all, "release");
+    send(all, "release");
     return device;
 }
 
@@ -35,7 +35,7 @@ static id compile_shaders(char *message) {
     id library =
         METHOD(id, id, id, id *)(metal.device, objc.selector("newLibraryWithSource:options:error:"),
                                  make_string(SHADER_SOURCE), options, &error);
-    tell(options, "release");
+    send(options, "release");
     if (!library) describe_error(message, "the shaders did not compile", error);
     return library;
 }
@@ -47,10 +47,10 @@ static bool make_pipeline(pipeline *made, id library, const char *name, char *me
         made->state = METHOD(id, id, id *)(
             metal.device, objc.selector("newComputePipelineStateWithFunction:error:"), function,
             &error);
-    tell(function, "release");
+    send(function, "release");
     if (!made->state) return describe_error(message, name, error), false;
     made->thread_bits = fk_log2(
-        fk_min(MOST_THREADS, (ptrdiff_t)get_size(made->state, "maxTotalThreadsPerThreadgroup")));
+        fk_min(MAX_THREADS, (ptrdiff_t)get_size(made->state, "maxTotalThreadsPerThreadgroup")));
     made->shared_bytes = (ptrdiff_t)(get_size(metal.device, "maxThreadgroupMemoryLength") -
                                      get_size(made->state, "staticThreadgroupMemoryLength"));
     if (fk_is_power_of_two((ptrdiff_t)get_size(made->state, "threadExecutionWidth"))) return true;
@@ -58,7 +58,7 @@ static bool make_pipeline(pipeline *made, id library, const char *name, char *me
 }
 
 static bool prepare_device(char *message) {
-    static const char *const names[SHADER_COUNT] = {"copy_words", "butterflies", "mix_rows",
+    static const char *const names[SHADER_COUNT] = {"copy_words", "butterflies", "base_matmul",
                                                     "reduce_slices"};
     if (!(metal.device = find_device()))
         return describe_error(message, "there is no GPU", NULL), false;
@@ -68,14 +68,14 @@ static bool prepare_device(char *message) {
     snprintf(metal.description.name, sizeof metal.description.name, "%s", name ? name : "");
     metal.description.memory_bytes =
         (int64_t)get_size(metal.device, "recommendedMaxWorkingSetSize");
-    metal.most_buffer_bytes = (ptrdiff_t)get_size(metal.device, "maxBufferLength");
+    metal.max_buffer_bytes = (ptrdiff_t)get_size(metal.device, "maxBufferLength");
     if (!(metal.queue = get_object(metal.device, "newCommandQueue")))
         return describe_error(message, "there is no command queue", NULL), false;
     id library = compile_shaders(message);
     bool works = library != NULL;
     for (int i = 0; i < SHADER_COUNT && works; i++)
         works = make_pipeline(&metal.pipelines[i], library, names[i], message);
-    tell(library, "release");
+    send(library, "release");
     return works;
 }
 

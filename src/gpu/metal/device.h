@@ -5,7 +5,7 @@
 #include "gpu/metal/objc.h"
 #include "gpu/plugin.h"
 
-typedef enum { COPY_WORDS, BUTTERFLIES, MIX, REDUCE_SLICES, SHADER_COUNT } shader;
+typedef enum { COPY_WORDS, BUTTERFLIES, BASE_MATMUL, REDUCE_SLICES, SHADER_COUNT } shader;
 
 typedef struct {
     id state;
@@ -16,7 +16,7 @@ typedef struct {
 typedef struct {
     id device, queue;
     fk_gpu_device description;
-    ptrdiff_t most_buffer_bytes;
+    ptrdiff_t max_buffer_bytes;
     pipeline pipelines[SHADER_COUNT];
 } metal_device;
 

@@ -7,48 +7,48 @@
 
 enum { STORAGE_SHARED = 0, STATUS_COMPLETED = 4, SHARED_ALIGNMENT = 16 };
 
-static void fail(job *j, fk_status status, const char *what, id error) {
-    if (j->status != FK_OK) return;
-    j->status = status;
-    describe_error(j->message, what, error);
+static void fail(Encoder *encoder, fk_status status, const char *what, id error) {
+    if (encoder->status != FK_OK) return;
+    encoder->status = status;
+    describe_error(encoder->message, what, error);
 }
 
-void begin_job(job *j, char *message) {
-    *j = (job){.message = message, .pool = objc.push_pool()};
-    j->commands = get_object(metal.queue, "commandBuffer");
-    j->encoder = get_object(j->commands, "computeCommandEncoder");
-    if (!j->encoder) fail(j, FK_GPU_FAILED, "there is no command encoder", NULL);
+void open_encoder(Encoder *encoder, char *message) {
+    *encoder = (Encoder){.message = message, .pool = objc.push_pool()};
+    encoder->commands = get_object(metal.queue, "commandBuffer");
+    encoder->compute = get_object(encoder->commands, "computeCommandEncoder");
+    if (!encoder->compute) fail(encoder, FK_GPU_FAILED, "there is no command encoder", NULL);
 }
 
 /* ---- Buffers ---- */
 
-static bool may_allocate(job *j, ptrdiff_t bytes) {
-    if (bytes > metal.most_buffer_bytes)
-        fail(j, FK_GPU_FULL, "an array is longer than a buffer can be", NULL);
-    return j->status == FK_OK;
+static bool may_allocate(Encoder *encoder, ptrdiff_t bytes) {
+    if (bytes > metal.max_buffer_bytes)
+        fail(encoder, FK_GPU_OUT_OF_MEMORY, "an array is longer than a buffer can be", NULL);
+    return encoder->status == FK_OK;
 }
 
-static id keep(job *j, id buffer) {
-    if (!buffer) fail(j, FK_GPU_FULL, "out of memory", NULL);
-    return j->buffers[j->buffer_count++] = buffer;
+static id keep(Encoder *encoder, id buffer) {
+    if (!buffer) fail(encoder, FK_GPU_OUT_OF_MEMORY, "out of memory", NULL);
+    return encoder->buffers[encoder->buffer_count++] = buffer;
 }
 
-id new_buffer(job *j, const void *contents, ptrdiff_t bytes) {
-    if (!may_allocate(j, bytes)) return NULL;
+id new_buffer(Encoder *encoder, const void *contents, ptrdiff_t bytes) {
+    if (!may_allocate(encoder, bytes)) return NULL;
     if (!contents)
-        return keep(j, METHOD(id, size_t, size_t)(metal.device,
-                                                  objc.selector("newBufferWithLength:options:"),
-                                                  (size_t)fk_max(bytes, 16), STORAGE_SHARED));
-    return keep(j, METHOD(id, const void *, size_t,
-                          size_t)(metal.device, objc.selector("newBufferWithBytes:length:options:"),
-                                  contents, (size_t)bytes, STORAGE_SHARED));
+        return keep(encoder, METHOD(id, size_t, size_t)(
+                                 metal.device, objc.selector("newBufferWithLength:options:"),
+                                 (size_t)fk_max(bytes, 16), STORAGE_SHARED));
+    return keep(encoder, METHOD(id, const void *, size_t, size_t)(
+                             metal.device, objc.selector("newBufferWithBytes:length:options:"),
+                             contents, (size_t)bytes, STORAGE_SHARED));
 }
 
-placed new_array_like(job *j, const fk_array *model, fk_dtype dtype, ptrdiff_t itemsize,
-                      ptrdiff_t *strides) {
-    fk_packed_strides(strides, model, itemsize);
+BufferView new_array_like(Encoder *encoder, const fk_array *model, fk_dtype dtype,
+                          ptrdiff_t itemsize, ptrdiff_t *strides) {
+    fk_dense_strides(strides, model, itemsize);
     fk_array array = {NULL, model->shape, strides, itemsize, model->ndim, dtype};
-    return (placed){array, new_buffer(j, NULL, fk_array_bytes(&array)), 0};
+    return (BufferView){array, new_buffer(encoder, NULL, fk_array_bytes(&array)), 0};
 }
 
 typedef struct {
@@ -65,29 +65,29 @@ static page_range pages_of(const fk_array *array) {
     return (page_range){range.start / page * page, fk_round_up(range.end, page)};
 }
 
-static void place_range(job *j, placed *arrays, const page_range *ranges, int count,
-                        page_range range) {
+static void bind_range(Encoder *encoder, BufferView *arrays, const page_range *ranges, int count,
+                       page_range range) {
     const ptrdiff_t bytes = range.end - range.start;
-    if (!may_allocate(j, bytes)) return;
+    if (!may_allocate(encoder, bytes)) return;
     id shared = METHOD(id, void *, size_t, size_t, void *)(
         metal.device, objc.selector("newBufferWithBytesNoCopy:length:options:deallocator:"),
         (void *)range.start, (size_t)bytes, STORAGE_SHARED, NULL);
-    id buffer = shared ? keep(j, shared) : new_buffer(j, (void *)range.start, bytes);
+    id buffer = shared ? keep(encoder, shared) : new_buffer(encoder, (void *)range.start, bytes);
     for (int i = 0; i < count; i++) {
         if (ranges[i].start < range.start || ranges[i].end > range.end) continue;
         arrays[i].buffer = buffer;
         arrays[i].origin = (intptr_t)arrays[i].array.data - range.start;
-        if (!shared && i > 0) j->copied[j->copied_count++] = arrays[i];
+        if (!shared && i > 0) encoder->copied[encoder->copied_count++] = arrays[i];
     }
 }
 
-void place_arrays(job *j, placed *arrays, int count) {
+void bind_arrays(Encoder *encoder, BufferView *arrays, int count) {
     page_range ranges[FK_MAX_OPERANDS] = {{0, 0}};
     for (int i = 0; i < count; i++)
         if (fk_array_size(&arrays[i].array)) ranges[i] = pages_of(&arrays[i].array);
     for (int i = 0; i < count; i++) {
         page_range range = ranges[i];
-        if (range.end == 0) arrays[i].buffer = new_buffer(j, NULL, 0);
+        if (range.end == 0) arrays[i].buffer = new_buffer(encoder, NULL, 0);
         if (arrays[i].buffer) continue;
         for (int turn = 0; turn < count * count; turn++) {
             page_range other = ranges[turn % count];
@@ -95,15 +95,15 @@ void place_arrays(job *j, placed *arrays, int count) {
                 range =
                     (page_range){fk_min(range.start, other.start), fk_max(range.end, other.end)};
         }
-        place_range(j, arrays, ranges, count, range);
+        bind_range(encoder, arrays, ranges, count, range);
     }
 }
 
-/* Item by item, because what lies between the items is not ours to write. */
-static void copy_back(const fk_array *array, int axis, char *to, const char *from) {
-    if (axis == array->ndim) memcpy(to, from, array->itemsize);
+/* Copies item by item, because the bytes between the items belong to the caller. */
+static void copy_back(const fk_array *array, int axis, char *dst, const char *src) {
+    if (axis == array->ndim) memcpy(dst, src, array->itemsize);
     for (ptrdiff_t i = 0; axis < array->ndim && i < array->shape[axis]; i++)
-        copy_back(array, axis + 1, to + i * array->strides[axis], from + i * array->strides[axis]);
+        copy_back(array, axis + 1, dst + i * array->strides[axis], src + i * array->strides[axis]);
 }
 
 /* ---- Dispatches ---- */
@@ -118,41 +118,43 @@ Loops pack_loops(const fk_loops *nest) {
     return loops;
 }
 
-void encode(job *j, dispatch work) {
-    if (j->status != FK_OK) return;
+void encode(Encoder *encoder, dispatch work) {
+    if (encoder->status != FK_OK) return;
     const pipeline *chosen = &metal.pipelines[work.shader];
-    METHOD(void, id)(j->encoder, objc.selector("setComputePipelineState:"), chosen->state);
-    METHOD(void, const void *, size_t, size_t)(j->encoder,
+    METHOD(void, id)(encoder->compute, objc.selector("setComputePipelineState:"), chosen->state);
+    METHOD(void, const void *, size_t, size_t)(encoder->compute,
                                                objc.selector("setBytes:length:atIndex:"),
                                                work.arguments, work.argument_bytes, 0);
     for (size_t i = 0; i < 4 && work.buffers[i]; i++)
-        METHOD(void, id, size_t, size_t)(j->encoder, objc.selector("setBuffer:offset:atIndex:"),
+        METHOD(void, id, size_t, size_t)(encoder->compute,
+                                         objc.selector("setBuffer:offset:atIndex:"),
                                          work.buffers[i], 0, i + 1);
     if (work.shared_bytes)
-        METHOD(void, size_t, size_t)(j->encoder,
+        METHOD(void, size_t, size_t)(encoder->compute,
                                      objc.selector("setThreadgroupMemoryLength:atIndex:"),
                                      (size_t)fk_round_up(work.shared_bytes, SHARED_ALIGNMENT), 0);
-    METHOD(void, MTLSize, MTLSize)(j->encoder,
+    METHOD(void, MTLSize, MTLSize)(encoder->compute,
                                    objc.selector("dispatchThreadgroups:threadsPerThreadgroup:"),
                                    (MTLSize){(size_t)work.groups, 1, 1},
                                    (MTLSize){(size_t)fk_pow2(chosen->thread_bits), 1, 1});
 }
 
-void finish_job(job *j) {
-    tell(j->encoder, "endEncoding");
-    if (j->status != FK_OK) return;
-    tell(j->commands, "commit");
-    tell(j->commands, "waitUntilCompleted");
-    if (get_size(j->commands, "status") != STATUS_COMPLETED)
-        fail(j, FK_GPU_DAMAGED, "the work failed", get_object(j->commands, "error"));
-    for (const placed *result = j->copied;
-         result < j->copied + j->copied_count && j->status == FK_OK; result++)
+void commit_and_wait(Encoder *encoder) {
+    send(encoder->compute, "endEncoding");
+    if (encoder->status != FK_OK) return;
+    send(encoder->commands, "commit");
+    send(encoder->commands, "waitUntilCompleted");
+    if (get_size(encoder->commands, "status") != STATUS_COMPLETED)
+        fail(encoder, FK_GPU_PARTIAL_WRITE, "the work failed",
+             get_object(encoder->commands, "error"));
+    for (const BufferView *result = encoder->copied;
+         result < encoder->copied + encoder->copied_count && encoder->status == FK_OK; result++)
         copy_back(&result->array, 0, result->array.data,
                   (char *)get_pointer(result->buffer, "contents") + result->origin);
 }
 
-fk_status end_job(job *j) {
-    for (int i = 0; i < j->buffer_count; i++) tell(j->buffers[i], "release");
-    objc.pop_pool(j->pool);
-    return j->status;
+fk_status close_encoder(Encoder *encoder) {
+    for (int i = 0; i < encoder->buffer_count; i++) send(encoder->buffers[i], "release");
+    objc.pop_pool(encoder->pool);
+    return encoder->status;
 }

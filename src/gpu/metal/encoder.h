@@ -1,48 +1,48 @@
-/* One call's buffers and dispatches. Nothing runs before finish_job, so a job that fails earlier
- * has written nothing. After a failure, every function here does nothing. */
+/* Encodes one call's buffers and dispatches. Nothing runs before commit_and_wait, so a call that
+ * fails earlier has written nothing. After a CudaError, every function here does nothing. */
 #ifndef FK_GPU_METAL_ENCODER_H
 #define FK_GPU_METAL_ENCODER_H
 
 #include "core/loops.h"
-#include "gpu/metal/shader_types.h"
 #include "gpu/metal/device.h"
+#include "gpu/metal/shader_types.h"
 #include "runtime/operands.h"
 
-enum { MOST_BUFFERS = 12 };
+enum { MAX_BUFFERS = 12 };
 
 /* An array inside a buffer. Its `data` is not used. */
 typedef struct {
     fk_array array;
     id buffer;
     ptrdiff_t origin;
-} placed;
+} BufferView;
 
 typedef struct {
     fk_status status;
     char *message;
     void *pool;
-    id commands, encoder;
+    id commands, compute;
     int buffer_count, copied_count;
-    id buffers[MOST_BUFFERS];
-    placed copied[FK_MAX_OPERANDS]; /* results whose buffers are copies of the host's memory */
-} job;
+    id buffers[MAX_BUFFERS];
+    BufferView copied[FK_MAX_OPERANDS]; /* results whose buffers are copies of the host's memory */
+} Encoder;
 
-void begin_job(job *j, char *message);
+void open_encoder(Encoder *encoder, char *message);
 
-/* Runs it and waits. The buffers last until end_job. */
-void finish_job(job *j);
-fk_status end_job(job *j);
+/* Runs the dispatches and waits for them. The buffers last until close_encoder. */
+void commit_and_wait(Encoder *encoder);
+fk_status close_encoder(Encoder *encoder);
 
 /* Finds each array's buffer, without a copy where Metal allows. The first is only read. Arrays that
  * share a page share a buffer, so that Metal knows of their overlap. */
-void place_arrays(job *j, placed *arrays, int count);
+void bind_arrays(Encoder *encoder, BufferView *arrays, int count);
 
-/* A buffer of the job's own: a copy of `contents`, or zeros if that is NULL. */
-id new_buffer(job *j, const void *contents, ptrdiff_t bytes);
+/* Returns a buffer that the encoder owns: a copy of `contents`, or zeros if that is NULL. */
+id new_buffer(Encoder *encoder, const void *contents, ptrdiff_t bytes);
 
-/* A packed array in a new buffer, with the shape and axis order of `model`. */
-placed new_array_like(job *j, const fk_array *model, fk_dtype dtype, ptrdiff_t itemsize,
-                      ptrdiff_t *strides);
+/* A dense array in a new buffer, with the shape and axis order of `model`. */
+BufferView new_array_like(Encoder *encoder, const fk_array *model, fk_dtype dtype,
+                          ptrdiff_t itemsize, ptrdiff_t *strides);
 
 typedef struct {
     shader shader;
@@ -52,7 +52,7 @@ typedef struct {
     ptrdiff_t groups, shared_bytes;
 } dispatch;
 
-void encode(job *j, dispatch work);
+void encode(Encoder *encoder, dispatch work);
 
 /* The nest as a shader reads it. */
 Loops pack_loops(const fk_loops *nest);

@@ -44,7 +44,7 @@ static inline size_t get_size(id receiver, const char *name) {
 static inline bool get_bool(id receiver, const char *name) {
     return ((bool (*)(id, SEL))objc.send)(receiver, objc.selector(name));
 }
-static inline void tell(id receiver, const char *name) {
+static inline void send(id receiver, const char *name) {
     ((void (*)(id, SEL))objc.send)(receiver, objc.selector(name));
 }
 

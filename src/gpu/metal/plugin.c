@@ -40,21 +40,21 @@ static bool is_aligned(const fk_array *array) {
 static bool fits_shaders(const fk_array *array, bool counts_bytes) {
     int loops = 2;
     for (int axis = 0; axis < array->ndim; axis++) loops += array->shape[axis] > 1;
-    return loops <= MOST_LOOPS &&
+    return loops <= MAX_LOOPS &&
            (counts_bytes ? fk_array_bytes(array) : fk_array_size(array)) <= fk_pow2(31);
 }
 
 static bool is_short_float(fk_dtype dtype) { return fk_is_float(dtype) && dtype != FK_FLOAT64; }
 
 static const char *refusal(const fk_call *call) {
-    const fk_array *in = &call->in, *out = call->family == FK_REDUCE ? in : &call->out;
-    const bool copies = call->family == FK_COPY;
+    const fk_array *in = &call->in, *out = call->op == FK_REDUCE ? in : &call->out;
+    const bool copies = call->op == FK_COPY;
     if (!fits_shaders(in, copies) || !fits_shaders(out, copies))
         return "Metal takes at most 2^31 items (bytes, in a copy) on 10 axes";
     if (copies) return NULL;
     if (in->dtype == FK_FLOAT64 || out->dtype == FK_FLOAT64) return "Metal has no float64";
     if (!is_aligned(in) || !is_aligned(out)) return "Metal computes only on aligned items";
-    if (call->family == FK_REDUCE) return NULL;
+    if (call->op == FK_REDUCE) return NULL;
     if (!is_short_float(in->dtype) || !is_short_float(out->dtype))
         return "Metal transforms only float32, float16 and bfloat16";
     return fk_is_power_of_two((ptrdiff_t)call->hadamard.axes)
@@ -65,9 +65,9 @@ static const char *refusal(const fk_call *call) {
 static fk_status run(const fk_call *calls, ptrdiff_t count, ptrdiff_t *done, char *message) {
     for (*done = 0; *done < count; ++*done) {
         const fk_call *call = &calls[*done];
-        fk_status status = (call->family == FK_HADAMARD ? run_transform
-                            : call->family == FK_REDUCE ? run_reduction
-                                                        : run_copy)(call, message);
+        fk_status status = (call->op == FK_HADAMARD ? run_transform
+                            : call->op == FK_REDUCE ? run_reduction
+                                                    : run_copy)(call, message);
         if (status != FK_OK) return status;
     }
     return FK_OK;
@@ -79,13 +79,13 @@ static fk_status find_gpu(const void *address, int *gpu, char *message) {
     return (void)address, (void)message, *gpu = 0, FK_OK;
 }
 
-static fk_status allocate(fk_place place, int64_t bytes, void **block, char *message) {
+static fk_status allocate(fk_device_stream place, int64_t bytes, void **block, char *message) {
     if ((*block = fk_allocate(fk_max(bytes, 1)))) return FK_OK;
     snprintf(message, FK_MESSAGE_BYTES, "Metal: out of memory");
-    return (void)place, FK_GPU_FULL;
+    return (void)place, FK_GPU_OUT_OF_MEMORY;
 }
 
-static void release(fk_place place, void *block, bool shared) {
+static void release(fk_device_stream place, void *block, bool shared) {
     (void)place, (void)shared, fk_free(block);
 }
 
@@ -93,15 +93,15 @@ static fk_status pin(char *start, int64_t bytes, bool *must_unpin, char *message
     return (void)start, (void)bytes, (void)message, *must_unpin = false, FK_OK;
 }
 
-static fk_status transfer(fk_place place, void *to, const void *from, int64_t bytes,
+static fk_status transfer(fk_device_stream place, void *dst, const void *src, int64_t bytes,
                           char *message) {
-    return (void)place, (void)message, memmove(to, from, (size_t)bytes), FK_OK;
+    return (void)place, (void)message, memmove(dst, src, (size_t)bytes), FK_OK;
 }
 
-static fk_status wait_for(fk_place place, char *message) {
+static fk_status wait_for(fk_device_stream place, char *message) {
     return (void)place, (void)message, FK_OK;
 }
-static fk_status order(fk_place place, void *later, char *message) {
+static fk_status order(fk_device_stream place, void *later, char *message) {
     return (void)later, wait_for(place, message);
 }
 

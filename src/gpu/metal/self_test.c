@@ -31,10 +31,10 @@ static bool reduces(float *x, char *message) {
     int64_t index = 0;
     for (ptrdiff_t i = 0; i < ITEMS; i++)
         x[i] = i >= first && i % 7 == first % 7 ? 1 : -(float)(i % 5);
-    const fk_goal goal = {
+    const fk_extremum extremum = {
         FK_MAX, .indices = {(char *)&index, &length, &NO_STRIDE, sizeof index, 1, FK_INT64}};
     const fk_call call = {FK_REDUCE, .in = vector_of(x, &length),
-                          .reduce = {.axes = 1, .goal_count = 1, .goals = {goal}}};
+                          .reduce = {.axes = 1, .n_extrema = 1, .extrema = {extremum}}};
     return run_reduction(&call, message) == FK_OK && index == first;
 }
 

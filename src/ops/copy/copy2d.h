@@ -1,4 +1,4 @@
-/* A two-dimensional copy on one thread. The other families stage strided data through it too. */
+/* A two-dimensional copy on one thread. The other operations also use it to gather strided data. */
 #ifndef FK_OPS_COPY_COPY2D_H
 #define FK_OPS_COPY_COPY2D_H
 
@@ -12,19 +12,20 @@ typedef struct {
     ptrdiff_t rows, columns, item;
     ptrdiff_t dst_row, dst_column, src_row, src_column;
     const ptrdiff_t *dst_row_table, *src_column_table;
-} fk_plane;
+} fk_copy2d;
 
-static inline char *fk_plane_dst_row(const fk_plane *plane, ptrdiff_t row) {
-    return plane->dst + (plane->dst_row_table ? plane->dst_row_table[row] : row * plane->dst_row);
+static inline char *fk_dst_row(const fk_copy2d *matrix, ptrdiff_t row) {
+    return matrix->dst +
+           (matrix->dst_row_table ? matrix->dst_row_table[row] : row * matrix->dst_row);
 }
 
-static inline const char *fk_plane_src_column(const fk_plane *plane, ptrdiff_t column) {
-    const ptrdiff_t *table = plane->src_column_table;
-    return plane->src + (table ? table[column] : column * plane->src_column);
+static inline const char *fk_src_column(const fk_copy2d *matrix, ptrdiff_t column) {
+    const ptrdiff_t *table = matrix->src_column_table;
+    return matrix->src + (table ? table[column] : column * matrix->src_column);
 }
 
-/* Copies a plane with the best kernel for its layout, in no order that suits a cache: the caller
- * tiles what is large. */
-void fk_copy_plane(fk_isa isa, const fk_plane *plane);
+/* Runs the copy with the best kernel for its layout. The kernels ignore the cache, so the caller
+ * tiles a large copy. */
+void fk_run_copy2d(fk_isa isa, const fk_copy2d *matrix);
 
 #endif

@@ -2,14 +2,14 @@
 
 #include <string.h>
 
-#include "ops/copy/kernels.h"
-#include "ops/copy/tiles.h"
 #include "core/compiler.h"
 #include "core/layout.h"
 #include "core/system.h"
+#include "ops/copy/kernels.h"
+#include "ops/copy/tiles.h"
 
 enum {
-    /* Source and destination of a plane this small both fit in L1, so tiling gains nothing. */
+    /* Source and destination of a matrix this small both fit in L1, so tiling gains nothing. */
     UNTILED_BYTES = 16 << 10,
     /* From here on memcpy uses a string instruction, which is slow to start, and on some processors
      * several times slower still for some pairs of addresses. */
@@ -67,24 +67,24 @@ static void copy_run_range(void *argument, ptrdiff_t begin, ptrdiff_t end, char 
     (void)scratch;
 }
 
-static void copy_runs(fk_team *team, const fk_copy_layout *layout, bool stream) {
-    run_job job = {layout, &fk_copy_tables[team->isa], fk_ceil_div(layout->item, PIECE_BYTES),
+static void copy_runs(fk_cpu_context *cpu, const fk_copy_layout *layout, bool stream) {
+    run_job job = {layout, &fk_copy_tables[cpu->isa], fk_ceil_div(layout->item, PIECE_BYTES),
                    stream};
-    fk_team_run(team, copy_run_range, &job, job.pieces * fk_loops_size(&layout->loops),
-                layout->bytes);
+    fk_parallel_for(cpu, copy_run_range, &job, job.pieces * fk_loops_size(&layout->loops),
+                    layout->bytes);
 }
 
-static void copy_one_plane(fk_isa isa, fk_copy_layout *layout) {
+static void copy_one_matrix(fk_isa isa, fk_copy_layout *layout) {
     fk_loop columns = fk_loops_take(&layout->loops, 0), rows = fk_loops_take(&layout->loops, 0);
-    fk_copy_plane(isa, &(fk_plane){.dst = layout->dst,
-                                   .src = layout->src,
-                                   .rows = rows.extent,
-                                   .columns = columns.extent,
-                                   .item = layout->item,
-                                   .dst_row = rows.strides[FK_DST],
-                                   .dst_column = columns.strides[FK_DST],
-                                   .src_row = rows.strides[FK_SRC],
-                                   .src_column = columns.strides[FK_SRC]});
+    fk_run_copy2d(isa, &(fk_copy2d){.dst = layout->dst,
+                                    .src = layout->src,
+                                    .rows = rows.extent,
+                                    .columns = columns.extent,
+                                    .item = layout->item,
+                                    .dst_row = rows.strides[FK_DST],
+                                    .dst_column = columns.strides[FK_DST],
+                                    .src_row = rows.strides[FK_SRC],
+                                    .src_column = columns.strides[FK_SRC]});
 }
 
 /* Whether a tile writes to many places at once, as a transpose does. */
@@ -96,25 +96,25 @@ static bool is_scattered(const fk_copy_layout *layout) {
            fk_min(loops->at[0].extent, loops->at[finest].extent) > FK_MAX_CHANNELS;
 }
 
-static void copy_apart(fk_team *team, fk_copy_layout *layout) {
+static void copy_no_overlap(fk_cpu_context *cpu, fk_copy_layout *layout) {
     bool has_runs = layout->loops.count == 0 || layout->item > FK_MAX_TILED_ITEM;
     bool stream = layout->bytes >=
-                  (is_scattered(layout) ? team->sizes.scatter_bytes : team->sizes.stream_bytes);
-    bool alone = !stream && fk_team_size(team, layout->bytes) == 1;
+                  (is_scattered(layout) ? cpu->tuning.scatter_bytes : cpu->tuning.stream_bytes);
+    bool is_single_threaded = !stream && fk_thread_count(cpu, layout->bytes) == 1;
     int loops = layout->loops.count;
-    if (alone && loops == 0)
+    if (is_single_threaded && loops == 0)
         memcpy(layout->dst, layout->src, layout->item);
     else if (has_runs)
-        copy_runs(team, layout, stream);
-    else if (alone && (loops == 1 || (loops == 2 && layout->bytes <= UNTILED_BYTES)))
-        copy_one_plane(team->isa, layout);
+        copy_runs(cpu, layout, stream);
+    else if (is_single_threaded && (loops == 1 || (loops == 2 && layout->bytes <= UNTILED_BYTES)))
+        copy_one_matrix(cpu->isa, layout);
     else
-        fk_copy_tiles(team, layout, stream);
+        fk_copy_tiles(cpu, layout, stream);
 }
 
 /* One line moved along itself needs no temporary, only the right direction: each piece is saved in
  * scratch before anything can overwrite it. */
-static bool shift_line(fk_team *team, const fk_copy_layout *layout) {
+static bool shift_line(fk_cpu_context *cpu, const fk_copy_layout *layout) {
     const fk_loop *line = &layout->loops.at[0];
     if (layout->loops.count != 1 || line->strides[FK_DST] != line->strides[FK_SRC]) return false;
     ptrdiff_t item = layout->item, step = line->strides[FK_DST];
@@ -126,51 +126,52 @@ static bool shift_line(fk_team *team, const fk_copy_layout *layout) {
             memmove(layout->dst + at, layout->src + at, item);
             continue;
         }
-        fk_plane move = {.dst = team->scratch,
-                         .src = layout->src + at,
-                         .rows = 1,
-                         .columns = count,
-                         .item = item,
-                         .dst_column = item,
-                         .src_column = step};
-        fk_copy_plane(team->isa, &move);
+        fk_copy2d move = {.dst = cpu->scratch,
+                          .src = layout->src + at,
+                          .rows = 1,
+                          .columns = count,
+                          .item = item,
+                          .dst_column = item,
+                          .src_column = step};
+        fk_run_copy2d(cpu->isa, &move);
         move.dst = layout->dst + at, move.dst_column = step;
-        move.src = team->scratch, move.src_column = item;
-        fk_copy_plane(team->isa, &move);
+        move.src = cpu->scratch, move.src_column = item;
+        fk_run_copy2d(cpu->isa, &move);
     }
     return true;
 }
 
-static fk_status copy_through_temporary(fk_team *team, const fk_array *dst, const fk_array *src) {
+static fk_status copy_through_temporary(fk_cpu_context *cpu, const fk_array *dst,
+                                        const fk_array *src) {
     fk_temporary saved;
     if (!fk_temporary_like(&saved, dst, dst->dtype, dst->itemsize)) return FK_NO_MEMORY;
-    fk_copy(team, &saved.array, src);
-    fk_copy(team, dst, &saved.array);
+    fk_copy(cpu, &saved.array, src);
+    fk_copy(cpu, dst, &saved.array);
     fk_free(saved.array.data);
     return FK_OK;
 }
 
-FK_NOINLINE fk_status copy_planned(fk_team *team, const fk_array *dst, const fk_array *src) {
+FK_NOINLINE fk_status copy_planned(fk_cpu_context *cpu, const fk_array *dst, const fk_array *src) {
     fk_copy_layout layout;
     simplify(&layout, dst, src);
-    if (layout.bytes == 0 || fk_same_places(dst, src)) return FK_OK;
+    if (layout.bytes == 0 || fk_same_layout(dst, src)) return FK_OK;
     if (!fk_may_overlap(dst, src))
-        copy_apart(team, &layout);
+        copy_no_overlap(cpu, &layout);
     else if (layout.loops.count == 0)
         memmove(layout.dst, layout.src, layout.item);
-    else if (!shift_line(team, &layout))
-        return copy_through_temporary(team, dst, src);
+    else if (!shift_line(cpu, &layout))
+        return copy_through_temporary(cpu, dst, src);
     return FK_OK;
 }
 
-fk_status fk_copy(fk_team *team, const fk_array *dst, const fk_array *src) {
+fk_status fk_copy(fk_cpu_context *cpu, const fk_array *dst, const fk_array *src) {
     bool one_run =
         dst->ndim == 1 && dst->strides[0] == dst->itemsize && src->strides[0] == dst->itemsize;
     ptrdiff_t bytes = one_run ? dst->shape[0] * dst->itemsize : 0;
-    if (!one_run || bytes >= team->sizes.grain_bytes) return copy_planned(team, dst, src);
-    bool are_apart = fk_abs((intptr_t)dst->data - (intptr_t)src->data) >= bytes;
-    if (bytes > STRING_MOVE_BYTES && bytes <= UNTILED_BYTES && are_apart)
-        fk_copy_tables[team->isa].move(dst->data, src->data, bytes);
+    if (!one_run || bytes >= cpu->tuning.grain_bytes) return copy_planned(cpu, dst, src);
+    bool are_disjoint = fk_abs((intptr_t)dst->data - (intptr_t)src->data) >= bytes;
+    if (bytes > STRING_MOVE_BYTES && bytes <= UNTILED_BYTES && are_disjoint)
+        fk_copy_tables[cpu->isa].move(dst->data, src->data, bytes);
     else
         memmove(dst->data, src->data, bytes);
     return FK_OK;

@@ -7,6 +7,6 @@
 
 /* The arrays have one shape and item size, and no two items of `dst` overlap. If `src` overlaps
  * `dst`, the result is as if it had been copied first. */
-fk_status fk_copy(fk_team *team, const fk_array *dst, const fk_array *src);
+fk_status fk_copy(fk_cpu_context *cpu, const fk_array *dst, const fk_array *src);
 
 #endif

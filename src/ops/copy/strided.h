@@ -4,8 +4,8 @@
 
 #include <string.h>
 
-#include "ops/copy/copy2d.h"
 #include "core/compiler.h"
+#include "ops/copy/copy2d.h"
 
 /* From this size on, the call of memcpy costs less than it gains. */
 enum { LONG_ITEM_BYTES = 512, WIDEST_MOVE = 32 };
@@ -30,11 +30,11 @@ FK_INLINE void move_line(char *dst, ptrdiff_t dst_step, const char *src, ptrdiff
         move_item(dst + i * dst_step, src + i * src_step, item, width);
 }
 
-FK_INLINE void move_plane(const fk_plane p, ptrdiff_t item, int width) {
+FK_INLINE void move_matrix(const fk_copy2d p, ptrdiff_t item, int width) {
     enum { SHORT_ROW = 8 };
     if (p.columns < SHORT_ROW && p.rows > p.columns && !p.dst_row_table) {
         for (ptrdiff_t column = 0; column < p.columns; column++)
-            move_line(p.dst + column * p.dst_column, p.dst_row, fk_plane_src_column(&p, column),
+            move_line(p.dst + column * p.dst_column, p.dst_row, fk_src_column(&p, column),
                       p.src_row, p.rows, item, width);
         return;
     }
@@ -45,9 +45,9 @@ FK_INLINE void move_plane(const fk_plane p, ptrdiff_t item, int width) {
         (aliases || (p.src_column_table && item < 16))) {
         for (; first + SHORT_ROW <= p.columns; first += SHORT_ROW) {
             const char *columns[SHORT_ROW];
-            for (int i = 0; i < SHORT_ROW; i++) columns[i] = fk_plane_src_column(&p, first + i);
+            for (int i = 0; i < SHORT_ROW; i++) columns[i] = fk_src_column(&p, first + i);
             for (ptrdiff_t row = 0; row < p.rows; row++) {
-                char *dst = fk_plane_dst_row(&p, row) + first * p.dst_column;
+                char *dst = fk_dst_row(&p, row) + first * p.dst_column;
                 FK_UNROLL
                 for (int i = 0; i < SHORT_ROW; i++)
                     move_item(dst + i * p.dst_column, columns[i] + row * p.src_row, item, width);
@@ -55,7 +55,7 @@ FK_INLINE void move_plane(const fk_plane p, ptrdiff_t item, int width) {
         }
     }
     for (ptrdiff_t row = 0; row < p.rows && first < p.columns; row++) {
-        char *dst = fk_plane_dst_row(&p, row);
+        char *dst = fk_dst_row(&p, row);
         const char *src = p.src + row * p.src_row;
         if (!p.src_column_table) {
             move_line(dst + first * p.dst_column, p.dst_column, src + first * p.src_column,
@@ -68,33 +68,33 @@ FK_INLINE void move_plane(const fk_plane p, ptrdiff_t item, int width) {
     }
 }
 
-static bool copy_strided(const fk_plane *plane) {
-    ptrdiff_t item = plane->item;
+static bool copy_strided(const fk_copy2d *matrix) {
+    ptrdiff_t item = matrix->item;
     switch (item) {
-    case 1: move_plane(*plane, 1, 1); break;
-    case 2: move_plane(*plane, 2, 2); break;
-    case 3: move_plane(*plane, 3, 2); break;
-    case 4: move_plane(*plane, 4, 4); break;
-    case 8: move_plane(*plane, 8, 8); break;
-    case 16: move_plane(*plane, 16, 16); break;
+    case 1: move_matrix(*matrix, 1, 1); break;
+    case 2: move_matrix(*matrix, 2, 2); break;
+    case 3: move_matrix(*matrix, 3, 2); break;
+    case 4: move_matrix(*matrix, 4, 4); break;
+    case 8: move_matrix(*matrix, 8, 8); break;
+    case 16: move_matrix(*matrix, 16, 16); break;
     default:
         if (item < 8)
-            move_plane(*plane, item, 4);
+            move_matrix(*matrix, item, 4);
         else if (item < 16)
-            move_plane(*plane, item, 8);
+            move_matrix(*matrix, item, 8);
         else if (item < WIDEST_MOVE)
-            move_plane(*plane, item, 16);
+            move_matrix(*matrix, item, 16);
         else if (item < LONG_ITEM_BYTES)
-            move_plane(*plane, item, WIDEST_MOVE);
+            move_matrix(*matrix, item, WIDEST_MOVE);
         else
-            move_plane(*plane, item, 0);
+            move_matrix(*matrix, item, 0);
     }
     return true;
 }
 
 /* Copies what a vector kernel left: the rows and columns from the given ones on. An axis that
  * has a table must start at 0. */
-static inline void copy_corner(fk_plane p, ptrdiff_t row, ptrdiff_t column) {
+static inline void copy_remainder(fk_copy2d p, ptrdiff_t row, ptrdiff_t column) {
     if (row == p.rows || column == p.columns) return;
     p.dst += row * p.dst_row + column * p.dst_column;
     p.src += row * p.src_row + column * p.src_column;

@@ -1,39 +1,42 @@
-/* A tile is copied plane by plane. When the arrays are too large for the cache, the planes go to a
- * stage in scratch, which is then drained in long runs while the next tile's source is fetched. */
+/* A tile is copied as a series of two-dimensional copies. When the arrays are too large for the
+ * cache, those copies write to a buffer in scratch memory. The buffer is then flushed with
+ * streaming stores while the next tile's source is prefetched. */
 #include "ops/copy/tiles.h"
 
 #include <string.h>
 
-#include "ops/copy/kernels.h"
 #include "core/prefetch.h"
+#include "ops/copy/kernels.h"
 
-/* The third operand is where the planes write: the stage, or else the destination. */
+/* The third operand is the target of the two-dimensional copies: the buffer, or else the
+ * destination. */
 enum { TARGET = 2 };
 
 enum {
-    /* A tile's source, its stage and the next tile's source share L2. */
+    /* A tile's source, its buffer and the next tile's source share L2. */
     TILE_BYTES = 256 << 10,
     /* A smaller tile spends too much of its time starting. */
     SMALL_TILE_BYTES = 16 << 10,
     /* Memory is at full speed in runs of this length. */
     LONG_RUN_BYTES = 2048,
-    /* The drain alternates with fetching in portions of about as many lines as can be in flight. */
+    /* Flushing alternates with prefetching, in portions of about as many cache lines as can be in
+       flight. */
     BURST_BYTES = 1024,
     /* An axis shorter than this wastes vector lanes, so the next axis joins it through a table. */
     SHORT_AXIS = 64,
     TABLE_ENTRIES = 8192,
-    /* A plane of fewer items spends more time starting than copying. */
-    TINY_PLANE = 256,
-    /* Shorter runs have too many partial lines to be worth draining. */
-    DRAINED_RUN_BYTES = 256,
+    /* A matrix of fewer items spends more time starting than copying. */
+    TINY_MATRIX = 256,
+    /* Shorter runs have too many partial cache lines to be worth streaming. */
+    BUFFERED_RUN_BYTES = 256,
     /* Streaming stores are at full speed in runs this short, which lets reads be longer. */
     STREAMED_RUN_BYTES = 512,
     /* A line that a run only partly fills is read first; it is asked for this many runs earlier. */
     EDGE_LEAD_RUNS = 8,
 };
 
-/* Loops of the box, innermost first, that act as one axis of a plane or as one run. Only the
- * outermost may be cut, so a tile at the edge uses a prefix of the group. */
+/* Loops of the tile, innermost first, that act as one axis of a two-dimensional copy or as one run.
+ * Only the outermost may be cut, so a tile at the edge uses a prefix of the group. */
 typedef struct {
     int count;
     int loops[FK_MAX_DIMS];
@@ -44,25 +47,26 @@ typedef struct {
 typedef struct {
     const fk_copy_layout *layout;
     fk_isa isa;
-    bool staged, stream;
-    fk_loops box;               /* the layout's loops, with the extents of a whole tile */
+    bool is_buffered, stream;
+    fk_loops tile_loops;        /* the layout's loops, with the extents of a whole tile */
     int src_order[FK_MAX_DIMS]; /* the loops by the size of their source strides; zero last */
     fk_loops grid;              /* from tile to tile; one loop for each of the box */
-    ptrdiff_t lead; /* the first loop's cuts come this much earlier, at the start of a cache line */
+    ptrdiff_t alignment_offset; /* the first loop's cuts come this much earlier, at the start of a
+                                   cache line */
     group columns, rows, dst_run, src_run;
-    ptrdiff_t *src_column_table, *dst_row_table; /* in the caller's scratch, behind its stage */
+    ptrdiff_t *src_column_table, *dst_row_table; /* in the caller's scratch, behind its buffer */
 } tiling;
 
 static bool is_whole(const tiling *t, int loop) {
-    return t->box.at[loop].extent == t->layout->loops.at[loop].extent;
+    return t->tile_loops.at[loop].extent == t->layout->loops.at[loop].extent;
 }
 
 static ptrdiff_t stride_of(const tiling *t, int loop, int operand) {
-    return t->box.at[loop].strides[operand];
+    return t->tile_loops.at[loop].strides[operand];
 }
 
 static void order_by_source(tiling *t) {
-    for (int i = 0; i < t->box.count; i++) {
+    for (int i = 0; i < t->tile_loops.count; i++) {
         size_t key = (size_t)fk_abs(stride_of(t, i, FK_SRC)) - 1;
         int j = i;
         for (; j && (size_t)fk_abs(stride_of(t, t->src_order[j - 1], FK_SRC)) - 1 > key; j--)
@@ -71,36 +75,36 @@ static void order_by_source(tiling *t) {
     }
 }
 
-/* Widens the box until it holds `bytes` along one side's innermost loops. */
-static void widen_box(tiling *t, int side, ptrdiff_t bytes) {
+/* Widens the tile until it holds `bytes` along the innermost loops of the source or destination. */
+static void widen_tile(tiling *t, int side, ptrdiff_t bytes) {
     ptrdiff_t run = t->layout->item;
-    for (int i = 0; i < t->box.count && run < bytes; i++) {
+    for (int i = 0; i < t->tile_loops.count && run < bytes; i++) {
         int loop = side == FK_DST ? i : t->src_order[i];
         ptrdiff_t extent = t->layout->loops.at[loop].extent, piece = fk_ceil_div(bytes, run);
-        /* A sliver at the edge would cost almost as much as a whole piece. */
+        /* A narrow remainder would cost almost as much as a whole piece. */
         if (piece + piece / 4 >= extent) piece = extent;
-        t->box.at[loop].extent = fk_max(t->box.at[loop].extent, piece);
+        t->tile_loops.at[loop].extent = fk_max(t->tile_loops.at[loop].extent, piece);
         run *= piece;
     }
 }
 
-static void choose_box(tiling *t) {
+static void choose_tile(tiling *t) {
     const ptrdiff_t item = t->layout->item;
-    const bool is_large_matrix = t->stream && t->box.count == 2 && t->src_order[0] == 1 &&
+    const bool is_large_matrix = t->stream && t->tile_loops.count == 2 && t->src_order[0] == 1 &&
                                  item <= 8 &&
                                  t->layout->loops.at[1].extent * item >= 2 * LONG_RUN_BYTES;
     for (ptrdiff_t run = is_large_matrix ? 2 * LONG_RUN_BYTES : fk_max(LONG_RUN_BYTES, 32 * item);;
          run /= 2) {
-        for (int i = 0; i < t->box.count; i++) t->box.at[i].extent = 1;
-        widen_box(t, FK_DST, is_large_matrix ? fk_min(run, STREAMED_RUN_BYTES) : run);
-        widen_box(t, FK_SRC, run);
-        ptrdiff_t bytes = fk_loops_size(&t->box) * item;
+        for (int i = 0; i < t->tile_loops.count; i++) t->tile_loops.at[i].extent = 1;
+        widen_tile(t, FK_DST, is_large_matrix ? fk_min(run, STREAMED_RUN_BYTES) : run);
+        widen_tile(t, FK_SRC, run);
+        ptrdiff_t bytes = fk_loops_size(&t->tile_loops) * item;
         if (bytes > TILE_BYTES) continue;
-        bool needs_no_tables = t->src_order[0] == 0 || t->box.count == 2;
+        bool needs_no_tables = t->src_order[0] == 0 || t->tile_loops.count == 2;
         ptrdiff_t least = needs_no_tables && !t->stream ? TILE_BYTES / 2 : SMALL_TILE_BYTES;
         while (bytes < fk_min(least, t->layout->bytes)) {
-            widen_box(t, FK_DST, run *= 2);
-            bytes = fk_loops_size(&t->box) * item;
+            widen_tile(t, FK_DST, run *= 2);
+            bytes = fk_loops_size(&t->tile_loops) * item;
         }
         return;
     }
@@ -109,12 +113,13 @@ static void choose_box(tiling *t) {
 static void lay_out_grid(tiling *t) {
     ptrdiff_t item = t->layout->item;
     bool can_align = !is_whole(t, 0) && stride_of(t, 0, FK_DST) == item &&
-                     t->box.at[0].extent * item > FK_CACHE_LINE;
-    t->lead = can_align ? (ptrdiff_t)((uintptr_t)t->layout->dst % FK_CACHE_LINE) / item : 0;
-    for (int i = 0; i < t->box.count; i++) {
+                     t->tile_loops.at[0].extent * item > FK_CACHE_LINE;
+    t->alignment_offset =
+        can_align ? (ptrdiff_t)((uintptr_t)t->layout->dst % FK_CACHE_LINE) / item : 0;
+    for (int i = 0; i < t->tile_loops.count; i++) {
         fk_loop whole = t->layout->loops.at[i];
-        whole.extent += i ? 0 : t->lead;
-        t->grid.at[i] = fk_loop_of_pieces(whole, t->box.at[i].extent);
+        whole.extent += i ? 0 : t->alignment_offset;
+        t->grid.at[i] = fk_loop_of_pieces(whole, t->tile_loops.at[i].extent);
     }
 }
 
@@ -123,14 +128,14 @@ static void clear(group *g) { g->count = 0, g->members = 0, g->items = 1; }
 static void join(const tiling *t, group *g, int loop) {
     g->loops[g->count++] = loop;
     g->members |= (uint64_t)1 << loop;
-    g->items *= t->box.at[loop].extent;
+    g->items *= t->tile_loops.at[loop].extent;
 }
 
 /* Adds the next loop in one operand's order, if that operand's stride carries on through it. */
-static bool extend(const tiling *t, group *g, int operand, uint64_t taken, ptrdiff_t most_items) {
-    if (g->count == t->box.count || !is_whole(t, g->loops[g->count - 1])) return false;
+static bool extend(const tiling *t, group *g, int operand, uint64_t taken, ptrdiff_t max_items) {
+    if (g->count == t->tile_loops.count || !is_whole(t, g->loops[g->count - 1])) return false;
     int loop = operand == FK_SRC ? t->src_order[g->count] : g->count;
-    if ((taken | g->members) >> loop & 1 || g->items * t->box.at[loop].extent > most_items)
+    if ((taken | g->members) >> loop & 1 || g->items * t->tile_loops.at[loop].extent > max_items)
         return false;
     if (stride_of(t, loop, operand) != g->items * stride_of(t, g->loops[0], operand)) return false;
     join(t, g, loop);
@@ -143,14 +148,14 @@ static void find_run(const tiling *t, group *run, int side) {
     while (extend(t, run, side, 0, PTRDIFF_MAX)) continue;
 }
 
-/* The stage holds the box in the destination's order. An odd number of cache lines between runs
+/* The buffer holds the tile in the destination's order. An odd number of cache lines between runs
  * keeps them from competing for the same cache sets. */
-static void lay_out_stage(tiling *t) {
+static void lay_out_buffer(tiling *t) {
     ptrdiff_t stride = t->layout->item;
-    for (int i = 0; i < t->box.count; i++) {
+    for (int i = 0; i < t->tile_loops.count; i++) {
         if (i == t->dst_run.count) stride = fk_round_up(stride, FK_CACHE_LINE) | FK_CACHE_LINE;
-        t->box.at[i].strides[TARGET] = t->staged ? stride : stride_of(t, i, FK_DST);
-        stride *= t->box.at[i].extent;
+        t->tile_loops.at[i].strides[TARGET] = t->is_buffered ? stride : stride_of(t, i, FK_DST);
+        stride *= t->tile_loops.at[i].extent;
     }
 }
 
@@ -160,32 +165,32 @@ static bool lengthen(tiling *t, bool rows) {
            extend(t, g, rows ? FK_SRC : TARGET, other->members, TABLE_ENTRIES);
 }
 
-/* Columns follow the destination and rows the source, which makes the plane a transpose. */
-static bool choose_transposed_plane(tiling *t) {
+/* Columns follow the destination and rows the source, which makes the matrix a transpose. */
+static bool choose_transposed_matrix(tiling *t) {
     if (t->src_order[0] == 0) return false;
     join(t, &t->rows, t->src_order[0]);
-    /* The shorter axis has the first claim on a loop that both could take. */
+    /* A loop that could extend either axis goes to the shorter one. */
     for (;;) {
         bool rows_first = t->rows.items < t->columns.items;
         if (!lengthen(t, rows_first) && !lengthen(t, !rows_first)) break;
     }
-    return t->rows.items * t->columns.items >= fk_max(TINY_PLANE / t->layout->item, SHORT_AXIS);
+    return t->rows.items * t->columns.items >= fk_max(TINY_MATRIX / t->layout->item, SHORT_AXIS);
 }
 
-static void choose_plane(tiling *t) {
+static void choose_matrix(tiling *t) {
     clear(&t->rows), clear(&t->columns);
     join(t, &t->columns, 0);
-    if (choose_transposed_plane(t)) return;
+    if (choose_transposed_matrix(t)) return;
     clear(&t->rows);
-    while (extend(t, &t->columns, TARGET, 0, TINY_PLANE)) continue;
-    if (t->columns.count < t->box.count) join(t, &t->rows, t->columns.count);
+    while (extend(t, &t->columns, TARGET, 0, TINY_MATRIX)) continue;
+    if (t->columns.count < t->tile_loops.count) join(t, &t->rows, t->columns.count);
 }
 
 static void fill_table(const tiling *t, const group *g, int operand, ptrdiff_t *table) {
     if (g->count < 2) return;
     table[0] = 0;
     for (ptrdiff_t i = 0, filled = 1; i < g->count; i++) {
-        const fk_loop *loop = &t->box.at[g->loops[i]];
+        const fk_loop *loop = &t->tile_loops.at[g->loops[i]];
         for (ptrdiff_t entry = filled; entry < filled * loop->extent; entry++)
             table[entry] = table[entry - filled] + loop->strides[operand];
         filled *= loop->extent;
@@ -200,41 +205,43 @@ typedef struct {
     ptrdiff_t extents[FK_MAX_DIMS];
 } tile;
 
-static void locate(const tiling *t, const fk_cursor *cursor, tile *here) {
-    ptrdiff_t back = cursor->indices[0] ? t->lead : 0;
-    here->dst = t->layout->dst + (cursor->offsets[FK_DST] - back * stride_of(t, 0, FK_DST));
-    here->src = t->layout->src + (cursor->offsets[FK_SRC] - back * stride_of(t, 0, FK_SRC));
-    for (int i = 0; i < t->box.count; i++) {
-        ptrdiff_t piece = t->box.at[i].extent,
-                  start = cursor->indices[i] * piece - (i ? 0 : t->lead);
-        here->extents[i] = fk_min(start + piece, t->layout->loops.at[i].extent) - fk_max(start, 0);
+static void locate(const tiling *t, const fk_cursor *cursor, tile *current) {
+    ptrdiff_t back = cursor->indices[0] ? t->alignment_offset : 0;
+    current->dst = t->layout->dst + (cursor->offsets[FK_DST] - back * stride_of(t, 0, FK_DST));
+    current->src = t->layout->src + (cursor->offsets[FK_SRC] - back * stride_of(t, 0, FK_SRC));
+    for (int i = 0; i < t->tile_loops.count; i++) {
+        ptrdiff_t piece = t->tile_loops.at[i].extent,
+                  start = cursor->indices[i] * piece - (i ? 0 : t->alignment_offset);
+        current->extents[i] =
+            fk_min(start + piece, t->layout->loops.at[i].extent) - fk_max(start, 0);
     }
 }
 
-static ptrdiff_t items_in(const tile *here, const group *g) {
+static ptrdiff_t items_in(const tile *current, const group *g) {
     ptrdiff_t items = 1;
-    for (int i = 0; i < g->count; i++) items *= here->extents[g->loops[i]];
+    for (int i = 0; i < g->count; i++) items *= current->extents[g->loops[i]];
     return items;
 }
 
-/* Starts a walk over the tile's loops that are not `inner`, and returns its number of steps. */
-static ptrdiff_t walk_outside(const tiling *t, const tile *here, uint64_t inner, fk_loops *loops,
-                              fk_cursor *cursor) {
+/* Starts an iteration over the tile's loops that are not in `inner`, and returns its number of
+ * steps. */
+static ptrdiff_t iterate_outside(const tiling *t, const tile *current, uint64_t inner,
+                                 fk_loops *loops, fk_cursor *cursor) {
     loops->count = 0;
-    for (int i = 0; i < t->box.count; i++) {
-        fk_loop loop = t->box.at[i];
-        loop.extent = here->extents[i];
+    for (int i = 0; i < t->tile_loops.count; i++) {
+        fk_loop loop = t->tile_loops.at[i];
+        loop.extent = current->extents[i];
         if (!(inner >> i & 1)) fk_loops_add(loops, loop);
     }
     fk_cursor_seek(cursor, loops, 0);
     return fk_loops_size(loops);
 }
 
-static void copy_planes(const tiling *t, const tile *here, char *target) {
+static void copy_matrices(const tiling *t, const tile *current, char *target) {
     int row_loop = t->rows.count ? t->rows.loops[0] : 0;
-    fk_plane plane = {
-        .rows = items_in(here, &t->rows),
-        .columns = items_in(here, &t->columns),
+    fk_copy2d matrix = {
+        .rows = items_in(current, &t->rows),
+        .columns = items_in(current, &t->columns),
         .item = t->layout->item,
         .dst_row = stride_of(t, row_loop, TARGET),
         .dst_column = stride_of(t, 0, TARGET),
@@ -245,34 +252,35 @@ static void copy_planes(const tiling *t, const tile *here, char *target) {
     };
     fk_loops loops;
     fk_cursor cursor;
-    ptrdiff_t planes = walk_outside(t, here, t->rows.members | t->columns.members, &loops, &cursor);
-    for (; planes--; fk_cursor_advance(&cursor, &loops)) {
-        plane.dst = target + cursor.offsets[TARGET];
-        plane.src = here->src + cursor.offsets[FK_SRC];
-        fk_copy_plane(t->isa, &plane);
+    ptrdiff_t matrices =
+        iterate_outside(t, current, t->rows.members | t->columns.members, &loops, &cursor);
+    for (; matrices--; fk_cursor_advance(&cursor, &loops)) {
+        matrix.dst = target + cursor.offsets[TARGET];
+        matrix.src = current->src + cursor.offsets[FK_SRC];
+        fk_run_copy2d(t->isa, &matrix);
     }
 }
 
-/* Hands out a tile's source to the prefetcher, a little at a time. */
+/* The state of prefetching a tile's source in small portions. */
 typedef struct {
     const char *src;
     ptrdiff_t start, run_bytes, runs_left, done;
     fk_loops loops;
     fk_cursor cursor;
-} fetcher;
+} prefetcher;
 
-static void start_fetching(fetcher *f, const tiling *t, const tile *next) {
+static void start_prefetcher(prefetcher *f, const tiling *t, const tile *next) {
     ptrdiff_t step = stride_of(t, t->src_order[0], FK_SRC);
     ptrdiff_t reach = (items_in(next, &t->src_run) - 1) * step;
     f->src = next->src;
     f->start = fk_min(reach, 0);
     f->run_bytes = fk_abs(reach) + t->layout->item;
     f->done = 0;
-    f->runs_left = walk_outside(t, next, t->src_run.members, &f->loops, &f->cursor);
+    f->runs_left = iterate_outside(t, next, t->src_run.members, &f->loops, &f->cursor);
     if (fk_abs(step) > 2 * t->layout->item || f->run_bytes < FK_CACHE_LINE) f->runs_left = 0;
 }
 
-static void fetch(fetcher *f, ptrdiff_t bytes) {
+static void prefetch(prefetcher *f, ptrdiff_t bytes) {
     while (bytes > 0 && f->runs_left) {
         ptrdiff_t part = fk_min(bytes, f->run_bytes - f->done);
         fk_prefetch_run(f->src, f->cursor.offsets[FK_SRC] + f->start + f->done, part);
@@ -288,23 +296,24 @@ static void prefetch_partial_line(const char *base, ptrdiff_t edge) {
     if (((uintptr_t)base + (uintptr_t)edge) % FK_CACHE_LINE) fk_prefetch(base, edge);
 }
 
-static void drain(const tiling *t, const tile *here, const char *stage, const tile *next) {
+static void flush_buffer(const tiling *t, const tile *current, const char *buffer,
+                         const tile *next) {
     const fk_copy_kernels *kernels = &fk_copy_tables[t->isa];
-    fetcher source;
-    start_fetching(&source, t, next);
+    prefetcher source;
+    start_prefetcher(&source, t, next);
     fk_loops loops;
     fk_cursor cursor;
-    ptrdiff_t runs = walk_outside(t, here, t->dst_run.members, &loops, &cursor);
-    ptrdiff_t run_bytes = items_in(here, &t->dst_run) * t->layout->item;
+    ptrdiff_t runs = iterate_outside(t, current, t->dst_run.members, &loops, &cursor);
+    ptrdiff_t run_bytes = items_in(current, &t->dst_run) * t->layout->item;
     ptrdiff_t later = loops.count ? EDGE_LEAD_RUNS * loops.at[0].strides[FK_DST] : 0;
     for (; runs--; fk_cursor_advance(&cursor, &loops)) {
-        char *dst = here->dst + cursor.offsets[FK_DST];
-        const char *src = stage + cursor.offsets[TARGET];
+        char *dst = current->dst + cursor.offsets[FK_DST];
+        const char *src = buffer + cursor.offsets[TARGET];
         prefetch_partial_line(dst, later), prefetch_partial_line(dst, later + run_bytes);
         for (ptrdiff_t at = 0, part; at < run_bytes; at += part) {
             part = fk_min(BURST_BYTES - (ptrdiff_t)((uintptr_t)(dst + at) % FK_CACHE_LINE),
                           run_bytes - at);
-            fetch(&source, part);
+            prefetch(&source, part);
             kernels->stream(dst + at, src + at, part);
         }
     }
@@ -317,34 +326,34 @@ static void copy_tile_range(void *argument, ptrdiff_t begin, ptrdiff_t end, char
     fk_cursor_seek(&cursor, &t->grid, begin);
     locate(t, &cursor, &tiles[begin % 2]);
     for (ptrdiff_t index = begin; index < end; index++) {
-        tile *here = &tiles[index % 2], *next = &tiles[1 - index % 2];
+        tile *current = &tiles[index % 2], *next = &tiles[1 - index % 2];
         fk_cursor_advance(&cursor, &t->grid);
         locate(t, &cursor, next);
-        copy_planes(t, here, t->staged ? scratch : here->dst);
-        if (t->staged) drain(t, here, scratch, next);
+        copy_matrices(t, current, t->is_buffered ? scratch : current->dst);
+        if (t->is_buffered) flush_buffer(t, current, scratch, next);
     }
-    if (t->staged) fk_copy_tables[t->isa].fence();
+    if (t->is_buffered) fk_copy_tables[t->isa].fence();
 }
 
-void fk_copy_tiles(fk_team *team, const fk_copy_layout *layout, bool stream) {
+void fk_copy_tiles(fk_cpu_context *cpu, const fk_copy_layout *layout, bool stream) {
     tiling t;
     t.layout = layout;
-    t.isa = team->isa;
+    t.isa = cpu->isa;
     t.stream = stream;
-    t.dst_row_table = (ptrdiff_t *)(team->scratch + FK_SCRATCH_BYTES) - TABLE_ENTRIES;
+    t.dst_row_table = (ptrdiff_t *)(cpu->scratch + FK_SCRATCH_BYTES) - TABLE_ENTRIES;
     t.src_column_table = t.dst_row_table - TABLE_ENTRIES;
-    t.box.count = t.grid.count = layout->loops.count;
-    memcpy(t.box.at, layout->loops.at, t.box.count * sizeof(fk_loop));
+    t.tile_loops.count = t.grid.count = layout->loops.count;
+    memcpy(t.tile_loops.at, layout->loops.at, t.tile_loops.count * sizeof(fk_loop));
     order_by_source(&t);
-    choose_box(&t);
+    choose_tile(&t);
     lay_out_grid(&t);
     find_run(&t, &t.dst_run, FK_DST);
     find_run(&t, &t.src_run, FK_SRC);
-    t.staged = stream && stride_of(&t, 0, FK_DST) == layout->item &&
-               t.dst_run.items * layout->item >= DRAINED_RUN_BYTES;
-    lay_out_stage(&t);
-    choose_plane(&t);
+    t.is_buffered = stream && stride_of(&t, 0, FK_DST) == layout->item &&
+                    t.dst_run.items * layout->item >= BUFFERED_RUN_BYTES;
+    lay_out_buffer(&t);
+    choose_matrix(&t);
     fill_table(&t, &t.columns, FK_SRC, t.src_column_table);
     fill_table(&t, &t.rows, TARGET, t.dst_row_table);
-    fk_team_run(team, copy_tile_range, &t, fk_loops_size(&t.grid), layout->bytes);
+    fk_parallel_for(cpu, copy_tile_range, &t, fk_loops_size(&t.grid), layout->bytes);
 }

@@ -1,4 +1,5 @@
-/* Copies in tiles, each a box of the loop nest whose runs are long on both sides. */
+/* A tiled copy. A tile is a block of the loop nest that has long contiguous runs in both the source
+ * and the destination. */
 #ifndef FK_OPS_COPY_TILES_H
 #define FK_OPS_COPY_TILES_H
 
@@ -19,6 +20,6 @@ typedef struct {
 /* The layout has at least one loop, and items of at most this size. */
 enum { FK_MAX_TILED_ITEM = 4096 };
 
-void fk_copy_tiles(fk_team *team, const fk_copy_layout *layout, bool stream);
+void fk_copy_tiles(fk_cpu_context *cpu, const fk_copy_layout *layout, bool stream);
 
 #endif

@@ -5,13 +5,13 @@
 #include "ops/copy/strided.h"
 #include "ops/copy/transpose.h"
 
-FK_INLINE void fill_rows(const fk_plane p, int item) {
+FK_INLINE void fill_rows(const fk_copy2d p, int item) {
     ptrdiff_t bytes = p.columns * item;
     for (ptrdiff_t row = 0; row < p.rows; row++) {
         uint64_t bits = 0;
         memcpy(&bits, p.src + row * p.src_row, item);
         vec repeated = vec_splat(bits, item);
-        char *dst = fk_plane_dst_row(&p, row);
+        char *dst = fk_dst_row(&p, row);
         vec_store(dst, repeated);
         ptrdiff_t to_aligned = (ptrdiff_t)(-(uintptr_t)dst % VEC_BYTES) / item * item;
 #pragma GCC unroll 4
@@ -21,7 +21,7 @@ FK_INLINE void fill_rows(const fk_plane p, int item) {
     }
 }
 
-static bool copy_filled(const fk_plane *p) {
+static bool copy_filled(const fk_copy2d *p) {
     if (p->src_column_table || p->src_column || p->columns * p->item < VEC_BYTES) return false;
     switch (p->item) {
     case 1: fill_rows(*p, 1); return true;
@@ -37,7 +37,7 @@ static void move(char *dst, const char *src, ptrdiff_t bytes) {
 #pragma GCC unroll 8
     for (ptrdiff_t at = (ptrdiff_t)(-(uintptr_t)dst % VEC_BYTES); at < bytes - VEC_BYTES;
          at += VEC_BYTES)
-        vec_store(dst + at, vec_pin(vec_load(src + at)));
+        vec_store(dst + at, vec_in_register(vec_load(src + at)));
     vec_store(dst + bytes - VEC_BYTES, vec_load(src + bytes - VEC_BYTES));
 }
 
@@ -59,8 +59,8 @@ void PER_ISA(fk_copy_kernels)(fk_copy_kernels *table) {
     prepare_channels();
     *table = (fk_copy_kernels){
         .transpose = copy_transposed,
-        .split = copy_split,
-        .weave = copy_woven,
+        .deinterleave = copy_deinterleaved,
+        .interleave = copy_interleaved,
         .shuffle = copy_shuffled,
         .fill = copy_filled,
         .strided = copy_strided,

@@ -1,4 +1,4 @@
-/* Butterflies on vectors. A template: see each_type.h. */
+/* Butterflies on vectors. This is a template: see instantiate.h. */
 
 /* sum + x or sum - x, lane by lane, where `sign` came from signs_of. A product with 1 or -1 is
  * exact, so the fused form rounds as the plain sum does. */
@@ -33,7 +33,7 @@ FK_INLINE void NAME(lane_butterflies)(VECTOR *v, int count, int first, int end) 
 /* Stages among 2^stages vectors. Where nothing else needs the multipliers, they take the
  * differences. */
 FK_INLINE void NAME(vector_butterflies)(VECTOR *v, int stages, bool on_multipliers) {
-    VECTOR minus = (VECTOR)vec_pin((vec)((VECTOR){0} - 1));
+    VECTOR minus = (VECTOR)vec_in_register((vec)((VECTOR){0} - 1));
     FK_UNROLL
     for (int stage = 0; stage < stages; stage++) {
         FK_UNROLL
@@ -48,11 +48,11 @@ FK_INLINE void NAME(vector_butterflies)(VECTOR *v, int stages, bool on_multiplie
     }
 }
 
-FK_INLINE void NAME(load_legs)(VECTOR *v, int count, const char *src, ptrdiff_t leg) {
-    char *from = (char *)src;
+FK_INLINE void NAME(load_points)(VECTOR *v, int count, const char *src, ptrdiff_t point_stride) {
+    char *base = (char *)src;
     FK_UNROLL
     for (int i = 0; i < count; i++)
-        v[i] = (VECTOR)vec_pin(vec_load(strided_address(&from, i, leg)));
+        v[i] = (VECTOR)vec_in_register(vec_load(strided_address(&base, i, point_stride)));
 }
 
 FK_INLINE void NAME(scale_all)(VECTOR *v, int count, const ITEM *scale) {
@@ -62,59 +62,59 @@ FK_INLINE void NAME(scale_all)(VECTOR *v, int count, const ITEM *scale) {
     for (int i = 0; i < count; i++) v[i] *= factor;
 }
 
-FK_INLINE void NAME(store_legs)(const VECTOR *v, int count, char *dst, ptrdiff_t leg) {
+FK_INLINE void NAME(store_points)(const VECTOR *v, int count, char *dst, ptrdiff_t point_stride) {
     FK_UNROLL
-    for (int i = 0; i < count; i++) vec_store(strided_address(&dst, i, leg), (vec)v[i]);
+    for (int i = 0; i < count; i++) vec_store(strided_address(&dst, i, point_stride), (vec)v[i]);
 }
 
 /* 2^stages adjacent vectors. */
-FK_INLINE void NAME(head_step)(char *dst, const char *src, int first, int end, int stages,
-                               const ITEM *scale) {
-    VECTOR v[MOST_LEGS];
-    NAME(load_legs)(v, 1 << stages, src, VEC_BYTES);
+FK_INLINE void NAME(in_register_step)(char *dst, const char *src, int first, int end, int stages,
+                                      const ITEM *scale) {
+    VECTOR v[MAX_POINTS];
+    NAME(load_points)(v, 1 << stages, src, VEC_BYTES);
     NAME(lane_butterflies)(v, 1 << stages, first, end);
     NAME(vector_butterflies)(v, stages, false);
     NAME(scale_all)(v, 1 << stages, scale);
-    NAME(store_legs)(v, 1 << stages, dst, VEC_BYTES);
+    NAME(store_points)(v, 1 << stages, dst, VEC_BYTES);
 }
 
-/* One vector of each of 2^stages legs. */
-FK_INLINE void NAME(radix_step)(char *dst, ptrdiff_t dst_leg, const char *src, ptrdiff_t src_leg,
-                                int stages, const ITEM *scale) {
-    VECTOR v[MOST_LEGS];
-    NAME(load_legs)(v, 1 << stages, src, src_leg);
+/* One vector of each of 2^stages points. */
+FK_INLINE void NAME(radix_step)(char *dst, ptrdiff_t dst_stride, const char *src,
+                                ptrdiff_t src_stride, int stages, const ITEM *scale) {
+    VECTOR v[MAX_POINTS];
+    NAME(load_points)(v, 1 << stages, src, src_stride);
     NAME(vector_butterflies)(v, stages, true);
     NAME(scale_all)(v, 1 << stages, scale);
-    NAME(store_legs)(v, 1 << stages, dst, dst_leg);
+    NAME(store_points)(v, 1 << stages, dst, dst_stride);
 }
 
-FK_INLINE void NAME(head_lines)(const fk_head_job *job, int first, int end, int stages,
-                                const ITEM *scale) {
+FK_INLINE void NAME(in_register_lines)(const fk_in_register_job *job, int first, int end,
+                                       int stages, const ITEM *scale) {
     const ptrdiff_t step = VEC_BYTES << stages, bytes = job->width * (ptrdiff_t)sizeof(ITEM);
-    fetcher ahead[2] = {start_fetcher(job->fetch[0]), start_fetcher(job->fetch[1])};
+    prefetcher ahead[2] = {start_prefetcher(job->prefetch[0]), start_prefetcher(job->prefetch[1])};
     for (ptrdiff_t line = 0; line < job->lines; line++) {
         char *dst = job->dst.data + line * job->dst.pitch;
         const char *src = job->src.data + line * job->src.pitch;
         ptrdiff_t at = 0;
         for (; at + step <= bytes; at += step) {
-            NAME(head_step)(dst + at, src + at, first, end, stages, scale);
-            fetch(&ahead[0], step);
-            fetch(&ahead[1], step);
+            NAME(in_register_step)(dst + at, src + at, first, end, stages, scale);
+            prefetch(&ahead[0], step);
+            prefetch(&ahead[1], step);
         }
         if (stages == 0 && at < bytes) {
             vec part = vec_load_part(src + at, bytes - at);
-            NAME(head_step)((char *)&part, (char *)&part, first, end, 0, scale);
+            NAME(in_register_step)((char *)&part, (char *)&part, first, end, 0, scale);
             vec_store_part(dst + at, part, bytes - at);
         }
     }
 }
 
-/* Blocks of 8 x 8 vectors. The first sweep is bound by arithmetic and the second by stores, so each
- * block's second sweep runs alongside the next block's first. */
-FK_INLINE void NAME(deep_head_lines)(const fk_head_job *job, int first) {
+/* Transforms blocks of 8 x 8 vectors in two steps. The first step is limited by arithmetic and the
+ * second by stores, so each block's second step is interleaved with the next block's first. */
+FK_INLINE void NAME(blocked_in_register_lines)(const fk_in_register_job *job, int first) {
     enum { ROW = 8 * VEC_BYTES, BLOCK = 8 * ROW };
     const ptrdiff_t bytes = job->width * (ptrdiff_t)sizeof(ITEM);
-    fetcher ahead[2] = {start_fetcher(job->fetch[0]), start_fetcher(job->fetch[1])};
+    prefetcher ahead[2] = {start_prefetcher(job->prefetch[0]), start_prefetcher(job->prefetch[1])};
     char *previous = NULL;
     for (ptrdiff_t line = 0; line < job->lines; line++) {
         for (ptrdiff_t at = 0; at < bytes; at += BLOCK) {
@@ -122,12 +122,12 @@ FK_INLINE void NAME(deep_head_lines)(const fk_head_job *job, int first) {
             const char *src = job->src.data + line * job->src.pitch + at;
 #pragma GCC unroll 1
             for (int i = 0; i < 8; i++) {
-                NAME(head_step)(dst + i * ROW, src + i * ROW, first, LANE_STAGES, 3, NULL);
-                fetch(&ahead[1], ROW);
+                NAME(in_register_step)(dst + i * ROW, src + i * ROW, first, LANE_STAGES, 3, NULL);
+                prefetch(&ahead[1], ROW);
                 if (previous)
                     NAME(radix_step)(previous + i * VEC_BYTES, ROW, previous + i * VEC_BYTES, ROW,
                                      3, NULL);
-                fetch(&ahead[0], ROW);
+                prefetch(&ahead[0], ROW);
             }
             previous = dst;
         }
@@ -136,19 +136,20 @@ FK_INLINE void NAME(deep_head_lines)(const fk_head_job *job, int first) {
         NAME(radix_step)(previous + i * VEC_BYTES, ROW, previous + i * VEC_BYTES, ROW, 3, NULL);
 }
 
-FK_INLINE void NAME(head_from)(const fk_head_job *job, int first, const ITEM *scale) {
+FK_INLINE void NAME(in_register_stages_from)(const fk_in_register_job *job, int first,
+                                             const ITEM *scale) {
     switch (job->end - LANE_STAGES) {
-    case 0: NAME(head_lines)(job, first, LANE_STAGES, 0, scale); break;
-    case 1: NAME(head_lines)(job, first, LANE_STAGES, 1, scale); break;
-    case 2: NAME(head_lines)(job, first, LANE_STAGES, 2, scale); break;
-    case 3: NAME(head_lines)(job, first, LANE_STAGES, 3, scale); break;
-    case 4: NAME(head_lines)(job, first, LANE_STAGES, 4, scale); break;
-    default: NAME(deep_head_lines)(job, first);
+    case 0: NAME(in_register_lines)(job, first, LANE_STAGES, 0, scale); break;
+    case 1: NAME(in_register_lines)(job, first, LANE_STAGES, 1, scale); break;
+    case 2: NAME(in_register_lines)(job, first, LANE_STAGES, 2, scale); break;
+    case 3: NAME(in_register_lines)(job, first, LANE_STAGES, 3, scale); break;
+    case 4: NAME(in_register_lines)(job, first, LANE_STAGES, 4, scale); break;
+    default: NAME(blocked_in_register_lines)(job, first);
     }
 }
 
-static void NAME(head)(const fk_head_job *shared) {
-    fk_head_job job = *shared;
+static void NAME(in_register_stages)(const fk_in_register_job *shared) {
+    fk_in_register_job job = *shared;
     ITEM factor = (ITEM)job.scale;
     const ITEM *scale = job.scale == 1 ? NULL : &factor;
     if (job.dst.pitch == job.src.pitch && job.dst.pitch == job.width * (ptrdiff_t)sizeof(ITEM)) {
@@ -156,25 +157,26 @@ static void NAME(head)(const fk_head_job *shared) {
         job.lines = 1;
     }
     if (job.end < LANE_STAGES || job.first == job.end)
-        NAME(head_lines)(&job, job.first, job.end, 0, scale);
+        NAME(in_register_lines)(&job, job.first, job.end, 0, scale);
     else if (FLOATING && job.first == 0)
-        NAME(head_from)(&job, 0, scale);
+        NAME(in_register_stages_from)(&job, 0, scale);
     else
-        NAME(head_from)(&job, job.first, scale);
+        NAME(in_register_stages_from)(&job, job.first, scale);
 }
 
-/* Up to one vector of each leg, into `v`. Out of line, because only the ends of a line need it. */
+/* Transforms up to one vector of each point into `v`. It is not inlined, because only the ends of a
+ * line need it. */
 static void NAME(radix_edge)(VECTOR *v, const fk_radix_job *job, const char *src, ptrdiff_t bytes,
                              const ITEM *scale) {
     for (int i = 0; i < 1 << job->stages && bytes < VEC_BYTES; i++)
-        v[i] = (VECTOR)vec_load_part(src + i * job->src.leg, bytes);
-    ptrdiff_t leg = bytes < VEC_BYTES ? VEC_BYTES : job->src.leg;
+        v[i] = (VECTOR)vec_load_part(src + i * job->src.point_stride, bytes);
+    ptrdiff_t point_stride = bytes < VEC_BYTES ? VEC_BYTES : job->src.point_stride;
     if (bytes < VEC_BYTES) src = (char *)v;
     switch (job->stages) {
-    case 1: NAME(radix_step)((char *)v, VEC_BYTES, src, leg, 1, scale); break;
-    case 2: NAME(radix_step)((char *)v, VEC_BYTES, src, leg, 2, scale); break;
-    case 3: NAME(radix_step)((char *)v, VEC_BYTES, src, leg, 3, scale); break;
-    default: NAME(radix_step)((char *)v, VEC_BYTES, src, leg, RADIX_STAGES, scale);
+    case 1: NAME(radix_step)((char *)v, VEC_BYTES, src, point_stride, 1, scale); break;
+    case 2: NAME(radix_step)((char *)v, VEC_BYTES, src, point_stride, 2, scale); break;
+    case 3: NAME(radix_step)((char *)v, VEC_BYTES, src, point_stride, 3, scale); break;
+    default: NAME(radix_step)((char *)v, VEC_BYTES, src, point_stride, RADIX_STAGES, scale);
     }
 }
 
@@ -182,29 +184,29 @@ static void NAME(radix_edge)(VECTOR *v, const fk_radix_job *job, const char *src
  * before it is written so that the line may be transformed in place. */
 FK_INLINE void NAME(radix_lines)(const fk_radix_job *job, int stages, const ITEM *scale) {
     const ptrdiff_t size = sizeof(ITEM), bytes = job->width * size;
-    const ptrdiff_t dst_leg = job->dst.leg, src_leg = job->src.leg;
-    fetcher ahead = start_fetcher(job->fetch);
+    const ptrdiff_t dst_stride = job->dst.point_stride, src_stride = job->src.point_stride;
+    prefetcher ahead = start_prefetcher(job->prefetch);
     for (ptrdiff_t group = 0; group < job->groups; group++) {
         for (ptrdiff_t line = 0; line < job->lines; line++) {
-            char *dst = fk_first_leg(&job->dst, group, line);
-            const char *src = fk_first_leg(&job->src, group, line);
+            char *dst = fk_first_point(&job->dst, group, line);
+            const char *src = fk_first_point(&job->src, group, line);
             ptrdiff_t start =
                 bytes < PEELED_BYTES ? 0 : (ptrdiff_t)(-(uintptr_t)dst % VEC_BYTES) & -size;
-            bool ragged = (bytes - start) % VEC_BYTES;
-            VECTOR front[MOST_LEGS], back[MOST_LEGS];
+            bool has_tail = (bytes - start) % VEC_BYTES;
+            VECTOR front[MAX_POINTS], back[MAX_POINTS];
             if (start) NAME(radix_edge)(front, job, src, VEC_BYTES, scale);
-            if (ragged)
+            if (has_tail)
                 NAME(radix_edge)(back, job, src + fk_max(bytes - VEC_BYTES, 0), bytes, scale);
             for (ptrdiff_t at = start; at + VEC_BYTES <= bytes; at += VEC_BYTES) {
-                NAME(radix_step)(dst + at, dst_leg, src + at, src_leg, stages, scale);
-                fetch(&ahead, VEC_BYTES << stages);
+                NAME(radix_step)(dst + at, dst_stride, src + at, src_stride, stages, scale);
+                prefetch(&ahead, VEC_BYTES << stages);
             }
-            if (start) NAME(store_legs)(front, 1 << stages, dst, dst_leg);
+            if (start) NAME(store_points)(front, 1 << stages, dst, dst_stride);
             if (bytes < VEC_BYTES)
                 for (int i = 0; i < 1 << stages; i++)
-                    vec_store_part(dst + i * dst_leg, (vec)back[i], bytes);
-            else if (ragged)
-                NAME(store_legs)(back, 1 << stages, dst + bytes - VEC_BYTES, dst_leg);
+                    vec_store_part(dst + i * dst_stride, (vec)back[i], bytes);
+            else if (has_tail)
+                NAME(store_points)(back, 1 << stages, dst + bytes - VEC_BYTES, dst_stride);
         }
     }
 }

@@ -1,5 +1,5 @@
 /* Conversions and products, item by item. These loops are plain C, which each ISA's compilation
- * vectorises. A template: see each_type.h. */
+ * vectorises. This is a template: see instantiate.h. */
 #include "core/compiler.h"
 #include "core/float16.h"
 #include "ops/hadamard/kernels.h"
@@ -14,8 +14,8 @@ FK_INLINE void NAME(put)(char *line, ptrdiff_t index, ITEM item) {
     memcpy(line + index * (ptrdiff_t)sizeof item, &item, sizeof item);
 }
 
-FK_INLINE ITEM NAME(read_as)(const char *src, ptrdiff_t i, fk_dtype from) {
-    switch (from) {
+FK_INLINE ITEM NAME(read_as)(const char *src, ptrdiff_t i, fk_dtype src_dtype) {
+    switch (src_dtype) {
     case FK_BOOL: return src[i] != 0;
     case FK_INT8: return (ITEM)(int8_t)src[i];
     case FK_INT16: return (ITEM)((const fk_unaligned_i16 *)src)[i];
@@ -32,12 +32,12 @@ FK_INLINE ITEM NAME(read_as)(const char *src, ptrdiff_t i, fk_dtype from) {
 }
 
 FK_INLINE void NAME(widen_from)(char *restrict dst, const char *restrict src, ptrdiff_t count,
-                                fk_dtype from) {
-    for (ptrdiff_t i = 0; i < count; i++) NAME(put)(dst, i, NAME(read_as)(src, i, from));
+                                fk_dtype src_dtype) {
+    for (ptrdiff_t i = 0; i < count; i++) NAME(put)(dst, i, NAME(read_as)(src, i, src_dtype));
 }
 
-static void NAME(widen)(char *dst, const char *src, ptrdiff_t count, fk_dtype from) {
-    switch (from) {
+static void NAME(widen)(char *dst, const char *src, ptrdiff_t count, fk_dtype src_dtype) {
+    switch (src_dtype) {
     case FK_BOOL: NAME(widen_from)(dst, src, count, FK_BOOL); break;
     case FK_INT8: NAME(widen_from)(dst, src, count, FK_INT8); break;
     case FK_INT16: NAME(widen_from)(dst, src, count, FK_INT16); break;
@@ -59,12 +59,12 @@ static void NAME(widen)(char *dst, const char *src, ptrdiff_t count, fk_dtype fr
 #if FLOATING
 /* bfloat16 is reached through float32, as ml_dtypes reaches it. */
 static void NAME(narrow)(char *restrict dst, const char *restrict src, ptrdiff_t count,
-                         fk_dtype to) {
+                         fk_dtype dst_dtype) {
     fk_unaligned_i16 *halves = (fk_unaligned_i16 *)dst;
-    if (to == FK_FLOAT16)
+    if (dst_dtype == FK_FLOAT16)
         for (ptrdiff_t i = 0; i < count; i++)
             halves[i] = (int16_t)fk_to_float16(fk_round_to_odd((double)NAME(get)(src, i)));
-    else if (to == FK_BFLOAT16)
+    else if (dst_dtype == FK_BFLOAT16)
         for (ptrdiff_t i = 0; i < count; i++)
             halves[i] = (int16_t)fk_to_bfloat16((float)NAME(get)(src, i));
     else
@@ -75,24 +75,26 @@ static void NAME(narrow)(char *restrict dst, const char *restrict src, ptrdiff_t
 #include "ops/hadamard/integer_template.h"
 #endif
 
-static void NAME(multiply)(fk_sheet dst, fk_sheet src, fk_sheet factors, ptrdiff_t step,
+static void NAME(multiply)(fk_view2d dst, fk_view2d src, fk_view2d factors, ptrdiff_t step,
                            ptrdiff_t lines, ptrdiff_t width) {
     for (ptrdiff_t line = 0; line < lines; line++) {
-        char *to = dst.data + line * dst.pitch;
-        const char *from = src.data + line * src.pitch, *by = factors.data + line * factors.pitch;
+        char *dst_line = dst.data + line * dst.pitch;
+        const char *src_line = src.data + line * src.pitch,
+                   *by = factors.data + line * factors.pitch;
         ITEM first = NAME(get)(by, 0);
         if (step == sizeof(ITEM))
             for (ptrdiff_t i = 0; i < width; i++)
-                NAME(put)(to, i, NAME(get)(from, i) * NAME(get)(by, i));
+                NAME(put)(dst_line, i, NAME(get)(src_line, i) * NAME(get)(by, i));
         else if (step == 0)
-            for (ptrdiff_t i = 0; i < width; i++) NAME(put)(to, i, NAME(get)(from, i) * first);
+            for (ptrdiff_t i = 0; i < width; i++)
+                NAME(put)(dst_line, i, NAME(get)(src_line, i) * first);
         else
             for (ptrdiff_t i = 0; i < width; i++)
-                NAME(put)(to, i, NAME(get)(from, i) * NAME(get)(by + i * step, 0));
+                NAME(put)(dst_line, i, NAME(get)(src_line, i) * NAME(get)(by + i * step, 0));
     }
 }
 
-static void NAME(install_itemwise)(fk_hadamard_kernels *kernels) {
+static void NAME(install_elementwise)(fk_hadamard_kernels *kernels) {
     kernels->size = sizeof(ITEM);
     kernels->multiply = NAME(multiply);
     kernels->widen = NAME(widen);

@@ -1,5 +1,5 @@
 /* Division and range checks for an integer working type, in plain C that each ISA's compilation
- * vectorises. A template: see each_type.h. */
+ * vectorises. This is a template: see instantiate.h. */
 #include "ops/hadamard/divisor.h"
 
 FK_INLINE void NAME(divide_as)(char *dst, const char *src, ptrdiff_t count, fk_divisor divisor,

@@ -1,8 +1,8 @@
-/* The serial inner loops of the Hadamard family, one table per ISA and working type.
+/* The serial inner loops of the Hadamard transform, in one table per ISA and working type.
  *
- * A "stage" is one layer of butterflies; stage s pairs items that are 2^s apart. Every kernel
- * applies its stages in rising order, which makes the bits the same on every ISA. A kernel's source
- * and destination are either the same or apart. */
+ * A stage is one layer of butterflies: stage s pairs items that are 2^s apart. Every kernel applies
+ * its stages in rising order, which makes the result bit-identical on every ISA. A kernel's source
+ * and destination are either the same memory or disjoint. */
 #ifndef FK_OPS_HADAMARD_KERNELS_H
 #define FK_OPS_HADAMARD_KERNELS_H
 
@@ -14,70 +14,74 @@
 typedef struct {
     char *data;
     ptrdiff_t pitch;
-} fk_sheet;
+} fk_view2d;
 
-/* Memory that a kernel prefetches, line by line, as fast as it computes. NULL data: none. */
+/* Memory that a kernel prefetches line by line while it computes. NULL `data` means none. */
 typedef struct {
     const char *data;
     ptrdiff_t pitch, line_bytes;
-} fk_fetch;
+} fk_prefetch_range;
 
-/* The stages from `first` up to `end` inside each line, then the scale. */
+/* Applies the stages from `first` up to `end` inside each line, and then the scale. */
 typedef struct {
-    fk_sheet dst, src;
+    fk_view2d dst, src;
     ptrdiff_t lines, width;
     int first, end;
     double scale;
-    fk_fetch fetch[2];
-} fk_head_job;
+    fk_prefetch_range prefetch[2];
+} fk_in_register_job;
 
 typedef struct {
     char *data;
-    ptrdiff_t leg, line, group; /* strides */
-} fk_legs;
+    ptrdiff_t point_stride, line,
+        group; /* between the points of a butterfly, between lines, and between groups */
+} fk_strided3;
 
-static inline char *fk_first_leg(const fk_legs *legs, ptrdiff_t group, ptrdiff_t line) {
-    return legs->data + group * legs->group + line * legs->line;
+static inline char *fk_first_point(const fk_strided3 *points, ptrdiff_t group, ptrdiff_t line) {
+    return points->data + group * points->group + line * points->line;
 }
 
-/* For each group, line and item: `stages` stages among 2^stages legs, then the scale. */
+/* For each group, line and item, applies one butterfly of 2^stages points, and then the scale. */
 typedef struct {
-    fk_legs dst, src;
+    fk_strided3 dst, src;
     ptrdiff_t groups, lines, width;
     int stages;
     double scale;
-    fk_fetch fetch;
+    fk_prefetch_range prefetch;
 } fk_radix_job;
 
-/* A mix takes this many bytes of each leg at a time, and needs room for eight such per quad. */
-enum { FK_MIX_BYTES = 128, FK_MIX_SUMS = 8 };
+/* The base matrix multiplication takes FK_MATMUL_BYTES of each point at a time. Its buffer holds
+ * FK_MATMUL_SUMS such vectors for every four points. */
+enum { FK_MATMUL_BYTES = 128, FK_MATMUL_SUMS = 8 };
 
-/* For each group, line and item: the base matrix times its legs, then the scale. */
+/* For each group, line and item, multiplies the points by the base matrix, and then by the scale.
+ */
 typedef struct {
-    fk_legs dst, src;
+    fk_strided3 dst, src;
     ptrdiff_t groups, lines, width;
     fk_base_matrix base;
     double scale;
-    char *room;
-} fk_mix_job;
+    char *buffer;
+} fk_base_matmul_job;
 
 typedef struct {
     int size;         /* of the working type */
-    int lane_stages;  /* the stages inside one vector, which only `head` can do */
+    int lane_stages;  /* the stages inside one vector, which `radix` cannot do */
     int radix_stages; /* the most that `radix` should do at once */
-    /* The stages beyond the lanes that `head` can do: up to `head_stages` in one sweep, or exactly
-     * `deep_stages` (if not 0) in two, which is fast only into aligned memory. */
-    int head_stages, deep_stages;
+    /* `in_register_stages` can do up to `vector_stages` further stages between vectors in one step.
+     * It can also do exactly `blocked_stages` in two steps, which is fast only into aligned memory.
+     */
+    int vector_stages, blocked_stages;
 
-    void (*head)(const fk_head_job *job);
+    void (*in_register_stages)(const fk_in_register_job *job);
     void (*radix)(const fk_radix_job *job);
-    void (*mix)(const fk_mix_job *job);
+    void (*base_matmul)(const fk_base_matmul_job *job);
     /* The factors of a line are `step` bytes apart, which may be 0. */
-    void (*multiply)(fk_sheet dst, fk_sheet src, fk_sheet factors, ptrdiff_t step, ptrdiff_t lines,
-                     ptrdiff_t width);
+    void (*multiply)(fk_view2d dst, fk_view2d src, fk_view2d factors, ptrdiff_t step,
+                     ptrdiff_t lines, ptrdiff_t width);
     /* Convert from another real dtype, or to another floating one. */
-    void (*widen)(char *dst, const char *src, ptrdiff_t count, fk_dtype from);
-    void (*narrow)(char *dst, const char *src, ptrdiff_t count, fk_dtype to);
+    void (*widen)(char *dst, const char *src, ptrdiff_t count, fk_dtype src_dtype);
+    void (*narrow)(char *dst, const char *src, ptrdiff_t count, fk_dtype dst_dtype);
 
     /* For integers: floor division. */
     void (*divide)(char *dst, const char *src, ptrdiff_t count, const fk_divisor *divisor);

@@ -6,18 +6,17 @@
 #include "core/layout.h"
 #include "core/loops.h"
 
-/* Where natural coefficient j stands in the order. Dyadic order reverses the bits, and sequency
- * order then undoes a Gray code. Both are linear: rank(a ^ b) == rank(a) ^ rank(b). */
-static ptrdiff_t rank(ptrdiff_t j, int bits, fk_order order) {
-    ptrdiff_t place = 0;
+/* Returns the position of natural coefficient j in the order. The map is linear over XOR. */
+static ptrdiff_t permuted_index(ptrdiff_t j, int bits, fk_order order) {
+    ptrdiff_t position = 0;
     for (; j; j &= j - 1) {
         ptrdiff_t bit = fk_pow2(bits - 1 - __builtin_ctzll(j));
-        place ^= order == FK_SEQUENCY ? 2 * bit - 1 : bit;
+        position ^= order == FK_SEQUENCY ? 2 * bit - 1 : bit;
     }
-    return place;
+    return position;
 }
 
-/* The inverse of rank, at 2^bit. */
+/* Returns the natural coefficient whose position is 2^bit. */
 static ptrdiff_t natural_of_bit(int bit, int bits, fk_order order) {
     ptrdiff_t reversed = fk_pow2(bits - 1 - bit);
     return order == FK_SEQUENCY && bit ? 3 * reversed : reversed;
@@ -27,7 +26,7 @@ void fk_order_sources(uint16_t *sources, int bits, fk_order order, bool inverse)
     sources[0] = 0;
     for (int bit = 0; bit < bits; bit++) {
         ptrdiff_t image =
-            inverse ? rank(fk_pow2(bit), bits, order) : natural_of_bit(bit, bits, order);
+            inverse ? permuted_index(fk_pow2(bit), bits, order) : natural_of_bit(bit, bits, order);
         for (ptrdiff_t i = 0; i < fk_pow2(bit); i++)
             sources[fk_pow2(bit) + i] = (uint16_t)(sources[i] ^ image);
     }
@@ -47,40 +46,41 @@ typedef struct {
     fk_order order;
     bool inverse;
     fk_loops squares; /* the innermost loop counts the middle bits */
-    ptrdiff_t low_ranks[1 << SIDE_BITS], high_ranks[1 << SIDE_BITS];
+    ptrdiff_t low_indices[1 << SIDE_BITS], high_indices[1 << SIDE_BITS];
 } reordering;
 
-FK_INLINE void read_item(char *to, const char *src, ptrdiff_t step, ptrdiff_t index,
+FK_INLINE void read_item(char *dst, const char *src, ptrdiff_t step, ptrdiff_t index,
                          ptrdiff_t available, ptrdiff_t item) {
     if (index < available)
-        memcpy(to, src + index * step, item);
+        memcpy(dst, src + index * step, item);
     else
-        memset(to, 0, item);
+        memset(dst, 0, item);
 }
 
 FK_INLINE void move_square(const reordering *r, const fk_cursor *at, char *square, ptrdiff_t item) {
     const ptrdiff_t side = fk_pow2(SIDE_BITS), high = fk_pow2(r->bits - SIDE_BITS);
     const ptrdiff_t dst_step = r->dst_step, src_step = r->src_step;
     const ptrdiff_t available = r->available - at->offsets[POSITION];
-    const ptrdiff_t middle = at->indices[0] * side, middle_rank = rank(middle, r->bits, r->order);
+    const ptrdiff_t middle = at->indices[0] * side,
+                    middle_index = permuted_index(middle, r->bits, r->order);
     char *dst = r->dst + at->offsets[DST];
     const char *src = r->src + at->offsets[SRC];
     for (ptrdiff_t run = 0; run < side; run++)
         for (ptrdiff_t i = 0; i < side; i++)
             read_item(square + (run * side + i) * item, src, src_step,
-                      r->inverse ? r->low_ranks[run] ^ middle_rank ^ r->high_ranks[i]
+                      r->inverse ? r->low_indices[run] ^ middle_index ^ r->high_indices[i]
                                  : run * high + middle + i,
                       available, item);
     for (ptrdiff_t run = 0; run < side; run++)
         for (ptrdiff_t i = 0; i < side; i++) {
             ptrdiff_t index = r->inverse ? run * high + middle + i
-                                         : r->low_ranks[run] ^ middle_rank ^ r->high_ranks[i];
+                                         : r->low_indices[run] ^ middle_index ^ r->high_indices[i];
             memcpy(dst + index * dst_step, square + (i * side + run) * item, item);
         }
 }
 
 static void move_item(const reordering *r, const fk_cursor *at) {
-    ptrdiff_t natural = at->indices[0], ordered = rank(natural, r->bits, r->order);
+    ptrdiff_t natural = at->indices[0], ordered = permuted_index(natural, r->bits, r->order);
     read_item(r->dst + at->offsets[DST] + (r->inverse ? natural : ordered) * r->dst_step,
               r->src + at->offsets[SRC], r->src_step, r->inverse ? ordered : natural,
               r->available - at->offsets[POSITION], r->item);
@@ -104,8 +104,8 @@ static void reorder_range(void *argument, ptrdiff_t begin, ptrdiff_t end, char *
     }
 }
 
-void fk_reorder(fk_team *team, const fk_array *dst, const fk_array *src, int axis, ptrdiff_t length,
-                fk_order order, bool inverse) {
+void fk_reorder(fk_cpu_context *cpu, const fk_array *dst, const fk_array *src, int axis,
+                ptrdiff_t length, fk_order order, bool inverse) {
     reordering r = {dst->data,          src->data,          dst->itemsize,
                     dst->strides[axis], src->strides[axis], src->shape[axis],
                     fk_log2(length),    .order = order,     .inverse = inverse};
@@ -120,10 +120,10 @@ void fk_reorder(fk_team *team, const fk_array *dst, const fk_array *src, int axi
     if (inner[DST] == r.item && inner[SRC] == r.item) r.item *= fk_loops_take(&r.squares, 0).extent;
     r.side_bits = r.item < WIDE_ITEM && r.bits >= 2 * SIDE_BITS ? SIDE_BITS : 0;
     for (ptrdiff_t i = 0; i < fk_pow2(r.side_bits); i++) {
-        r.low_ranks[i] = rank(i, r.bits, order);
-        r.high_ranks[i] = rank(i << (r.bits - r.side_bits), r.bits, order);
+        r.low_indices[i] = permuted_index(i, r.bits, order);
+        r.high_indices[i] = permuted_index(i << (r.bits - r.side_bits), r.bits, order);
     }
     fk_loops_insert(&r.squares, 0, (fk_loop){.extent = length >> 2 * r.side_bits});
-    fk_team_run(team, reorder_range, &r, fk_loops_size(&r.squares),
-                fk_array_size(dst) * dst->itemsize);
+    fk_parallel_for(cpu, reorder_range, &r, fk_loops_size(&r.squares),
+                    fk_array_size(dst) * dst->itemsize);
 }

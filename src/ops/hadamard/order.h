@@ -9,9 +9,9 @@
  * natural order into `order`, or back if `inverse`. The length, 2^bits, is at most 65536. */
 void fk_order_sources(uint16_t *sources, int bits, fk_order order, bool inverse);
 
-/* Copies `src` to `dst`, which are apart and have one item size, reordering each `length` items
+/* Copies `src` to `dst`, which are disjoint and have one item size, reordering each `length` items
  * along `axis`. Where `src` is shorter on that axis, zeros are read. */
-void fk_reorder(fk_team *team, const fk_array *dst, const fk_array *src, int axis, ptrdiff_t length,
-                fk_order order, bool inverse);
+void fk_reorder(fk_cpu_context *cpu, const fk_array *dst, const fk_array *src, int axis,
+                ptrdiff_t length, fk_order order, bool inverse);
 
 #endif

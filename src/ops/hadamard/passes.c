@@ -1,42 +1,45 @@
-/* A position along the axis has digits, and each trip transforms the next digit for all values of
- * the others. Those others are then batch loops like the array's remaining axes. */
+/* The index along the axis is split into digits. Each pass transforms the next digit, and treats
+ * the other digits as batch loops, like the array's remaining axes. */
 #include "ops/hadamard/passes.h"
 
 #include <stdatomic.h>
 #include <string.h>
 
-#include "ops/copy/kernels.h"
 #include "core/compiler.h"
 #include "core/dtypes.h"
 #include "core/layout.h"
 #include "core/system.h"
+#include "ops/copy/kernels.h"
 #include "ops/hadamard/order.h"
 #include "ops/hadamard/radix_plan.h"
 #include "ops/hadamard/tile.h"
 
 enum {
-    /* A staged tile should leave half of L2 to the arrays, but may fill it if that saves a trip. */
+    /* A buffered tile should leave half of L2 to the arrays, but may fill it if that saves a pass.
+     */
     TILE_BYTES = 256 << 10,
     ONLY_TILE_BYTES = 512 << 10,
-    /* The lines of a staged tile are runs of memory: this long, or half so if that saves a trip. */
+    /* The lines of a buffered tile are runs of memory: this long, or half so if that saves a pass.
+     */
     RUN_BYTES = 1024,
-    /* A tile that works in the output has 64 lines of a strip each: two sweeps of eight streams. */
+    /* A tile that works in the output has 64 lines of one strip each, which is two radix-8 steps.
+     */
     OUTPUT_TILE_STAGES = 6,
     OUTPUT_TILE_BYTES = FK_STRIP_BYTES << OUTPUT_TILE_STAGES,
-    /* Arrays that are smaller than this are near enough without prefetching. */
+    /* Smaller arrays are likely to be in cache, so they are not prefetched. */
     PREFETCHED_BYTES = 512 << 10,
-    /* Up to this many bytes of an inner axis ride along inside the lines. */
-    RIDER_BYTES = 256,
+    /* An inner axis of up to this many bytes stays inside the lines. */
+    INNER_AXIS_BYTES = 256,
 };
 
 typedef struct {
-    const fk_hadamard_args *args;
+    const fk_hadamard_params *params;
     int axis, threads;
     ptrdiff_t length, bytes; /* of one transform; of all the data, in the working type */
     fk_base_matrix base;
     int stages, done;
-    bool first_trip, may_finish;
-    bool one_trip; /* required */
+    bool is_first_pass, may_finish;
+    bool needs_one_pass; /* the whole axis has to be transformed in one pass */
 } axis_state;
 
 typedef struct {
@@ -46,12 +49,13 @@ typedef struct {
     int stages;
     bool last;
     atomic_bool overflowed;
-} trip;
+} pass;
 
-static fk_port port_of(const fk_array *array) {
-    if (!fk_is_complex(array->dtype)) return (fk_port){array->data, array->dtype, array->itemsize};
-    return (fk_port){array->data, array->dtype == FK_COMPLEX64 ? FK_FLOAT32 : FK_FLOAT64,
-                     array->itemsize / 2};
+static fk_operand operand_of(const fk_array *array) {
+    if (!fk_is_complex(array->dtype))
+        return (fk_operand){array->data, array->dtype, array->itemsize};
+    return (fk_operand){array->data, array->dtype == FK_COMPLEX64 ? FK_FLOAT32 : FK_FLOAT64,
+                        array->itemsize / 2};
 }
 
 static fk_loop with_extent(fk_loop loop, ptrdiff_t extent) {
@@ -61,67 +65,69 @@ static fk_loop with_extent(fk_loop loop, ptrdiff_t extent) {
 
 /* Gathers every loop except the part of the axis that is still to be transformed, and returns that.
  */
-static fk_loop gather_loops(trip *trip, const axis_state *s, const fk_array *to,
-                            const fk_array *from) {
-    const fk_tiling *t = &trip->tiling;
-    fk_loops *grid = &trip->grid;
+static fk_loop gather_loops(pass *pass, const axis_state *s, const fk_array *dst,
+                            const fk_array *src) {
+    const fk_tiling *t = &pass->tiling;
+    fk_loops *grid = &pass->grid;
     grid->count = 0;
-    if (fk_is_complex(to->dtype)) fk_loops_add(grid, (fk_loop){2, {t->to.size, t->from.size}});
-    for (int axis = to->ndim - 1; axis >= 0; axis--)
+    if (fk_is_complex(dst->dtype)) fk_loops_add(grid, (fk_loop){2, {t->dst.size, t->src.size}});
+    for (int axis = dst->ndim - 1; axis >= 0; axis--)
         if (axis != s->axis)
             fk_loops_add(grid,
-                         (fk_loop){to->shape[axis], {to->strides[axis], from->strides[axis]}});
-    fk_loop whole = {to->shape[s->axis],
-                     {to->strides[s->axis], from->strides[s->axis], t->available != PTRDIFF_MAX,
+                         (fk_loop){dst->shape[axis], {dst->strides[axis], src->strides[axis]}});
+    fk_loop whole = {dst->shape[s->axis],
+                     {dst->strides[s->axis], src->strides[s->axis], t->available != PTRDIFF_MAX,
                       t->signs ? t->kernels->size : 0}};
     fk_loop blocks = fk_loop_of_pieces(whole, s->length);
-    if (s->args->signs_length == s->length) blocks.strides[FK_SIGN] = 0;
+    if (s->params->signs_length == s->length) blocks.strides[FK_SIGN] = 0;
     fk_loops_add(grid, blocks);
     fk_loops_add(grid, with_extent(whole, fk_pow2(s->done)));
-    fk_loops_simplify(grid, FK_TO);
+    fk_loops_simplify(grid, FK_DST);
     return fk_loop_of_pieces(with_extent(whole, s->length), fk_pow2(s->done));
 }
 
-/* Whether `outer` carries on where `inner` ends, in both arrays. */
-static bool carries_on(const fk_loop *outer, const fk_loop *inner) {
-    return outer->strides[FK_TO] == inner->extent * inner->strides[FK_TO] &&
-           outer->strides[FK_FROM] == inner->extent * inner->strides[FK_FROM];
+/* Whether `outer` continues where `inner` ends, in both arrays. */
+static bool continues(const fk_loop *outer, const fk_loop *inner) {
+    return outer->strides[FK_DST] == inner->extent * inner->strides[FK_DST] &&
+           outer->strides[FK_SRC] == inner->extent * inner->strides[FK_SRC];
 }
 
 /* A short inner axis, such as the parts of complex items, is a digit whose stages are skipped. */
-static bool rides_along(const trip *trip, const axis_state *s, const fk_loop *rest) {
-    const fk_tiling *t = &trip->tiling;
-    const fk_loop *inner = &trip->grid.at[0];
-    if (!trip->grid.count || t->signs || t->available != PTRDIFF_MAX) return false;
-    if (s->one_trip && inner->extent * rest->extent > FK_MAX_WIDTH) return false;
-    return fk_is_power_of_two(inner->extent) && inner->extent * t->kernels->size <= RIDER_BYTES &&
-           carries_on(rest, inner);
+static bool keeps_inner_axis_in_lines(const pass *pass, const axis_state *s, const fk_loop *rest) {
+    const fk_tiling *t = &pass->tiling;
+    const fk_loop *inner = &pass->grid.at[0];
+    if (!pass->grid.count || t->signs || t->available != PTRDIFF_MAX) return false;
+    if (s->needs_one_pass && inner->extent * rest->extent > FK_MAX_WIDTH) return false;
+    return fk_is_power_of_two(inner->extent) &&
+           inner->extent * t->kernels->size <= INNER_AXIS_BYTES && continues(rest, inner);
 }
 
 /* The loop whose items should lie side by side in the lines, if the butterflies are better done
  * between lines than inside them. Otherwise -1. */
-static int choose_columns(const trip *trip, const axis_state *s, const fk_loop *rest) {
-    ptrdiff_t size = trip->tiling.kernels->size;
-    bool mixes_thinly = s->base.quads && fk_pow2(s->stages - s->done) * size < FK_CACHE_LINE;
-    if (!mixes_thinly && rides_along(trip, s, rest)) return -1;
-    for (int i = 0; i < trip->grid.count; i++) {
-        const fk_loop *loop = &trip->grid.at[i];
-        if (!mixes_thinly && fk_abs(loop->strides[FK_TO]) > fk_abs(rest->strides[FK_TO])) break;
+static int choose_columns(const pass *pass, const axis_state *s, const fk_loop *rest) {
+    ptrdiff_t size = pass->tiling.kernels->size;
+    bool has_narrow_matmul =
+        s->base.packed_signs && fk_pow2(s->stages - s->done) * size < FK_CACHE_LINE;
+    if (!has_narrow_matmul && keeps_inner_axis_in_lines(pass, s, rest)) return -1;
+    for (int i = 0; i < pass->grid.count; i++) {
+        const fk_loop *loop = &pass->grid.at[i];
+        if (!has_narrow_matmul && fk_abs(loop->strides[FK_DST]) > fk_abs(rest->strides[FK_DST]))
+            break;
         if (loop->extent * size >= FK_CACHE_LINE / 2) return i;
     }
     return -1;
 }
 
-/* Takes all that is left, or at most so many stages. */
-static void take_stages(trip *trip, const axis_state *s, bool all, int most) {
+/* Gives the pass all remaining stages, or at most `limit` stages. */
+static void take_stages(pass *pass, const axis_state *s, bool all, int most) {
     int left = s->stages - s->done;
-    all = s->may_finish && (all || s->one_trip || left == 0);
-    trip->stages = all ? left : (int)fk_min(fk_max(most, 1), left);
-    trip->last = all || (s->may_finish && trip->stages == left && !s->base.quads);
-    if (trip->last) trip->tiling.base = s->base;
+    all = s->may_finish && (all || s->needs_one_pass || left == 0);
+    pass->stages = all ? left : (int)fk_min(fk_max(most, 1), left);
+    pass->last = all || (s->may_finish && pass->stages == left && !s->base.packed_signs);
+    if (pass->last) pass->tiling.base = s->base;
 }
 
-/* Smaller than `bytes` where the threads would otherwise lack a tile each. */
+/* Returns `bytes`, or less if that is needed to give each thread a tile. */
 static ptrdiff_t tile_budget(const axis_state *s, ptrdiff_t bytes) {
     return s->threads == 1 ? bytes : fk_min(bytes, fk_max(s->bytes / s->threads, FK_STRIP_BYTES));
 }
@@ -132,182 +138,183 @@ static ptrdiff_t padded_pitch(ptrdiff_t line_bytes) {
     return pitch % 256 ? pitch : pitch + FK_CACHE_LINE;
 }
 
-/* Only where nothing but butterflies happens to a tile: the other steps need the stage. */
-static bool can_work_in_output(const trip *trip, const axis_state *s, const fk_loop *columns) {
-    const fk_tiling *t = &trip->tiling;
-    return !s->one_trip && !s->base.quads && !t->signs && s->args->divisor == 1 &&
-           t->available == PTRDIFF_MAX && t->to.dtype == t->work &&
-           columns->strides[FK_TO] == t->to.size && t->from.dtype == t->work &&
-           columns->strides[FK_FROM] == t->from.size;
+/* A tile can work in the output only if it needs nothing but butterflies. The other steps need the
+ * buffer. */
+static bool can_work_in_output(const pass *pass, const axis_state *s, const fk_loop *columns) {
+    const fk_tiling *t = &pass->tiling;
+    return !s->needs_one_pass && !s->base.packed_signs && !t->signs && s->params->divisor == 1 &&
+           t->available == PTRDIFF_MAX && t->dst.dtype == t->work &&
+           columns->strides[FK_DST] == t->dst.size && t->src.dtype == t->work &&
+           columns->strides[FK_SRC] == t->src.size;
 }
 
 /* The lines run along the axis. A digit that is longer than a strip continues across lines. */
-static void lay_along(trip *trip, const axis_state *s, fk_loop rest) {
-    fk_tiling *t = &trip->tiling;
-    fk_loop rider =
-        rides_along(trip, s, &rest) ? fk_loops_take(&trip->grid, 0) : with_extent(rest, 1);
-    int item_bits = fk_log2(rider.extent * t->kernels->size);
+static void plan_lines_along_axis(pass *pass, const axis_state *s, fk_loop rest) {
+    fk_tiling *t = &pass->tiling;
+    fk_loop inner_axis = keeps_inner_axis_in_lines(pass, s, &rest) ? fk_loops_take(&pass->grid, 0)
+                                                                   : with_extent(rest, 1);
+    int item_bits = fk_log2(inner_axis.extent * t->kernels->size);
     bool fits = rest.extent << item_bits <= tile_budget(s, ONLY_TILE_BYTES);
-    t->in_output = !fits && can_work_in_output(trip, s, &rider);
+    t->in_output = !fits && can_work_in_output(pass, s, &inner_axis);
     ptrdiff_t budget = tile_budget(s, t->in_output ? OUTPUT_TILE_BYTES : TILE_BYTES / 2);
-    take_stages(trip, s, fits, fk_log2(budget) - item_bits);
-    int inside = t->order_sources ? trip->stages
-                                  : (int)fk_min(trip->stages, fk_log2(FK_STRIP_BYTES) - item_bits);
-    t->along_first = fk_log2(rider.extent);
+    take_stages(pass, s, fits, fk_log2(budget) - item_bits);
+    int inside = t->order_sources ? pass->stages
+                                  : (int)fk_min(pass->stages, fk_log2(FK_STRIP_BYTES) - item_bits);
+    t->along_first = fk_log2(inner_axis.extent);
     t->along_end = t->along_first + inside;
-    t->across_stages = trip->stages - inside;
-    trip->width = fk_pow2(t->along_end);
-    t->columns = with_extent(rider, trip->width);
+    t->across_stages = pass->stages - inside;
+    pass->width = fk_pow2(t->along_end);
+    t->columns = with_extent(inner_axis, pass->width);
     t->span = fk_loop_of_pieces(rest, fk_pow2(inside));
 }
 
-/* Each line is a run of another loop. The stages are shared evenly among the trips. */
-static void lay_across(trip *trip, const axis_state *s, fk_loop rest, int columns) {
-    fk_tiling *t = &trip->tiling;
-    t->columns = fk_loops_take(&trip->grid, columns);
+/* Each line is a run of another loop. The stages are shared evenly among the passes. */
+static void plan_lines_across_axis(pass *pass, const axis_state *s, fk_loop rest, int columns) {
+    fk_tiling *t = &pass->tiling;
+    t->columns = fk_loops_take(&pass->grid, columns);
     t->span = rest;
     ptrdiff_t size = t->kernels->size, run = fk_round_up(t->columns.extent * size, FK_CACHE_LINE);
-    t->in_output = run >= FK_PAGE_BYTES && can_work_in_output(trip, s, &t->columns);
+    t->in_output = run >= FK_PAGE_BYTES && can_work_in_output(pass, s, &t->columns);
     int wanted = fk_log2(2 * rest.extent - 1);
     int most = t->in_output ? OUTPUT_TILE_STAGES : fk_log2(TILE_BYTES / fk_min(run, RUN_BYTES));
-    take_stages(trip, s,
+    take_stages(pass, s,
                 !t->in_output &&
-                    rest.extent <= FK_STAGE_BYTES / padded_pitch(fk_min(run, RUN_BYTES / 2)),
+                    rest.extent <= FK_BUFFER_BYTES / padded_pitch(fk_min(run, RUN_BYTES / 2)),
                 (int)fk_ceil_div(wanted, fk_max(1, fk_ceil_div(wanted, most))));
-    t->across_stages = trip->stages;
+    t->across_stages = pass->stages;
 
-    ptrdiff_t lines = trip->last ? rest.extent : fk_pow2(trip->stages);
+    ptrdiff_t lines = pass->last ? rest.extent : fk_pow2(pass->stages);
     ptrdiff_t budget = tile_budget(s, t->in_output ? OUTPUT_TILE_BYTES : TILE_BYTES);
     ptrdiff_t bytes = fk_max(budget / lines & -FK_CACHE_LINE, RUN_BYTES / 2);
-    ptrdiff_t room = t->in_output       ? PTRDIFF_MAX
-                     : t->order_sources ? FK_SPARE_BYTES
-                                        : FK_STAGE_BYTES;
-    while (lines * padded_pitch(fk_min(bytes, run)) > room) bytes -= FK_CACHE_LINE;
-    trip->width = fk_min(t->columns.extent, fk_min(bytes / size, FK_MAX_WIDTH));
+    ptrdiff_t capacity = t->in_output       ? PTRDIFF_MAX
+                         : t->order_sources ? FK_SPARE_BYTES
+                                            : FK_BUFFER_BYTES;
+    while (lines * padded_pitch(fk_min(bytes, run)) > capacity) bytes -= FK_CACHE_LINE;
+    pass->width = fk_min(t->columns.extent, fk_min(bytes / size, FK_MAX_WIDTH));
 }
 
 /* Small transforms share a tile. Strided lines do too, so that they move as a transpose. */
-static void choose_groups(trip *trip, const axis_state *s) {
-    fk_tiling *t = &trip->tiling;
-    ptrdiff_t line_bytes = trip->width * t->kernels->size;
-    bool gathers = t->columns.strides[FK_FROM] != t->from.size;
-    bool scatters = t->columns.strides[FK_TO] != t->to.size;
-    int position = gathers && !scatters ? fk_loops_finest(&trip->grid, FK_FROM) : 0;
+static void choose_groups(pass *pass, const axis_state *s) {
+    fk_tiling *t = &pass->tiling;
+    ptrdiff_t line_bytes = pass->width * t->kernels->size;
+    bool gathers = t->columns.strides[FK_SRC] != t->src.size;
+    bool scatters = t->columns.strides[FK_DST] != t->dst.size;
+    int position = gathers && !scatters ? fk_loops_finest(&pass->grid, FK_SRC) : 0;
     if (t->span.extent > 1)
-        position = trip->grid.count && carries_on(&trip->grid.at[0], &t->span) ? 0 : -1;
-    t->groups = fk_loops_take(&trip->grid, position);
+        position = pass->grid.count && continues(&pass->grid.at[0], &t->span) ? 0 : -1;
+    t->groups = fk_loops_take(&pass->grid, position);
     t->pitch = t->span.extent > 1 ? padded_pitch(line_bytes) : line_bytes;
     ptrdiff_t budget = gathers || scatters ? tile_budget(s, TILE_BYTES / 2) : FK_STRIP_BYTES;
-    trip->groups = fk_min(t->groups.extent, fk_max(1, budget / (t->span.extent * t->pitch)));
+    pass->groups = fk_min(t->groups.extent, fk_max(1, budget / (t->span.extent * t->pitch)));
 }
 
-static void plan_trip(trip *trip, const axis_state *s, fk_isa isa, const fk_array *to,
-                      const fk_array *from, const uint16_t *order_sources) {
-    const fk_hadamard_args *args = s->args;
-    fk_tiling *t = &trip->tiling;
-    bool pads = from->shape[s->axis] < to->shape[s->axis];
+static void plan_pass(pass *pass, const axis_state *s, fk_isa isa, const fk_array *dst,
+                      const fk_array *src, const uint16_t *order_sources) {
+    const fk_hadamard_params *params = s->params;
+    fk_tiling *t = &pass->tiling;
+    bool pads = src->shape[s->axis] < dst->shape[s->axis];
     *t = (fk_tiling){
         .isa = isa,
-        .work = args->work,
-        .kernels = &fk_hadamard_tables[isa][args->work],
-        .to = port_of(to),
-        .from = port_of(from),
+        .work = params->work,
+        .kernels = &fk_hadamard_tables[isa][params->work],
+        .dst = operand_of(dst),
+        .src = operand_of(src),
         /* Wide sums come in small slabs of an array that may be large. */
-        .prefetches = s->bytes >= PREFETCHED_BYTES || args->has_wide_sums,
-        .available = pads ? from->shape[s->axis] : PTRDIFF_MAX,
-        .signs = args->inverse || s->first_trip ? args->signs : NULL,
+        .prefetches = s->bytes >= PREFETCHED_BYTES || params->has_wide_sums,
+        .available = pads ? src->shape[s->axis] : PTRDIFF_MAX,
+        .signs = params->inverse || s->is_first_pass ? params->signs : NULL,
         .scale = 1,
         .divisor = {.value = 1},
         .order_sources = order_sources,
-        .inverse = args->inverse,
+        .inverse = params->inverse,
     };
-    fk_loop rest = gather_loops(trip, s, to, from);
-    int columns = choose_columns(trip, s, &rest);
+    fk_loop rest = gather_loops(pass, s, dst, src);
+    int columns = choose_columns(pass, s, &rest);
     if (columns < 0)
-        lay_along(trip, s, rest);
+        plan_lines_along_axis(pass, s, rest);
     else
-        lay_across(trip, s, rest, columns);
-    if (!trip->last) {
+        plan_lines_across_axis(pass, s, rest, columns);
+    if (!pass->last) {
         t->span.extent = fk_pow2(t->across_stages);
-        fk_loops_add(&trip->grid, fk_loop_of_pieces(rest, fk_pow2(trip->stages)));
-        fk_loops_simplify(&trip->grid, FK_TO);
+        fk_loops_add(&pass->grid, fk_loop_of_pieces(rest, fk_pow2(pass->stages)));
+        fk_loops_simplify(&pass->grid, FK_DST);
     }
-    choose_groups(trip, s);
-    fk_loops_insert(&trip->grid, 0, fk_loop_of_pieces(t->groups, trip->groups));
-    fk_loops_insert(&trip->grid, 0, fk_loop_of_pieces(t->columns, trip->width));
+    choose_groups(pass, s);
+    fk_loops_insert(&pass->grid, 0, fk_loop_of_pieces(t->groups, pass->groups));
+    fk_loops_insert(&pass->grid, 0, fk_loop_of_pieces(t->columns, pass->width));
 }
 
 /* Whether each tile fills one run of an output that was not just read. */
-static bool can_stream(const trip *trip) {
-    const fk_tiling *t = &trip->tiling;
-    return t->to.data != t->from.data && t->to.dtype == t->work && !t->in_output &&
-           t->span.extent == 1 && trip->width == t->columns.extent &&
-           t->columns.strides[FK_TO] == t->to.size && t->groups.strides[FK_TO] == t->pitch;
+static bool can_stream(const pass *pass) {
+    const fk_tiling *t = &pass->tiling;
+    return t->dst.data != t->src.data && t->dst.dtype == t->work && !t->in_output &&
+           t->span.extent == 1 && pass->width == t->columns.extent &&
+           t->columns.strides[FK_DST] == t->dst.size && t->groups.strides[FK_DST] == t->pitch;
 }
 
-/* The system clears a new page through the cache, after which streaming to it only costs. The
- * middle item tells: an allocator writes beside the first. */
-static bool is_in_use(const fk_array *array) {
+/* The system clears a new page through the cache, so streaming stores to such a page are slower
+ * than ordinary ones. The middle item is tested, because an allocator writes beside the first. */
+static bool is_mapped(const fk_array *array) {
     const char *middle = array->data;
     for (int axis = 0; axis < array->ndim; axis++)
         middle += array->shape[axis] / 2 * array->strides[axis];
-    return fk_is_resident(middle);
+    return fk_page_is_mapped(middle);
 }
 
 static void transform_tiles(void *argument, ptrdiff_t begin, ptrdiff_t end, char *scratch) {
-    trip *trip = argument;
-    const fk_tiling *t = &trip->tiling;
+    pass *pass = argument;
+    const fk_tiling *t = &pass->tiling;
     fk_cursor at;
-    fk_cursor_seek(&at, &trip->grid, begin);
+    fk_cursor_seek(&at, &pass->grid, begin);
     for (; begin < end; begin++) {
         fk_tile tile = {
-            .width = fk_min(trip->width, t->columns.extent - at.indices[0] * trip->width),
-            .groups = fk_min(trip->groups, t->groups.extent - at.indices[1] * trip->groups),
+            .width = fk_min(pass->width, t->columns.extent - at.indices[0] * pass->width),
+            .groups = fk_min(pass->groups, t->groups.extent - at.indices[1] * pass->groups),
         };
         memcpy(tile.offsets, at.offsets, sizeof tile.offsets);
-        fk_cursor_advance(&at, &trip->grid);
-        tile.to_next[FK_TO] = at.offsets[FK_TO] - tile.offsets[FK_TO];
-        tile.to_next[FK_FROM] = at.offsets[FK_FROM] - tile.offsets[FK_FROM];
-        if (!fk_transform_tile(t, &tile, scratch)) atomic_store(&trip->overflowed, true);
+        fk_cursor_advance(&at, &pass->grid);
+        tile.next_offsets[FK_DST] = at.offsets[FK_DST] - tile.offsets[FK_DST];
+        tile.next_offsets[FK_SRC] = at.offsets[FK_SRC] - tile.offsets[FK_SRC];
+        if (!fk_transform_tile(t, &tile, scratch)) atomic_store(&pass->overflowed, true);
     }
     if (t->streams) fk_copy_tables[t->isa].fence();
 }
 
-bool fk_transform_axis(fk_team *team, const fk_hadamard_args *args, int axis, const fk_array *to,
-                       const fk_array *between, const fk_array *from) {
-    axis_state s = {args, axis, .first_trip = true,
-                    .length = args->block ? args->block : to->shape[axis]};
-    s.bytes = fk_array_size(to) * (1 + fk_is_complex(to->dtype)) * fk_dtype_size(args->work);
+bool fk_transform_axis(fk_cpu_context *cpu, const fk_hadamard_params *params, int axis,
+                       const fk_array *dst, const fk_array *intermediate, const fk_array *src) {
+    axis_state s = {params, axis, .is_first_pass = true,
+                    .length = params->block ? params->block : dst->shape[axis]};
+    s.bytes = fk_array_size(dst) * (1 + fk_is_complex(dst->dtype)) * fk_dtype_size(params->work);
     if (s.bytes == 0) return true;
-    s.threads = fk_team_size(team, s.bytes);
-    if (args->bases) s.base = args->bases[axis];
-    s.stages = fk_log2(s.base.quads ? s.length / s.base.order : s.length);
-    bool ordered = args->order != FK_NATURAL && s.stages > 0;
-    s.one_trip = s.length <= FK_ONE_TILE_LENGTH && (ordered || between != to);
+    s.threads = fk_thread_count(cpu, s.bytes);
+    if (params->bases) s.base = params->bases[axis];
+    s.stages = fk_log2(s.base.packed_signs ? s.length / s.base.order : s.length);
+    bool ordered = params->order != FK_NATURAL && s.stages > 0;
+    s.needs_one_pass = s.length <= FK_ONE_TILE_LENGTH && (ordered || intermediate != dst);
     uint16_t order_sources[FK_ONE_TILE_LENGTH];
-    if (ordered) fk_order_sources(order_sources, s.stages, args->order, args->inverse);
+    if (ordered) fk_order_sources(order_sources, s.stages, params->order, params->inverse);
 
-    for (bool finished = false; !finished; from = between) {
-        trip trip;
-        fk_tiling *t = &trip.tiling;
-        atomic_init(&trip.overflowed, false);
+    for (bool finished = false; !finished; src = intermediate) {
+        pass pass;
+        fk_tiling *t = &pass.tiling;
+        atomic_init(&pass.overflowed, false);
         s.may_finish = true;
-        plan_trip(&trip, &s, team->isa, to, from, ordered ? order_sources : NULL);
-        finished = trip.last;
+        plan_pass(&pass, &s, cpu->isa, dst, src, ordered ? order_sources : NULL);
+        finished = pass.last;
         if (finished) {
-            t->scale = args->factor;
-            t->divisor = fk_divisor_of(args->divisor);
+            t->scale = params->factor;
+            t->divisor = fk_divisor_of(params->divisor);
             t->streams =
-                s.bytes >= team->sizes.transform_bytes && can_stream(&trip) && is_in_use(to);
+                s.bytes >= cpu->tuning.transform_bytes && can_stream(&pass) && is_mapped(dst);
         } else {
             s.may_finish = false;
-            if (between != to) plan_trip(&trip, &s, team->isa, between, from, NULL);
-            if (args->inverse) t->signs = NULL;
+            if (intermediate != dst) plan_pass(&pass, &s, cpu->isa, intermediate, src, NULL);
+            if (params->inverse) t->signs = NULL;
         }
-        fk_team_run(team, transform_tiles, &trip, fk_loops_size(&trip.grid), s.bytes);
-        if (atomic_load(&trip.overflowed)) return false;
-        s.done += trip.stages;
-        s.first_trip = false;
+        fk_parallel_for(cpu, transform_tiles, &pass, fk_loops_size(&pass.grid), s.bytes);
+        if (atomic_load(&pass.overflowed)) return false;
+        s.done += pass.stages;
+        s.is_first_pass = false;
     }
     return true;
 }

@@ -1,23 +1,23 @@
-/* Which array each axis is transformed into, and in what slabs. */
+/* Chooses the array that each axis is transformed into, and cuts the batch into slabs. */
 #include "ops/hadamard/plan.h"
 
 #include <string.h>
 
-#include "ops/copy/plan.h"
 #include "core/dtypes.h"
 #include "core/layout.h"
 #include "core/system.h"
+#include "ops/copy/plan.h"
 #include "ops/hadamard/order.h"
+#include "ops/hadamard/passes.h"
 #include "ops/hadamard/radix_plan.h"
 #include "ops/hadamard/tile.h"
-#include "ops/hadamard/passes.h"
 #include "ops/hadamard/wide_sums.h"
 
-/* A batch that needs several trips goes through all of them one slab at a time. That keeps the
- * later trips in cache, and the temporaries small. This is a slab's size per thread. */
+/* A batch that needs several passes goes through all of them one slab at a time. That keeps the
+ * later passes in cache, and the temporaries small. This is a slab's size per thread. */
 enum { SLAB_BYTES = 1 << 20 };
 
-/* A slab of wide sums takes more passes, so a lone thread keeps it in the nearest caches. */
+/* A slab of wide sums takes more passes, so a single thread keeps it in the nearest caches. */
 enum { WIDE_SLAB_BYTES = 128 << 10 };
 
 /* An array that owns its shape and strides. */
@@ -33,7 +33,7 @@ static const fk_array *view_of(view *v, const fk_array *array, const ptrdiff_t *
     return &v->array;
 }
 
-/* A temporary's layout, for items that are no larger than its own. */
+/* Returns a view with a temporary's layout, for items that are no larger than the temporary's. */
 static const fk_array *retyped(view *v, const fk_array *temporary, const fk_array *like,
                                const ptrdiff_t *shape) {
     view_of(v, temporary, shape);
@@ -45,76 +45,79 @@ static const fk_array *retyped(view *v, const fk_array *temporary, const fk_arra
 }
 
 typedef struct {
-    fk_team *team;
-    const fk_hadamard_args *args;
+    fk_cpu_context *cpu;
+    const fk_hadamard_params *params;
     fk_temporary working;   /* where `out` lacks the working type; else NULL data */
     fk_temporary unordered; /* for long transforms in another order; else NULL data */
     int64_t *sums;          /* a slab of wide sums that `out` cannot take; else NULL */
     int64_t *high_sums;     /* a slab of the sums of upper halves, for wide sums; else NULL */
 } plan;
 
-static bool transforms(const fk_hadamard_args *args, int axis) { return args->axes >> axis & 1; }
-
-static ptrdiff_t length_on(const fk_hadamard_args *args, const fk_array *out, int axis) {
-    return args->block ? args->block : out->shape[axis];
+static bool transforms(const fk_hadamard_params *params, int axis) {
+    return params->axes >> axis & 1;
 }
 
-/* Only a length that fits one tile changes its order on the way. */
-static bool reorders_apart(const fk_hadamard_args *args, ptrdiff_t length) {
-    return args->order != FK_NATURAL && length > FK_ONE_TILE_LENGTH;
+static ptrdiff_t length_on(const fk_hadamard_params *params, const fk_array *out, int axis) {
+    return params->block ? params->block : out->shape[axis];
+}
+
+/* A length that fits one tile is reordered inside the tile. A longer one needs its own pass. */
+static bool needs_reorder_pass(const fk_hadamard_params *params, ptrdiff_t length) {
+    return params->order != FK_NATURAL && length > FK_ONE_TILE_LENGTH;
 }
 
 /* This and the functions below return false if some integer result does not fit. */
-static bool transform_and_reorder(const plan *p, fk_hadamard_args args, int axis,
-                                  const fk_array *to, const fk_array *between,
-                                  const fk_array *from) {
-    ptrdiff_t length = length_on(&args, to, axis);
-    fk_order order = args.order;
-    args.order = FK_NATURAL;
+static bool transform_and_reorder(const plan *p, fk_hadamard_params params, int axis,
+                                  const fk_array *dst, const fk_array *intermediate,
+                                  const fk_array *src) {
+    ptrdiff_t length = length_on(&params, dst, axis);
+    fk_order order = params.order;
+    params.order = FK_NATURAL;
     view storage;
     const fk_array *natural =
-        retyped(&storage, &p->unordered.array, args.inverse ? from : to, to->shape);
-    if (args.inverse) {
-        fk_reorder(p->team, natural, from, axis, length, order, true);
-        return fk_transform_axis(p->team, &args, axis, to, between, natural);
+        retyped(&storage, &p->unordered.array, params.inverse ? src : dst, dst->shape);
+    if (params.inverse) {
+        fk_reorder(p->cpu, natural, src, axis, length, order, true);
+        return fk_transform_axis(p->cpu, &params, axis, dst, intermediate, natural);
     }
-    bool fits =
-        fk_transform_axis(p->team, &args, axis, natural, between == to ? natural : between, from);
-    fk_reorder(p->team, to, natural, axis, length, order, false);
+    bool fits = fk_transform_axis(p->cpu, &params, axis, natural,
+                                  intermediate == dst ? natural : intermediate, src);
+    fk_reorder(p->cpu, dst, natural, axis, length, order, false);
     return fits;
 }
 
-/* Each axis grows or shrinks to its final length when its turn comes. Only the last one scales. */
+/* Each axis is padded or cut to its final length when it is transformed. Only the last axis applies
+ * the scale. */
 static bool transform_slab(const plan *p, const fk_array *out, const fk_array *in) {
     const fk_array *working = p->working.array.data ? &p->working.array : out;
     bool out_has_work_type = out->dtype == p->working.array.dtype;
     view views[3];
-    const fk_array *from = view_of(&views[0], in, in->shape);
+    const fk_array *src = view_of(&views[0], in, in->shape);
     ptrdiff_t shape[FK_MAX_DIMS];
     for (int axis = 0; axis < out->ndim; axis++)
         views[0].shape[axis] = shape[axis] = fk_min(in->shape[axis], out->shape[axis]);
-    int turn = 0;
+    int n_transformed = 0;
     bool fits = true;
     for (int axis = out->ndim - 1; axis >= 0; axis--) {
-        if (!transforms(p->args, axis)) continue;
-        fk_hadamard_args args = *p->args;
-        bool last = args.axes % ((uint64_t)1 << axis) == 0;
-        if (!last) args.factor = 1, args.divisor = 1;
+        if (!transforms(p->params, axis)) continue;
+        fk_hadamard_params params = *p->params;
+        bool last = params.axes % ((uint64_t)1 << axis) == 0;
+        if (!last) params.factor = 1, params.divisor = 1;
         shape[axis] = out->shape[axis];
-        const fk_array *between = view_of(&views[++turn % 3], working, shape);
-        const fk_array *to = last && !out_has_work_type ? out : between;
-        if (reorders_apart(&args, length_on(&args, out, axis)))
-            fits = transform_and_reorder(p, args, axis, to, between, from);
+        const fk_array *intermediate = view_of(&views[++n_transformed % 3], working, shape);
+        const fk_array *dst = last && !out_has_work_type ? out : intermediate;
+        if (needs_reorder_pass(&params, length_on(&params, out, axis)))
+            fits = transform_and_reorder(p, params, axis, dst, intermediate, src);
         else
-            fits = fk_transform_axis(p->team, &args, axis, to, between, from);
-        from = to;
+            fits = fk_transform_axis(p->cpu, &params, axis, dst, intermediate, src);
+        src = dst;
     }
     return fits;
 }
 
-static const fk_array *packed_sums(view *v, int64_t *sums, const fk_array *like) {
+static const fk_array *dense_sums(view *v, int64_t *sums, const fk_array *like) {
     view_of(v, like, like->shape);
-    fk_packed_strides(v->strides, like, sizeof *sums);
+    fk_dense_strides(v->strides, like, sizeof *sums);
     v->array.data = (char *)sums, v->array.dtype = FK_INT64, v->array.itemsize = sizeof *sums;
     return &v->array;
 }
@@ -126,7 +129,7 @@ static void transform_upper_halves(const plan *p, const fk_array *high, const fk
         is_like_high &= in->shape[axis] >= high->shape[axis] &&
                         (high->shape[axis] == 1 || in->strides[axis] == high->strides[axis]);
     if (is_like_high) { /* a shift is faster than a strided read */
-        fk_take_upper_halves(p->team, high, in->data);
+        fk_take_upper_halves(p->cpu, high, in->data);
         halves = *high;
     } else { /* every supported processor is little-endian */
         halves.data += 4, halves.itemsize = 4;
@@ -139,36 +142,36 @@ static void transform_upper_halves(const plan *p, const fk_array *high, const fk
  * their upper halves the rest. */
 static bool transform_wide_slab(const plan *p, const fk_array *out, const fk_array *in) {
     view views[2];
-    const fk_array *sums = p->sums ? packed_sums(&views[0], p->sums, out) : out;
-    const fk_array *high = packed_sums(&views[1], p->high_sums, out);
-    fk_hadamard_args undivided = *p->args;
+    const fk_array *sums = p->sums ? dense_sums(&views[0], p->sums, out) : out;
+    const fk_array *high = dense_sums(&views[1], p->high_sums, out);
+    fk_hadamard_params undivided = *p->params;
     undivided.divisor = 1;
     if (undivided.inverse) undivided.signs = NULL;
     plan summing = *p;
-    summing.args = &undivided;
+    summing.params = &undivided;
     /* The transform of the items prefetches, so it goes first unless it overwrites them. */
     bool in_place = sums->data == in->data;
     if (!in_place) transform_slab(&summing, sums, in);
     transform_upper_halves(&summing, high, in);
     if (in_place) transform_slab(&summing, sums, in);
-    if (!fk_finish_wide_sums(p->team, p->args, sums, high)) return false;
+    if (!fk_finish_wide_sums(p->cpu, p->params, sums, high)) return false;
     /* A transform of length 1 only converts. */
-    const fk_hadamard_args converting = {.block = 1, .factor = 1, .divisor = 1, .work = FK_INT64};
-    return sums == out || fk_transform_axis(p->team, &converting, out->ndim - 1, out, NULL, sums);
+    const fk_hadamard_params converting = {.block = 1, .factor = 1, .divisor = 1, .work = FK_INT64};
+    return sums == out || fk_transform_axis(p->cpu, &converting, out->ndim - 1, out, NULL, sums);
 }
 
 /* Cuts the batch axes that lie outside every transformed axis, the outermost first. */
-static void choose_slab(const plan *p, const fk_array *out, ptrdiff_t most, ptrdiff_t *slab) {
+static void choose_slab(const plan *p, const fk_array *out, ptrdiff_t limit, ptrdiff_t *slab) {
     ptrdiff_t bytes = fk_array_bytes(out);
-    while (bytes > most) {
+    while (bytes > limit) {
         int outermost = -1;
         for (int axis = 0; axis < out->ndim; axis++)
             if (slab[axis] > 1 &&
                 (outermost < 0 || fk_abs(out->strides[axis]) > fk_abs(out->strides[outermost])))
                 outermost = axis;
-        if (transforms(p->args, outermost)) return;
+        if (transforms(p->params, outermost)) return;
         bytes /= slab[outermost];
-        slab[outermost] = fk_max(1, most / bytes);
+        slab[outermost] = fk_max(1, limit / bytes);
         bytes *= slab[outermost];
     }
 }
@@ -180,56 +183,60 @@ static fk_status transform_slabs(const plan *p, const fk_array *out, const fk_ar
         fk_loop whole = {out->shape[axis], {out->strides[axis], in->strides[axis]}};
         slabs.at[axis] = fk_loop_of_pieces(whole, slab[axis]);
     }
-    view to, from;
-    view_of(&to, out, out->shape);
-    view_of(&from, in, in->shape);
+    view dst, src;
+    view_of(&dst, out, out->shape);
+    view_of(&src, in, in->shape);
     fk_cursor at;
     fk_cursor_seek(&at, &slabs, 0);
     for (ptrdiff_t left = fk_loops_size(&slabs); left; left--, fk_cursor_advance(&at, &slabs)) {
-        to.array.data = out->data + at.offsets[0];
-        from.array.data = in->data + at.offsets[1];
+        dst.array.data = out->data + at.offsets[0];
+        src.array.data = in->data + at.offsets[1];
         for (int axis = 0; axis < out->ndim; axis++)
-            to.shape[axis] = fk_min(slab[axis], out->shape[axis] - at.indices[axis] * slab[axis]);
-        if (!(p->high_sums ? transform_wide_slab : transform_slab)(p, &to.array, &from.array))
+            dst.shape[axis] = fk_min(slab[axis], out->shape[axis] - at.indices[axis] * slab[axis]);
+        if (!(p->high_sums ? transform_wide_slab : transform_slab)(p, &dst.array, &src.array))
             return FK_OVERFLOW;
     }
     return FK_OK;
 }
 
-static fk_status transform_apart(fk_team *team, const fk_hadamard_args *args, const fk_array *out,
-                                 const fk_array *in) {
+static fk_status transform_no_overlap(fk_cpu_context *cpu, const fk_hadamard_params *params,
+                                      const fk_array *out, const fk_array *in) {
     bool complex = fk_is_complex(out->dtype);
-    fk_dtype work = !complex ? args->work : args->work == FK_FLOAT32 ? FK_COMPLEX64 : FK_COMPLEX128;
+    fk_dtype work = !complex                     ? params->work
+                    : params->work == FK_FLOAT32 ? FK_COMPLEX64
+                                                 : FK_COMPLEX128;
     ptrdiff_t work_size = fk_dtype_size(work), longest = 0;
     for (int axis = 0; axis < out->ndim; axis++)
-        if (transforms(args, axis)) longest = fk_max(longest, length_on(args, out, axis));
-    bool reorders = reorders_apart(args, longest);
-    bool is_wide = args->has_wide_sums && in->itemsize == 8;
-    bool has_one_axis = (args->axes & (args->axes - 1)) == 0;
+        if (transforms(params, axis)) longest = fk_max(longest, length_on(params, out, axis));
+    bool reorders = needs_reorder_pass(params, longest);
+    bool is_wide = params->has_wide_sums && in->itemsize == 8;
+    bool has_one_axis = (params->axes & (params->axes - 1)) == 0;
     if (longest <= FK_ONE_TILE_LENGTH && !reorders && has_one_axis && !is_wide) {
-        bool fits = fk_transform_axis(team, args, __builtin_ctzll(args->axes), out,
+        bool fits = fk_transform_axis(cpu, params, __builtin_ctzll(params->axes), out,
                                       out->dtype == work ? out : NULL, in);
         return fits ? FK_OK : FK_OVERFLOW;
     }
 
-    plan p = {team, args, .working.array.dtype = work};
+    plan p = {cpu, params, .working.array.dtype = work};
     view slab;
     view_of(&slab, out, out->shape);
-    bool is_alone = fk_team_size(team, fk_array_bytes(out)) == 1;
-    choose_slab(&p, out, is_wide && is_alone ? WIDE_SLAB_BYTES : SLAB_BYTES * team->threads,
+    bool is_single_threaded = fk_thread_count(cpu, fk_array_bytes(out)) == 1;
+    choose_slab(&p, out,
+                is_wide && is_single_threaded ? WIDE_SLAB_BYTES : SLAB_BYTES * cpu->threads,
                 slab.shape);
     fk_temporary sums = {0}, high_sums = {0};
-    bool has_room = true;
-    if (is_wide && (out->dtype != work || !fk_is_packed(out) || (uintptr_t)out->data % work_size))
-        has_room = fk_temporary_like(&sums, &slab.array, work, work_size);
+    bool has_memory = true;
+    if (is_wide && (out->dtype != work || !fk_is_dense(out) || (uintptr_t)out->data % work_size))
+        has_memory = fk_temporary_like(&sums, &slab.array, work, work_size);
     else if (out->dtype != work)
-        has_room = fk_temporary_like(&p.working, &slab.array, work, work_size);
-    if (has_room && is_wide) has_room = fk_temporary_like(&high_sums, &slab.array, work, work_size);
-    if (has_room && reorders)
-        has_room =
+        has_memory = fk_temporary_like(&p.working, &slab.array, work, work_size);
+    if (has_memory && is_wide)
+        has_memory = fk_temporary_like(&high_sums, &slab.array, work, work_size);
+    if (has_memory && reorders)
+        has_memory =
             fk_temporary_like(&p.unordered, &slab.array, FK_BYTES, fk_max(work_size, in->itemsize));
     p.sums = (int64_t *)sums.array.data, p.high_sums = (int64_t *)high_sums.array.data;
-    fk_status status = has_room ? transform_slabs(&p, out, in, slab.shape) : FK_NO_MEMORY;
+    fk_status status = has_memory ? transform_slabs(&p, out, in, slab.shape) : FK_NO_MEMORY;
     fk_free(p.working.array.data);
     fk_free(p.unordered.array.data);
     fk_free(p.sums);
@@ -238,12 +245,12 @@ static fk_status transform_apart(fk_team *team, const fk_hadamard_args *args, co
 }
 
 /* The commonest small call is one strip of contiguous lines, and needs no planning. */
-static bool transform_one_strip(fk_team *team, const fk_hadamard_args *args, const fk_array *out,
-                                const fk_array *in) {
+static bool transform_one_strip(fk_cpu_context *cpu, const fk_hadamard_params *params,
+                                const fk_array *out, const fk_array *in) {
     int last = out->ndim - 1;
-    if (args->axes != (uint64_t)1 << last || args->bases || args->signs || args->divisor != 1 ||
-        args->has_wide_sums || args->order != FK_NATURAL || in->dtype != args->work ||
-        out->dtype != args->work)
+    if (params->axes != (uint64_t)1 << last || params->bases || params->signs ||
+        params->divisor != 1 || params->has_wide_sums || params->order != FK_NATURAL ||
+        in->dtype != params->work || out->dtype != params->work)
         return false;
     ptrdiff_t bytes = out->itemsize;
     for (int axis = last; axis >= 0; bytes *= out->shape[axis--])
@@ -252,28 +259,28 @@ static bool transform_one_strip(fk_team *team, const fk_hadamard_args *args, con
             return false;
     ptrdiff_t distance = fk_abs((intptr_t)out->data - (intptr_t)in->data);
     if (bytes > FK_STRIP_BYTES || (distance && distance < bytes)) return false;
-    int stages = fk_log2(length_on(args, out, last));
+    int stages = fk_log2(length_on(params, out, last));
     ptrdiff_t pitch = out->itemsize << stages;
-    fk_sweep_along(&(fk_sweeps){&fk_hadamard_tables[team->isa][args->work],
-                                {out->data, pitch},
-                                {fk_stage_for(team->scratch, out->data), pitch},
-                                {in->data, pitch},
-                                bytes >> fk_log2(pitch),
-                                fk_pow2(stages),
-                                .scale = args->factor},
-                   0, stages);
+    fk_run_stages_along(&(fk_radix_steps){&fk_hadamard_tables[cpu->isa][params->work],
+                                          {out->data, pitch},
+                                          {fk_buffer_for(cpu->scratch, out->data), pitch},
+                                          {in->data, pitch},
+                                          bytes >> fk_log2(pitch),
+                                          fk_pow2(stages),
+                                          .scale = params->factor},
+                        0, stages);
     return true;
 }
 
-fk_status fk_hadamard(fk_team *team, const fk_hadamard_args *args, const fk_array *out,
+fk_status fk_hadamard(fk_cpu_context *cpu, const fk_hadamard_params *params, const fk_array *out,
                       const fk_array *in) {
-    if (fk_array_size(out) == 0 || transform_one_strip(team, args, out, in)) return FK_OK;
-    bool in_place = in->itemsize == out->itemsize && fk_same_places(out, in);
-    if (in_place || !fk_may_overlap(out, in)) return transform_apart(team, args, out, in);
+    if (fk_array_size(out) == 0 || transform_one_strip(cpu, params, out, in)) return FK_OK;
+    bool in_place = in->itemsize == out->itemsize && fk_same_layout(out, in);
+    if (in_place || !fk_may_overlap(out, in)) return transform_no_overlap(cpu, params, out, in);
     fk_temporary saved;
     if (!fk_temporary_like(&saved, in, in->dtype, in->itemsize)) return FK_NO_MEMORY;
-    fk_copy(team, &saved.array, in);
-    fk_status status = transform_apart(team, args, out, &saved.array);
+    fk_copy(cpu, &saved.array, in);
+    fk_status status = transform_no_overlap(cpu, params, out, &saved.array);
     fk_free(saved.array.data);
     return status;
 }

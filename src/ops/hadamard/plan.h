@@ -6,7 +6,7 @@
 #include "fastkern.h"
 
 /* No two items of `out` overlap. Every allocation is made before anything is written. */
-fk_status fk_hadamard(fk_team *team, const fk_hadamard_args *args, const fk_array *out,
+fk_status fk_hadamard(fk_cpu_context *cpu, const fk_hadamard_params *params, const fk_array *out,
                       const fk_array *in);
 
 #endif

@@ -5,7 +5,7 @@
 fk_hadamard_table fk_hadamard_tables[FK_ISA_COUNT];
 
 static int base_entry(fk_base_matrix base, ptrdiff_t row, ptrdiff_t column) {
-    unsigned quad = base.quads[row * fk_ceil_div(base.order, 4) + column / 4];
+    unsigned quad = base.packed_signs[row * fk_ceil_div(base.order, 4) + column / 4];
     unsigned differs = quad << 1 >> column % 4 & 1;
     return differs ^ quad >> 3 ? -1 : 1;
 }

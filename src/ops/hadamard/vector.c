@@ -5,29 +5,30 @@
 #include "simd/vec.h"
 
 enum {
-    /* Half of the registers hold legs. The head may spill a few: that is cheaper than a sweep. */
+    /* Half of the registers hold points. The in-register step may spill a few, which is cheaper
+       than another radix step. */
     RADIX_STAGES = VEC_REGISTERS < 32 ? 3 : 4,
-    HEAD_STAGES = 4,
-    DEEP_STAGES = 6,
-    MOST_LEGS = 16,
+    VECTOR_STAGES = 4,
+    BLOCKED_STAGES = 6,
+    MAX_POINTS = 16,
     /* On a shorter line, the two extra ends cost more than aligned stores save. */
     PEELED_BYTES = 16 * VEC_BYTES,
     /* Eight independent sums hide the latency of an FMA. */
-    MIX_VECTORS = FK_MIX_BYTES / VEC_BYTES,
-    MIX_ROWS = 8 / MIX_VECTORS,
+    MATMUL_VECTORS = FK_MATMUL_BYTES / VEC_BYTES,
+    MATMUL_ROWS = 8 / MATMUL_VECTORS,
 };
 
 typedef struct {
     const char *data;
     ptrdiff_t at, line_end, pitch, line_bytes;
-} fetcher;
+} prefetcher;
 
-FK_INLINE fetcher start_fetcher(fk_fetch sheet) {
-    ptrdiff_t line_end = sheet.pitch == sheet.line_bytes ? PTRDIFF_MAX : sheet.line_bytes;
-    return (fetcher){sheet.data, 0, line_end, sheet.pitch, sheet.line_bytes};
+FK_INLINE prefetcher start_prefetcher(fk_prefetch_range view) {
+    ptrdiff_t line_end = view.pitch == view.line_bytes ? PTRDIFF_MAX : view.line_bytes;
+    return (prefetcher){view.data, 0, line_end, view.pitch, view.line_bytes};
 }
 
-FK_INLINE void fetch(fetcher *f, int bytes) {
+FK_INLINE void prefetch(prefetcher *f, int bytes) {
     if (!f->data) return;
     FK_UNROLL
     for (int part = 0; part < bytes; part += FK_CACHE_LINE) fk_prefetch_far(f->data, f->at + part);
@@ -44,13 +45,13 @@ FK_INLINE void fetch(fetcher *f, int bytes) {
 
 enum { FLOATS = VEC_BYTES / sizeof(float) };
 
-static void widen_halves(char *dst, const char *src, ptrdiff_t count, fk_dtype from) {
+static void widen_halves(char *dst, const char *src, ptrdiff_t count, fk_dtype src_dtype) {
     ptrdiff_t i = 0;
-    for (; from == FK_FLOAT16 && i + FLOATS <= count; i += FLOATS)
+    for (; src_dtype == FK_FLOAT16 && i + FLOATS <= count; i += FLOATS)
         vec_store(dst + 4 * i, (vec)vec_load_float16(src + 2 * i));
-    for (; from == FK_BFLOAT16 && i + FLOATS <= count; i += FLOATS)
+    for (; src_dtype == FK_BFLOAT16 && i + FLOATS <= count; i += FLOATS)
         vec_store(dst + 4 * i, (vec)(vec_load_u16(src + 2 * i) << 16));
-    if (i < count) widen_f32(dst + 4 * i, src + 2 * i, count - i, from);
+    if (i < count) widen_f32(dst + 4 * i, src + 2 * i, count - i, src_dtype);
 }
 
 FK_INLINE vec_u32 round_to_bfloat16(vec value) {
@@ -59,13 +60,13 @@ FK_INLINE vec_u32 round_to_bfloat16(vec value) {
     return (vec_u32)vec_set_where(vec_either_nan(value, value, 4), rounded, 4) >> 16;
 }
 
-static void narrow_to_halves(char *dst, const char *src, ptrdiff_t count, fk_dtype to) {
+static void narrow_to_halves(char *dst, const char *src, ptrdiff_t count, fk_dtype dst_dtype) {
     ptrdiff_t i = 0;
-    for (; to == FK_FLOAT16 && i + FLOATS <= count; i += FLOATS)
+    for (; dst_dtype == FK_FLOAT16 && i + FLOATS <= count; i += FLOATS)
         vec_store_float16(dst + 2 * i, (vec_f32)vec_load(src + 4 * i));
-    for (; to == FK_BFLOAT16 && i + FLOATS <= count; i += FLOATS)
+    for (; dst_dtype == FK_BFLOAT16 && i + FLOATS <= count; i += FLOATS)
         vec_store_u16(dst + 2 * i, round_to_bfloat16(vec_load(src + 4 * i)));
-    if (i < count) narrow_f32(dst + 2 * i, src + 4 * i, count - i, to);
+    if (i < count) narrow_f32(dst + 2 * i, src + 4 * i, count - i, dst_dtype);
 }
 
 void PER_ISA(fk_hadamard_kernels)(fk_hadamard_table table) {

@@ -46,25 +46,26 @@ static void finish_range(void *argument, ptrdiff_t begin, ptrdiff_t end, char *s
         atomic_store(&job->overflowed, true);
 }
 
-static bool run_job(fk_team *team, fk_range_task *task, wide_job *job, const fk_array *values) {
-    job->kernels = &fk_hadamard_tables[team->isa][FK_INT64];
+static bool run_job(fk_cpu_context *cpu, fk_range_task *task, wide_job *job,
+                    const fk_array *values) {
+    job->kernels = &fk_hadamard_tables[cpu->isa][FK_INT64];
     job->values = (int64_t *)values->data;
-    fk_team_run(team, task, job, fk_array_size(values), fk_array_bytes(values));
+    fk_parallel_for(cpu, task, job, fk_array_size(values), fk_array_bytes(values));
     return !atomic_load(&job->overflowed);
 }
 
-void fk_take_upper_halves(fk_team *team, const fk_array *high, const char *items) {
+void fk_take_upper_halves(fk_cpu_context *cpu, const fk_array *high, const char *items) {
     wide_job job = {.items = items, .divisor = fk_divisor_of((int64_t)1 << 32)};
-    run_job(team, divide_range, &job, high);
+    run_job(cpu, divide_range, &job, high);
 }
 
-bool fk_finish_wide_sums(fk_team *team, const fk_hadamard_args *args, const fk_array *wrapped,
-                         const fk_array *high) {
-    const int axis = __builtin_ctzll(args->axes);
+bool fk_finish_wide_sums(fk_cpu_context *cpu, const fk_hadamard_params *params,
+                         const fk_array *wrapped, const fk_array *high) {
+    const int axis = __builtin_ctzll(params->axes);
     wide_job job = {.high = (const int64_t *)high->data,
-                    .divisor = fk_divisor_of(args->divisor),
-                    .signs = args->inverse ? args->signs : NULL,
-                    .signs_length = args->signs_length,
+                    .divisor = fk_divisor_of(params->divisor),
+                    .signs = params->inverse ? params->signs : NULL,
+                    .signs_length = params->signs_length,
                     .items_per_sign = high->strides[axis] / high->itemsize};
-    return run_job(team, finish_range, &job, wrapped);
+    return run_job(cpu, finish_range, &job, wrapped);
 }

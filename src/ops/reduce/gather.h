@@ -1,4 +1,4 @@
-/* Feeds slices of any layout to the kernels, on one thread. */
+/* Runs the kernels on slices of any layout, on one thread. */
 #ifndef FK_OPS_REDUCE_GATHER_H
 #define FK_OPS_REDUCE_GATHER_H
 
@@ -7,32 +7,34 @@
 /* What a thread's scratch holds during a reduction. */
 typedef struct {
     struct {
-        _Alignas(FK_CACHE_LINE) char state[2 * FK_SCAN_BYTES];
-        int64_t found[FK_SCAN_SLICES];
-    } goals[2];
-    _Alignas(FK_CACHE_LINE) char stage[64 << 10];
+        _Alignas(FK_CACHE_LINE) char state[2 * FK_JOB_BYTES];
+        int64_t found[FK_JOB_SLICES];
+    } extrema[2];
+    _Alignas(FK_CACHE_LINE) char buffer[64 << 10];
 } fk_reduce_scratch;
 
-/* Items that are not contiguous in either direction, or only in short runs, pass through L1 on
- * their way: as rows if the slices are long, or else turned into columns. */
+/* Items that are contiguous in neither direction, or only in short runs, are first gathered into a
+ * buffer in L1. Long slices become its rows, and short slices become its columns. */
 typedef struct {
     fk_isa isa;
     const fk_reduce_kernels *kernels;
     ptrdiff_t size, between_items, between_slices, input_bytes;
-    bool as_rows, staged;
-    ptrdiff_t most_slices; /* in one scan */
-} fk_feed;
+    bool as_rows, is_buffered;
+    ptrdiff_t max_slices; /* in one job */
+} fk_gather_plan;
 
-/* Chooses how to scan `count` slices of `length` items. The fields above `as_rows` are given. */
-void fk_choose_feed(fk_feed *feed, ptrdiff_t length, ptrdiff_t count, const fk_scan *scan);
+/* Chooses how to reduce `count` slices of `length` items. The caller sets the fields above
+ * `as_rows`. */
+void fk_plan_gather(fk_gather_plan *gather, ptrdiff_t length, ptrdiff_t count,
+                    const fk_reduce_job *job);
 
-/* Runs `scan`, whose stride and step it sets. Where fewer slices than a vector's lanes go as
- * columns, the results of a whole vector are written. True if no later item could change any
- * answer. */
-bool fk_feed_slices(const fk_feed *feed, fk_scan *scan, fk_reduce_scratch *scratch);
+/* Runs `job`, after setting its stride and step. If fewer slices than a vector's lanes are reduced
+ * as columns, a whole vector of results is written. Returns true if no later item could change any
+ * result. */
+bool fk_reduce_slices(const fk_gather_plan *gather, fk_reduce_job *job, fk_reduce_scratch *scratch);
 
-/* Data that is missing throughout is answered from the first item of each slice. False if some
- * slice needs a scan. */
-bool fk_settle_by_first_items(const fk_scan *scan, ptrdiff_t between_slices, ptrdiff_t size);
+/* If every slice starts with a winning NaN, writes the indices and returns true. Otherwise returns
+ * false. */
+bool fk_exit_on_leading_nan(const fk_reduce_job *job, ptrdiff_t between_slices, ptrdiff_t size);
 
 #endif

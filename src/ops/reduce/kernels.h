@@ -1,47 +1,49 @@
-/* The serial inner loops of the reduce family. */
+/* The serial inner loops of the reductions. */
 #ifndef FK_OPS_REDUCE_KERNELS_H
 #define FK_OPS_REDUCE_KERNELS_H
 
 #include "core/cpu.h"
 #include "core/ordering.h"
 
-/* A scan has at most this many slices, and at most this many bytes of them side by side: the state
- * of such a row of columns (16 KiB) stays in L1 beside the rows being read. */
-enum { FK_SCAN_SLICES = 4096, FK_SCAN_BYTES = 8 << 10 };
+/* A job has at most this many slices, and at most this many bytes of adjacent slices. The state of
+ * such a row of columns (16 KiB) stays in L1 beside the rows being read. */
+enum { FK_JOB_SLICES = 4096, FK_JOB_BYTES = 8 << 10 };
 
 typedef struct {
-    fk_extreme extreme;
+    fk_reduce_kind kind;
     char *found; /* per slice: an aligned int64_t index, or else the winning value */
-    char *state; /* 2 * FK_SCAN_BYTES, aligned, in the kernel's own format */
-} fk_scan_goal;
+    char *state; /* 2 * FK_JOB_BYTES, aligned, in the kernel's own format */
+} fk_job_extremum;
 
-/* How a scan of rows prefetches. */
+/* How a reduction of rows prefetches. */
 typedef enum {
-    FK_UNHINTED,
-    FK_AS_ONE_STREAM,
-    FK_AS_SEVERAL_STREAMS, /* for an input far larger than the cache, read in order with no gaps */
-} fk_fetching;
+    FK_NO_PREFETCH,
+    FK_PREFETCH_ONE_STREAM,
+    FK_PREFETCH_STREAMS, /* for an input far larger than the cache, read in order with no gaps */
+} fk_prefetch_mode;
 
-/* Finds the winner of each of `count` slices of `length` items. A long slice may come in several
- * scans, in order: all but the first resume from the same `state` and `found`. */
+/* One kernel call, which finds the winner of each of `count` slices of `length` items. A slice is
+ * the set of items that one result is reduced from, and its winner is the first item with the
+ * greatest sort key. A long slice may be split over several jobs, in order. Each job after the
+ * first resumes from the same `state` and `found`. */
 typedef struct {
     const char *data;
     ptrdiff_t length, count;
-    ptrdiff_t stride; /* between rows: the slices of `rows`, or the items of `columns` */
-    ptrdiff_t step;   /* along a row, for the stepped kernels */
-    ptrdiff_t ahead;  /* a scan of columns prefetches this far from what it reads, unless it is 0 */
-    ptrdiff_t first_index; /* of the first item; a scan resumes if this is not 0 */
+    ptrdiff_t stride;          /* between rows: the slices of `rows`, or the items of `columns` */
+    ptrdiff_t step;            /* along a row, for the stepped kernels */
+    ptrdiff_t prefetch_offset; /* how far ahead a reduction of columns prefetches, or 0 */
+    ptrdiff_t first_index;     /* of the first item; a job resumes if this is not 0 */
     fk_dtype dtype;
-    fk_nan_rule nan;
+    fk_nan_policy nan;
     bool wants_index;
-    bool row_by_row; /* columns are read in the order of memory, rather than in bands */
-    fk_fetching fetching;
-    int goal_count;
-    fk_scan_goal goals[2];
-} fk_scan;
+    bool row_by_row; /* columns are read one row at a time, not in groups of rows */
+    fk_prefetch_mode prefetch_mode;
+    int n_extrema;
+    fk_job_extremum extrema[2];
+} fk_reduce_job;
 
-/* A kernel may return true if no later item could change any answer. */
-typedef bool fk_reduce_kernel(const fk_scan *scan);
+/* A kernel may return true if no later item could change any result. */
+typedef bool fk_reduce_kernel(const fk_reduce_job *job);
 
 typedef struct {
     fk_reduce_kernel *rows;    /* each slice is contiguous */
@@ -57,7 +59,7 @@ typedef struct {
 typedef const fk_reduce_kernels *fk_reduce_lookup(fk_ordering order, bool wants_index);
 
 /* The plain C kernel, for any strides. It is the quickest to start. */
-void fk_scan_strided(const fk_scan *scan, ptrdiff_t between_slices, ptrdiff_t between_items);
+void fk_reduce_strided(const fk_reduce_job *job, ptrdiff_t between_slices, ptrdiff_t between_items);
 
 extern fk_reduce_lookup *fk_reduce_tables[FK_ISA_COUNT];
 fk_reduce_lookup fk_reduce_kernels_scalar, fk_reduce_kernels_neon, fk_reduce_kernels_avx2,

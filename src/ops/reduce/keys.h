@@ -1,5 +1,6 @@
-/* Every reduction is a maximum of keys. A key is as wide as its item, and is a signed integer
- * except for float32 and float64. A minimum differs from a maximum only by constants. */
+/* Each item is mapped to a sort key, so that every reduction finds the greatest key. A key is as
+ * wide as its item, and is a signed integer except for float32 and float64. A minimum differs from
+ * a maximum only by constants. */
 #ifndef FK_OPS_REDUCE_KEYS_H
 #define FK_OPS_REDUCE_KEYS_H
 
@@ -21,27 +22,27 @@ typedef struct {
     vec nan_key; /* HALF */
     vec top;     /* the integer key that cannot be beaten */
     ptrdiff_t step;
-    fk_fetching fetching;
+    fk_prefetch_mode prefetch_mode;
 } key_rule;
 
-FK_INLINE key_rule rule_for(const fk_scan *scan, fk_extreme extreme, key_type k) {
+FK_INLINE key_rule rule_for(const fk_reduce_job *job, fk_reduce_kind kind, key_type k) {
     const int64_t largest = fk_largest_signed(k.size), sign = ~largest;
-    const bool least = extreme == FK_MIN, floating = k.kind == HALF || k.kind == FLOAT;
+    const bool least = kind == FK_MIN, floating = k.kind == HALF || k.kind == FLOAT;
     int64_t flip = !least ? 0 : floating ? sign : -1, offset = 0, top = largest;
-    if (k.kind == INTEGER && (k.magnitude || !fk_is_signed(scan->dtype))) flip ^= sign;
+    if (k.kind == INTEGER && (k.magnitude || !fk_is_signed(job->dtype))) flip ^= sign;
     if (k.kind == BOOLEAN) top = least ? -1 : 1;
-    if (k.kind == TIME) offset = least - (scan->nan == FK_NAN_WINS);
-    if (floating) offset = fk_infinity(scan->dtype);
+    if (k.kind == TIME) offset = least - (job->nan == FK_NAN_WINS);
+    if (floating) offset = fk_infinity(job->dtype);
     int64_t nan_key = !k.skips_nan ? largest : k.wants_index ? -offset : sign;
     return (key_rule){vec_splat(flip, k.size),
                       vec_splat(offset, k.size),
                       vec_splat(nan_key, k.size),
                       vec_splat(top, k.size),
-                      scan->step,
-                      scan->fetching};
+                      job->step,
+                      job->prefetch_mode};
 }
 
-/* Its own inverse: orders 16-bit floats as integers, with -0 below +0. */
+/* Maps 16-bit floats to integers of the same order, with -0 below +0. It is its own inverse. */
 FK_INLINE vec fold_sign(vec half) { return half ^ (vec)((vec_u16)((vec_i16)half >> 15) >> 1); }
 
 FK_INLINE vec half_key(vec item, const key_rule *rule, key_type k) {
@@ -61,7 +62,7 @@ FK_INLINE vec float_key(vec item, const key_rule *rule, key_type k) {
 
 FK_INLINE vec key_of(vec item, const key_rule *rule, key_type k) {
     switch (k.kind) {
-    case BOOLEAN: return vec_truth(item) ^ rule->flip;
+    case BOOLEAN: return vec_nonzero(item) ^ rule->flip;
     case INTEGER: return (k.magnitude ? vec_abs(item, k.size) : item) ^ rule->flip;
     case TIME: return (vec)((vec_u64)(item ^ rule->flip) + (vec_u64)rule->offset);
     case HALF: return half_key(item, rule, k);
@@ -124,14 +125,14 @@ FK_INLINE vec_mask ties(vec key, vec best, key_type k) {
     return nan_key_wins(k) ? equal | vec_either_nan(key, key, k.size) : equal;
 }
 
-/* In every lane. */
+/* Whether every lane holds a key that no item can beat. */
 FK_INLINE bool is_unbeatable(vec best, const key_rule *rule, key_type k) {
     if (k.kind != FLOAT) return !mask_any(vec_greater(rule->top, best, k.size));
     return nan_key_wins(k) && !mask_any(vec_is_number(best, k.size));
 }
 
 /* The best key of all lanes, in every lane. */
-FK_INLINE vec spread_best(vec keys, key_type k) {
+FK_INLINE vec broadcast_best(vec keys, key_type k) {
     FK_UNROLL
     for (int step = __builtin_ctz(k.size); step < __builtin_ctz(VEC_BYTES); step++)
         keys = better(vec_swap(keys, 1 << step), keys, k);

@@ -1,32 +1,32 @@
 #include "ops/reduce/merge.h"
 
-FK_INLINE void store_as(char *restrict to, ptrdiff_t step, int size,
+FK_INLINE void store_as(char *restrict dst, ptrdiff_t step, int size,
                         const int64_t *restrict indices, ptrdiff_t count) {
     if (step == size)
-        for (ptrdiff_t i = 0; i < count; i++) fk_write_bits(to + i * size, size, indices[i]);
+        for (ptrdiff_t i = 0; i < count; i++) fk_write_bits(dst + i * size, size, indices[i]);
     else
-        for (ptrdiff_t i = 0; i < count; i++) fk_write_bits(to + i * step, size, indices[i]);
+        for (ptrdiff_t i = 0; i < count; i++) fk_write_bits(dst + i * step, size, indices[i]);
 }
 
-void fk_store_indices(char *to, ptrdiff_t step, fk_dtype dtype, const int64_t *indices,
+void fk_store_indices(char *dst, ptrdiff_t step, fk_dtype dtype, const int64_t *indices,
                       ptrdiff_t count) {
     if (dtype == FK_BOOL) {
-        for (ptrdiff_t i = 0; i < count; i++) to[i * step] = indices[i] != 0;
+        for (ptrdiff_t i = 0; i < count; i++) dst[i * step] = indices[i] != 0;
         return;
     }
     switch (fk_dtype_size(dtype)) {
-    case 1: store_as(to, step, 1, indices, count); break;
-    case 2: store_as(to, step, 2, indices, count); break;
-    case 4: store_as(to, step, 4, indices, count); break;
-    default: store_as(to, step, 8, indices, count);
+    case 1: store_as(dst, step, 1, indices, count); break;
+    case 2: store_as(dst, step, 2, indices, count); break;
+    case 4: store_as(dst, step, 4, indices, count); break;
+    default: store_as(dst, step, 8, indices, count);
     }
 }
 
-void fk_store_winners(char *to, ptrdiff_t step, const char *slices, ptrdiff_t between_slices,
+void fk_store_winners(char *dst, ptrdiff_t step, const char *slices, ptrdiff_t between_slices,
                       ptrdiff_t between_items, ptrdiff_t size, const int64_t *indices,
                       ptrdiff_t count) {
     for (ptrdiff_t i = 0; i < count; i++)
-        fk_write_bits(to + i * step, size,
+        fk_write_bits(dst + i * step, size,
                       fk_read_bits(slices + i * between_slices + indices[i] * between_items, size));
 }
 

@@ -1,7 +1,7 @@
 #include "ops/reduce/parallel.h"
 
-#include "ops/copy/copy2d.h"
 #include "core/system.h"
+#include "ops/copy/copy2d.h"
 
 typedef struct {
     ptrdiff_t offsets[FK_OPERANDS];
@@ -9,89 +9,94 @@ typedef struct {
 } tile;
 
 static tile tile_at(const fk_reduce_work *w, const fk_cursor *at) {
-    tile here = {.count = w->folds ? 1
-                                   : fk_min(w->count, w->across.extent -
-                                                          at->indices[w->across_at] * w->count)};
-    for (int k = 0; k < FK_OPERANDS; k++) here.offsets[k] = w->origins[k] + at->offsets[k];
-    return here;
+    tile current = {
+        .count = w->reduces_all
+                     ? 1
+                     : fk_min(w->count, w->across.extent - at->indices[w->across_at] * w->count)};
+    for (int k = 0; k < FK_OPERANDS; k++) current.offsets[k] = w->origins[k] + at->offsets[k];
+    return current;
 }
 
-static fk_ordering ordering_of(const fk_reduce_work *w, int goal) {
-    return (fk_ordering){w->scan.dtype, w->scan.goals[goal].extreme, w->scan.nan};
+static fk_ordering ordering_of(const fk_reduce_work *w, int extremum) {
+    return (fk_ordering){w->job.dtype, w->job.extrema[extremum].kind, w->job.nan};
 }
 
-/* Where a tile's values or indices go for one goal, and their stride. NULL if they are not wanted.
+/* Where a tile's values or indices go for one extremum, and their stride. NULL if they are not
+ * wanted.
  */
-static char *result_of(const fk_reduce_work *w, const tile *here, int goal, int operand,
+static char *result_of(const fk_reduce_work *w, const tile *current, int extremum, int operand,
                        ptrdiff_t *step) {
-    const fk_goal *results = &w->args->goals[goal];
+    const fk_extremum *results = &w->params->extrema[extremum];
     char *data = (operand == FK_VALUES ? &results->values : &results->indices)->data;
-    *step = w->folds ? 0 : w->across.strides[operand + FK_PER_GOAL * goal];
-    return data ? data + here->offsets[operand + FK_PER_GOAL * goal] : NULL;
+    *step = w->reduces_all ? 0 : w->across.strides[operand + FK_PER_EXTREMUM * extremum];
+    return data ? data + current->offsets[operand + FK_PER_EXTREMUM * extremum] : NULL;
 }
 
-static void note_nan(fk_reduce_work *w) {
-    atomic_store_explicit(&w->met_nan, true, memory_order_relaxed);
+static void note_all_nan(fk_reduce_work *w) {
+    atomic_store_explicit(&w->all_nan, true, memory_order_relaxed);
 }
 
-static fk_scan start_scan(const fk_reduce_work *w, fk_reduce_scratch *scratch) {
-    fk_scan scan = w->scan;
-    for (int g = 0; g < scan.goal_count; g++) {
-        scan.goals[g].state = scratch->goals[g].state;
-        scan.goals[g].found = (char *)scratch->goals[g].found;
+static fk_reduce_job start_job(const fk_reduce_work *w, fk_reduce_scratch *scratch) {
+    fk_reduce_job job = w->job;
+    for (int e = 0; e < job.n_extrema; e++) {
+        job.extrema[e].state = scratch->extrema[e].state;
+        job.extrema[e].found = (char *)scratch->extrema[e].found;
     }
-    return scan;
+    return job;
 }
 
-/* Runs a tile's steps from `begin` up to `end` as one scan, whose indices count from the first. */
-static bool scan_steps(const fk_reduce_work *w, const tile *here, fk_scan *scan, ptrdiff_t begin,
-                       ptrdiff_t end, fk_reduce_scratch *scratch) {
+/* Runs a tile's steps from `begin` up to `end` as one job, whose indices count from the first. */
+static bool reduce_steps(const fk_reduce_work *w, const tile *current, fk_reduce_job *job,
+                         ptrdiff_t begin, ptrdiff_t end, fk_reduce_scratch *scratch) {
     fk_cursor at;
     fk_cursor_seek(&at, &w->steps, begin);
-    scan->count = here->count;
+    job->count = current->count;
     for (; begin < end; begin++, fk_cursor_advance(&at, &w->steps)) {
-        scan->data = w->scan.data + here->offsets[FK_INPUT] + at.offsets[FK_INPUT];
-        scan->length = fk_min(w->length, w->along.extent - at.indices[0] * w->length);
-        if (fk_feed_slices(&w->feed, scan, scratch)) return true;
-        scan->first_index += scan->length;
+        job->data = w->job.data + current->offsets[FK_INPUT] + at.offsets[FK_INPUT];
+        job->length = fk_min(w->length, w->along.extent - at.indices[0] * w->length);
+        if (fk_reduce_slices(&w->gather, job, scratch)) return true;
+        job->first_index += job->length;
     }
     return false;
 }
 
-/* ---- A tile that one thread has to itself ---- */
+/* ---- Tiles that one thread reduces whole ---- */
 
-/* Where the kernel can write a goal's results directly, or NULL. */
-static char *direct_result(const fk_reduce_work *w, const tile *here, int goal) {
-    if (!w->feed.as_rows && here->count < w->feed.kernels->lanes) return NULL;
+/* Where the kernel can write a extremum's results directly, or NULL. */
+static char *direct_result(const fk_reduce_work *w, const tile *current, int extremum) {
+    if (!w->gather.as_rows && current->count < w->gather.kernels->lanes) return NULL;
     ptrdiff_t step;
-    char *result = result_of(w, here, goal, w->scan.wants_index ? FK_INDICES : FK_VALUES, &step);
-    if (!w->scan.wants_index) return step == w->feed.size ? result : NULL;
-    bool fits =
-        w->args->goals[goal].indices.dtype == FK_INT64 && step == 8 && (uintptr_t)result % 8 == 0;
+    char *result =
+        result_of(w, current, extremum, w->job.wants_index ? FK_INDICES : FK_VALUES, &step);
+    if (!w->job.wants_index) return step == w->gather.size ? result : NULL;
+    bool fits = w->params->extrema[extremum].indices.dtype == FK_INT64 && step == 8 &&
+                (uintptr_t)result % 8 == 0;
     return fits ? result : NULL;
 }
 
-static void deliver_values(fk_reduce_work *w, const tile *here, int goal, const char *found) {
-    ptrdiff_t step, size = w->feed.size;
-    char *values = result_of(w, here, goal, FK_VALUES, &step);
+static void store_values(fk_reduce_work *w, const tile *current, int extremum, const char *found) {
+    ptrdiff_t step, size = w->gather.size;
+    char *values = result_of(w, current, extremum, FK_VALUES, &step);
     if (values && values != found)
-        fk_copy_plane(w->feed.isa, &(fk_plane){values, found, 1, here->count, size,
-                                               .dst_column = step, .src_column = size});
-    if (w->scan.nan != FK_NAN_WINS && fk_any_nan(found, here->count, w->scan.dtype)) note_nan(w);
+        fk_run_copy2d(w->gather.isa, &(fk_copy2d){values, found, 1, current->count, size,
+                                                  .dst_column = step, .src_column = size});
+    if (w->job.nan != FK_NAN_WINS && fk_any_nan(found, current->count, w->job.dtype))
+        note_all_nan(w);
 }
 
-static void deliver_indices(fk_reduce_work *w, const tile *here, int goal, const int64_t *found,
-                            char *room) {
-    ptrdiff_t step, size = w->feed.size;
-    char *indices = result_of(w, here, goal, FK_INDICES, &step);
+static void store_indices(fk_reduce_work *w, const tile *current, int extremum,
+                          const int64_t *found, char *buffer) {
+    ptrdiff_t step, size = w->gather.size;
+    char *indices = result_of(w, current, extremum, FK_INDICES, &step);
     if (indices != (const char *)found)
-        fk_store_indices(indices, step, w->args->goals[goal].indices.dtype, found, here->count);
-    char *values = result_of(w, here, goal, FK_VALUES, &step);
-    if (!values && w->scan.nan == FK_NAN_WINS) return;
-    fk_store_winners(values ? values : room, values ? step : size,
-                     w->scan.data + here->offsets[FK_INPUT], w->feed.between_slices,
-                     w->feed.between_items, size, found, here->count);
-    if (!values && fk_any_nan(room, here->count, w->scan.dtype)) note_nan(w);
+        fk_store_indices(indices, step, w->params->extrema[extremum].indices.dtype, found,
+                         current->count);
+    char *values = result_of(w, current, extremum, FK_VALUES, &step);
+    if (!values && w->job.nan == FK_NAN_WINS) return;
+    fk_store_winners(values ? values : buffer, values ? step : size,
+                     w->job.data + current->offsets[FK_INPUT], w->gather.between_slices,
+                     w->gather.between_items, size, found, current->count);
+    if (!values && fk_any_nan(buffer, current->count, w->job.dtype)) note_all_nan(w);
 }
 
 static void reduce_tiles(void *argument, ptrdiff_t begin, ptrdiff_t end, char *memory) {
@@ -101,88 +106,89 @@ static void reduce_tiles(void *argument, ptrdiff_t begin, ptrdiff_t end, char *m
     fk_cursor at;
     fk_cursor_seek(&at, &w->tiles, begin);
     for (; begin < end; begin++, fk_cursor_advance(&at, &w->tiles)) {
-        tile here = tile_at(w, &at);
-        fk_scan scan = start_scan(w, scratch);
-        for (int g = 0; g < scan.goal_count; g++) {
-            char *direct = direct_result(w, &here, g);
-            if (direct) scan.goals[g].found = direct;
+        tile current = tile_at(w, &at);
+        fk_reduce_job job = start_job(w, scratch);
+        for (int e = 0; e < job.n_extrema; e++) {
+            char *direct = direct_result(w, &current, e);
+            if (direct) job.extrema[e].found = direct;
         }
-        scan_steps(w, &here, &scan, 0, steps, scratch);
-        for (int g = 0; g < scan.goal_count; g++) {
-            if (!scan.wants_index)
-                deliver_values(w, &here, g, scan.goals[g].found);
+        reduce_steps(w, &current, &job, 0, steps, scratch);
+        for (int e = 0; e < job.n_extrema; e++) {
+            if (!job.wants_index)
+                store_values(w, &current, e, job.extrema[e].found);
             else
-                deliver_indices(w, &here, g, (int64_t *)scan.goals[g].found, scratch->stage);
+                store_indices(w, &current, e, (int64_t *)job.extrema[e].found, scratch->buffer);
         }
     }
 }
 
 /* ---- Tiles in parts ---- */
 
-/* The winner that a scan found in one slice. `start` holds the offsets of the scan's first item. */
-static fk_candidate candidate_of(const fk_reduce_work *w, const fk_scan *scan, int goal,
-                                 ptrdiff_t slice, const ptrdiff_t *start) {
-    const fk_feed *feed = &w->feed;
-    const char *found = scan->goals[goal].found;
-    if (!scan->wants_index)
-        return fk_candidate_of(found + slice * feed->size, feed->size, 0, ordering_of(w, goal));
+/* The winner that a job found in one slice. `start` holds the offsets of the job's first item. */
+static fk_partial partial_of(const fk_reduce_work *w, const fk_reduce_job *job, int extremum,
+                             ptrdiff_t slice, const ptrdiff_t *start) {
+    const fk_gather_plan *gather = &w->gather;
+    const char *found = job->extrema[extremum].found;
+    if (!job->wants_index)
+        return fk_partial_of(found + slice * gather->size, gather->size, 0,
+                             ordering_of(w, extremum));
     int64_t index = ((const int64_t *)found)[slice];
-    const char *item =
-        w->scan.data + start[FK_INPUT] + slice * feed->between_slices + index * feed->between_items;
+    const char *item = w->job.data + start[FK_INPUT] + slice * gather->between_slices +
+                       index * gather->between_items;
     index = start[FK_FLAT_INDEX] + index * w->along.strides[FK_FLAT_INDEX];
-    return fk_candidate_of(item, feed->size,
-                           index + (w->folds ? slice * w->across.strides[FK_FLAT_INDEX] : 0),
-                           ordering_of(w, goal));
+    return fk_partial_of(item, gather->size,
+                         index + (w->reduces_all ? slice * w->across.strides[FK_FLAT_INDEX] : 0),
+                         ordering_of(w, extremum));
 }
 
-/* The first slice whose winner is the best of a scan, found by the kernel. Without indices, that
+/* The first slice whose winner is the best of a job, found by the kernel. Without indices, that
  * value replaces the first slice's. */
-static ptrdiff_t best_slice(const fk_reduce_work *w, const fk_scan *scan, int goal,
+static ptrdiff_t best_slice(const fk_reduce_work *w, const fk_reduce_job *job, int extremum,
                             fk_reduce_scratch *scratch) {
-    const fk_feed *feed = &w->feed;
+    const fk_gather_plan *gather = &w->gather;
     int64_t found = 0;
-    fk_scan winners = *scan;
-    winners.goals[0] = scan->goals[goal];
-    winners.data = winners.goals[0].found;
-    if (scan->wants_index) {
-        fk_store_winners(scratch->stage, feed->size, scan->data, feed->between_slices,
-                         feed->between_items, feed->size, (const int64_t *)winners.data,
-                         scan->count);
-        winners.data = scratch->stage;
-        winners.goals[0].found = (char *)&found;
+    fk_reduce_job winners = *job;
+    winners.extrema[0] = job->extrema[extremum];
+    winners.data = winners.extrema[0].found;
+    if (job->wants_index) {
+        fk_store_winners(scratch->buffer, gather->size, job->data, gather->between_slices,
+                         gather->between_items, gather->size, (const int64_t *)winners.data,
+                         job->count);
+        winners.data = scratch->buffer;
+        winners.extrema[0].found = (char *)&found;
     }
-    winners.length = scan->count;
-    winners.count = winners.goal_count = 1;
-    feed->kernels->rows(&winners);
+    winners.length = job->count;
+    winners.count = winners.n_extrema = 1;
+    gather->kernels->rows(&winners);
     return found;
 }
 
-/* Leaves one candidate per goal. */
-static void fold_steps(const fk_reduce_work *w, ptrdiff_t begin, ptrdiff_t end, fk_candidate *best,
-                       fk_reduce_scratch *scratch) {
-    fk_scan scan = start_scan(w, scratch);
+/* Leaves one partial result per extremum. */
+static void reduce_all_steps(const fk_reduce_work *w, ptrdiff_t begin, ptrdiff_t end,
+                             fk_partial *best, fk_reduce_scratch *scratch) {
+    fk_reduce_job job = start_job(w, scratch);
     fk_cursor at;
     fk_cursor_seek(&at, &w->steps, begin);
     bool slices_are_in_order = w->across.strides[FK_FLAT_INDEX] >= w->along.strides[FK_FLAT_INDEX];
-    for (int g = 0; g < scan.goal_count; g++) best[g] = FK_NO_CANDIDATE;
+    for (int e = 0; e < job.n_extrema; e++) best[e] = FK_NO_PARTIAL;
     for (; begin < end; begin++, fk_cursor_advance(&at, &w->steps)) {
-        scan.data = w->scan.data + at.offsets[FK_INPUT];
-        scan.length = fk_min(w->length, w->along.extent - at.indices[0] * w->length);
-        scan.count = fk_min(w->count, w->across.extent - at.indices[1] * w->count);
-        fk_feed_slices(&w->feed, &scan, scratch);
-        for (int g = 0; g < scan.goal_count; g++) {
-            ptrdiff_t first = 0, end = scan.count;
-            if (slices_are_in_order) first = best_slice(w, &scan, g, scratch), end = first + 1;
+        job.data = w->job.data + at.offsets[FK_INPUT];
+        job.length = fk_min(w->length, w->along.extent - at.indices[0] * w->length);
+        job.count = fk_min(w->count, w->across.extent - at.indices[1] * w->count);
+        fk_reduce_slices(&w->gather, &job, scratch);
+        for (int e = 0; e < job.n_extrema; e++) {
+            ptrdiff_t first = 0, end = job.count;
+            if (slices_are_in_order) first = best_slice(w, &job, e, scratch), end = first + 1;
             for (ptrdiff_t slice = first; slice < end; slice++)
-                fk_merge_candidate(&best[g], candidate_of(w, &scan, g, slice, at.offsets));
+                fk_merge_partial(&best[e], partial_of(w, &job, e, slice, at.offsets));
         }
     }
 }
 
-static ptrdiff_t slices_per_tile(const fk_reduce_work *w) { return w->folds ? 1 : w->count; }
+static ptrdiff_t slices_per_tile(const fk_reduce_work *w) { return w->reduces_all ? 1 : w->count; }
 
-static fk_candidate *candidates_of(const fk_reduce_work *w, ptrdiff_t tile_index, ptrdiff_t part) {
-    return w->candidates + (tile_index * w->parts + part) * w->scan.goal_count * slices_per_tile(w);
+static fk_partial *partials_of(const fk_reduce_work *w, ptrdiff_t tile_index, ptrdiff_t part) {
+    return w->partials + (tile_index * w->parts + part) * w->job.n_extrema * slices_per_tile(w);
 }
 
 static void reduce_part(fk_reduce_work *w, ptrdiff_t tile_index, ptrdiff_t part,
@@ -190,24 +196,25 @@ static void reduce_part(fk_reduce_work *w, ptrdiff_t tile_index, ptrdiff_t part,
     ptrdiff_t steps = fk_loops_size(&w->steps);
     ptrdiff_t begin = fk_share_start(steps, w->parts, part),
               end = fk_share_start(steps, w->parts, part + 1);
-    fk_candidate *best = candidates_of(w, tile_index, part);
-    if (w->folds) {
-        fold_steps(w, begin, end, best, scratch);
+    fk_partial *best = partials_of(w, tile_index, part);
+    if (w->reduces_all) {
+        reduce_all_steps(w, begin, end, best, scratch);
         return;
     }
     fk_cursor at;
     fk_cursor_seek(&at, &w->tiles, tile_index);
-    tile here = tile_at(w, &at);
-    fk_scan scan = start_scan(w, scratch);
-    bool needed = part < atomic_load(&w->settled_part);
-    if (needed && scan_steps(w, &here, &scan, begin, end, scratch) && fk_loops_size(&w->tiles) == 1)
-        atomic_store(&w->settled_part, part);
+    tile current = tile_at(w, &at);
+    fk_reduce_job job = start_job(w, scratch);
+    bool needed = part < atomic_load(&w->early_exit_part);
+    if (needed && reduce_steps(w, &current, &job, begin, end, scratch) &&
+        fk_loops_size(&w->tiles) == 1)
+        atomic_store(&w->early_exit_part, part);
     fk_cursor_seek(&at, &w->steps, begin);
-    at.offsets[FK_INPUT] += here.offsets[FK_INPUT];
-    for (int g = 0; g < scan.goal_count; g++)
-        for (ptrdiff_t slice = 0; slice < here.count; slice++)
-            best[g * w->count + slice] =
-                needed ? candidate_of(w, &scan, g, slice, at.offsets) : FK_NO_CANDIDATE;
+    at.offsets[FK_INPUT] += current.offsets[FK_INPUT];
+    for (int e = 0; e < job.n_extrema; e++)
+        for (ptrdiff_t slice = 0; slice < current.count; slice++)
+            best[e * w->count + slice] =
+                needed ? partial_of(w, &job, e, slice, at.offsets) : FK_NO_PARTIAL;
 }
 
 static void reduce_parts(void *argument, ptrdiff_t begin, ptrdiff_t end, char *scratch) {
@@ -216,20 +223,20 @@ static void reduce_parts(void *argument, ptrdiff_t begin, ptrdiff_t end, char *s
         reduce_part(w, begin / w->parts, begin % w->parts, (fk_reduce_scratch *)scratch);
 }
 
-static void deliver_candidate(fk_reduce_work *w, const tile *here, int goal, ptrdiff_t slice,
-                              fk_candidate best) {
+static void store_partial(fk_reduce_work *w, const tile *current, int extremum, ptrdiff_t slice,
+                          fk_partial best) {
     ptrdiff_t step;
-    char *values = result_of(w, here, goal, FK_VALUES, &step);
-    if (values) fk_write_bits(values + slice * step, w->feed.size, best.bits);
-    char *indices = result_of(w, here, goal, FK_INDICES, &step);
+    char *values = result_of(w, current, extremum, FK_VALUES, &step);
+    if (values) fk_write_bits(values + slice * step, w->gather.size, best.bits);
+    char *indices = result_of(w, current, extremum, FK_INDICES, &step);
     if (indices)
-        fk_store_indices(indices + slice * step, 0, w->args->goals[goal].indices.dtype, &best.index,
-                         1);
-    if (w->scan.nan != FK_NAN_WINS && fk_is_nan(best.bits, w->scan.dtype, w->feed.size))
-        note_nan(w);
+        fk_store_indices(indices + slice * step, 0, w->params->extrema[extremum].indices.dtype,
+                         &best.index, 1);
+    if (w->job.nan != FK_NAN_WINS && fk_is_nan(best.bits, w->job.dtype, w->gather.size))
+        note_all_nan(w);
 }
 
-/* Merging is shared out too, since a wide tile has many candidates. */
+/* Merging is parallel too, since a wide tile has many partial results. */
 enum { MERGED_SLICES = 64 };
 
 static ptrdiff_t merges_per_tile(const fk_reduce_work *w) {
@@ -243,38 +250,37 @@ static void merge_parts(void *argument, ptrdiff_t begin, ptrdiff_t end, char *sc
                   first = begin % merges_per_tile(w) * MERGED_SLICES;
         fk_cursor at;
         fk_cursor_seek(&at, &w->tiles, tile_index);
-        tile here = tile_at(w, &at);
-        ptrdiff_t count = fk_min(MERGED_SLICES, here.count - first);
-        for (int g = 0; g < w->scan.goal_count; g++) {
-            ptrdiff_t place = g * slices_per_tile(w) + first;
-            fk_candidate *best = candidates_of(w, tile_index, 0) + place;
+        tile current = tile_at(w, &at);
+        ptrdiff_t count = fk_min(MERGED_SLICES, current.count - first);
+        for (int e = 0; e < w->job.n_extrema; e++) {
+            ptrdiff_t place = e * slices_per_tile(w) + first;
+            fk_partial *best = partials_of(w, tile_index, 0) + place;
             for (ptrdiff_t part = 1; part < w->parts; part++) {
-                const fk_candidate *others = candidates_of(w, tile_index, part) + place;
-                for (ptrdiff_t i = 0; i < count; i++) fk_merge_candidate(&best[i], others[i]);
+                const fk_partial *others = partials_of(w, tile_index, part) + place;
+                for (ptrdiff_t i = 0; i < count; i++) fk_merge_partial(&best[i], others[i]);
             }
-            for (ptrdiff_t i = 0; i < count; i++)
-                deliver_candidate(w, &here, g, first + i, best[i]);
+            for (ptrdiff_t i = 0; i < count; i++) store_partial(w, &current, e, first + i, best[i]);
         }
     }
     (void)scratch;
 }
 
-bool fk_do_reduce_work(fk_team *team, fk_reduce_work *w, ptrdiff_t bytes) {
+bool fk_run_reduce_work(fk_cpu_context *cpu, fk_reduce_work *w, ptrdiff_t bytes) {
     ptrdiff_t tiles = fk_loops_size(&w->tiles);
-    atomic_init(&w->met_nan, false);
-    atomic_init(&w->settled_part, w->parts);
-    if (w->parts == 1 && !w->folds) {
-        fk_team_run(team, reduce_tiles, w, tiles, bytes);
+    atomic_init(&w->all_nan, false);
+    atomic_init(&w->early_exit_part, w->parts);
+    if (w->parts == 1 && !w->reduces_all) {
+        fk_parallel_for(cpu, reduce_tiles, w, tiles, bytes);
         return true;
     }
-    fk_candidate few[64];
+    fk_partial few[64];
     ptrdiff_t needed =
-        tiles * w->parts * w->scan.goal_count * slices_per_tile(w) * (ptrdiff_t)sizeof *few;
-    w->candidates = needed <= (ptrdiff_t)sizeof few ? few : fk_allocate(needed);
-    if (!w->candidates) return false;
-    fk_team_run(team, reduce_parts, w, tiles * w->parts, bytes);
-    fk_team_run(team, merge_parts, w, tiles * merges_per_tile(w), w->parts > 1 ? bytes : 0);
-    if (w->candidates != few) fk_free(w->candidates);
-    w->candidates = NULL;
+        tiles * w->parts * w->job.n_extrema * slices_per_tile(w) * (ptrdiff_t)sizeof *few;
+    w->partials = needed <= (ptrdiff_t)sizeof few ? few : fk_allocate(needed);
+    if (!w->partials) return false;
+    fk_parallel_for(cpu, reduce_parts, w, tiles * w->parts, bytes);
+    fk_parallel_for(cpu, merge_parts, w, tiles * merges_per_tile(w), w->parts > 1 ? bytes : 0);
+    if (w->partials != few) fk_free(w->partials);
+    w->partials = NULL;
     return true;
 }

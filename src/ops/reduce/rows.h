@@ -1,5 +1,5 @@
-/* Contiguous slices. Only the maximum of each block is computed; the first block that holds the
- * best is remembered, and searched again at the end. The state is each slice's best key. */
+/* Reduces contiguous slices. Only the maximum of each block is computed. The first block that holds
+ * the best key is remembered, and searched again at the end. The state is each slice's best key. */
 #ifndef FK_OPS_REDUCE_ROWS_H
 #define FK_OPS_REDUCE_ROWS_H
 
@@ -11,12 +11,12 @@
 /* A longer block spreads the cost of its comparison, and raises that of the second search. */
 enum { BLOCK_BYTES = 64 * VEC_BYTES };
 
-enum { IN_EARLIER_SCAN = -1, AT_FIRST_ITEM = -2 };
+enum { IN_EARLIER_JOB = -1, AT_FIRST_ITEM = -2 };
 
 typedef struct {
     vec best;
     ptrdiff_t block; /* the byte at which its block starts, or one of the above */
-    bool settled;
+    bool early_exit;
 } row_search;
 
 FK_INLINE void search_block(row_search *search, const char *row, ptrdiff_t at, ptrdiff_t bytes,
@@ -25,87 +25,88 @@ FK_INLINE void search_block(row_search *search, const char *row, ptrdiff_t at, p
                    ? best_of_halves(row, at, at + bytes, rule, k)
                    : best_in_block(row, at, at + bytes, rule, k);
     if (!mask_any(beats(keys, search->best, k))) return;
-    search->best = spread_best(keys, k);
+    search->best = broadcast_best(keys, k);
     search->block = at;
-    search->settled = is_unbeatable(search->best, rule, k);
+    search->early_exit = is_unbeatable(search->best, rule, k);
 }
 
-/* `bytes` is at least a vector's. Several goals take turns on each block, while it is in L1. */
-FK_INLINE bool scan_row(const fk_scan *scan, ptrdiff_t slice, const char *row, ptrdiff_t bytes,
-                        const key_rule *rules, int goals, key_type k) {
+/* `bytes` is at least one vector. With two extrema, each block is searched for both while it is in
+ * L1. */
+FK_INLINE bool reduce_row(const fk_reduce_job *job, ptrdiff_t slice, const char *row,
+                          ptrdiff_t bytes, const key_rule *rules, int n_extrema, key_type k) {
     row_search searches[2];
-    bool settled = true;
+    bool early_exit = true;
     FK_UNROLL
-    for (int g = 0; g < goals; g++) {
-        const char *seed = scan->first_index ? scan->goals[g].state + slice * k.size : row;
+    for (int e = 0; e < n_extrema; e++) {
+        const char *seed = job->first_index ? job->extrema[e].state + slice * k.size : row;
         vec best = vec_splat(fk_read_bits(seed, k.size), k.size);
-        if (!scan->first_index) best = key_of(best, &rules[g], k);
-        searches[g] = (row_search){best, scan->first_index ? IN_EARLIER_SCAN : AT_FIRST_ITEM,
-                                   is_unbeatable(best, &rules[g], k)};
-        settled &= searches[g].settled;
+        if (!job->first_index) best = key_of(best, &rules[e], k);
+        searches[e] = (row_search){best, job->first_index ? IN_EARLIER_JOB : AT_FIRST_ITEM,
+                                   is_unbeatable(best, &rules[e], k)};
+        early_exit &= searches[e].early_exit;
     }
-    if (!settled && takes_marks(scan, bytes, goals, k)) {
-        ((int64_t *)scan->goals[0].found)[slice] =
-            search_by_marks(row, bytes, &searches[0].best, rules, k);
-        fk_write_bits(scan->goals[0].state + slice * k.size, k.size, searches[0].best[0]);
+    if (!early_exit && is_branchless(job, bytes, n_extrema, k)) {
+        ((int64_t *)job->extrema[0].found)[slice] =
+            search_branchless(row, bytes, &searches[0].best, rules, k);
+        fk_write_bits(job->extrema[0].state + slice * k.size, k.size, searches[0].best[0]);
         return is_unbeatable(searches[0].best, rules, k);
     }
-    for (ptrdiff_t at = 0; at < bytes && !settled;) {
+    for (ptrdiff_t at = 0; at < bytes && !early_exit;) {
         ptrdiff_t block = bytes - at < BLOCK_BYTES + VEC_BYTES ? bytes - at : BLOCK_BYTES;
-        settled = true;
+        early_exit = true;
         FK_UNROLL
-        for (int g = 0; g < goals; g++) {
-            search_block(&searches[g], row, at, block, &rules[g], k);
-            settled &= searches[g].settled;
+        for (int e = 0; e < n_extrema; e++) {
+            search_block(&searches[e], row, at, block, &rules[e], k);
+            early_exit &= searches[e].early_exit;
         }
         at += block;
     }
     FK_UNROLL
-    for (int g = 0; g < goals; g++) {
-        const fk_scan_goal *goal = &scan->goals[g];
-        fk_write_bits(goal->state + slice * k.size, k.size, searches[g].best[0]);
+    for (int e = 0; e < n_extrema; e++) {
+        const fk_job_extremum *extremum = &job->extrema[e];
+        fk_write_bits(extremum->state + slice * k.size, k.size, searches[e].best[0]);
         if (!k.wants_index)
-            fk_write_bits(goal->found + slice * k.size, k.size,
-                          value_of(searches[g].best, &rules[g], k)[0]);
-        else if (searches[g].block == AT_FIRST_ITEM)
-            ((int64_t *)goal->found)[slice] = 0;
-        else if (searches[g].block >= 0)
-            ((int64_t *)goal->found)[slice] =
-                scan->first_index +
-                find_tie(row, searches[g].block, bytes, searches[g].best, &rules[g], k);
+            fk_write_bits(extremum->found + slice * k.size, k.size,
+                          value_of(searches[e].best, &rules[e], k)[0]);
+        else if (searches[e].block == AT_FIRST_ITEM)
+            ((int64_t *)extremum->found)[slice] = 0;
+        else if (searches[e].block >= 0)
+            ((int64_t *)extremum->found)[slice] =
+                job->first_index +
+                find_tie(row, searches[e].block, bytes, searches[e].best, &rules[e], k);
     }
-    return settled;
+    return early_exit;
 }
 
-FK_INLINE bool scan_rows_for(const fk_scan *shared, int goals, key_type k) {
-    const fk_scan scan = *shared;
+FK_INLINE bool reduce_rows_for(const fk_reduce_job *shared, int n_extrema, key_type k) {
+    const fk_reduce_job job = *shared;
     key_rule rules[2];
     FK_UNROLL
-    for (int g = 0; g < goals; g++) rules[g] = rule_for(&scan, scan.goals[g].extreme, k);
-    /* The first goal fetches the streams for both. */
-    if (scan.fetching == FK_AS_SEVERAL_STREAMS) rules[1].fetching = FK_AS_ONE_STREAM;
-    ptrdiff_t bytes = scan.length * k.size;
-    bool goes_together = k.size >= 4 && !k.stepped && takes_marks(&scan, bytes, goals, k);
-    ptrdiff_t slice = goes_together ? search_rows_together(&scan, bytes, rules, k) : 0;
-    bool settled = slice == 0;
-    const padding pad = padding_for(&scan, bytes);
-    for (; slice < scan.count; slice++) {
-        const char *row = scan.data + slice * scan.stride;
+    for (int e = 0; e < n_extrema; e++) rules[e] = rule_for(&job, job.extrema[e].kind, k);
+    /* The search for the first extremum prefetches for both. */
+    if (job.prefetch_mode == FK_PREFETCH_STREAMS) rules[1].prefetch_mode = FK_PREFETCH_ONE_STREAM;
+    ptrdiff_t bytes = job.length * k.size;
+    bool batches_rows = k.size >= 4 && !k.stepped && is_branchless(&job, bytes, n_extrema, k);
+    ptrdiff_t slice = batches_rows ? search_row_batches(&job, bytes, rules, k) : 0;
+    bool early_exit = slice == 0;
+    const padding pad = padding_for(&job, bytes);
+    for (; slice < job.count; slice++) {
+        const char *row = job.data + slice * job.stride;
         vec padded;
         if (!k.stepped && bytes < VEC_BYTES) {
             padded = padded_row(&pad, row, slice, k.size);
             row = (const char *)&padded;
         }
-        settled &= scan_row(&scan, slice, row, fk_max(bytes, VEC_BYTES), rules, goals, k);
+        early_exit &= reduce_row(&job, slice, row, fk_max(bytes, VEC_BYTES), rules, n_extrema, k);
     }
-    return settled;
+    return early_exit;
 }
 
-FK_INLINE bool scan_rows(const fk_scan *scan, key_type k) {
-    if (k.kind == BOOLEAN) return scan_bool_rows(scan, k.wants_index);
+FK_INLINE bool reduce_rows(const fk_reduce_job *job, key_type k) {
+    if (k.kind == BOOLEAN) return reduce_bool_rows(job, k.wants_index);
     bool may_have_two = !k.magnitude && !k.skips_nan;
-    return may_have_two && scan->goal_count == 2 ? scan_rows_for(scan, 2, k)
-                                                 : scan_rows_for(scan, 1, k);
+    return may_have_two && job->n_extrema == 2 ? reduce_rows_for(job, 2, k)
+                                               : reduce_rows_for(job, 1, k);
 }
 
 #endif

@@ -13,11 +13,11 @@ enum {
     AHEAD_BYTES = VEC_BYTES < 64 ? 1536 : 4096,
 };
 
-/* For the step at byte `at`. */
+/* Prefetches ahead of the step at byte `at`. */
 FK_INLINE void prefetch_ahead(const char *row, ptrdiff_t at, const key_rule *rule, key_type k) {
     const int spacing = k.stepped ? 2 : 1;
-    if (rule->fetching == FK_UNHINTED) return;
-    if (rule->fetching == FK_AS_SEVERAL_STREAMS && (!k.stepped || rule->step == 2 * k.size)) {
+    if (rule->prefetch_mode == FK_NO_PREFETCH) return;
+    if (rule->prefetch_mode == FK_PREFETCH_STREAMS && (!k.stepped || rule->step == 2 * k.size)) {
         FK_UNROLL
         for (int part = 0; part < spacing * STEP_BYTES; part += FK_CACHE_LINE)
             fk_prefetch_spread(row, spacing * at + part);
@@ -32,8 +32,9 @@ FK_INLINE void prefetch_ahead(const char *row, ptrdiff_t at, const key_rule *rul
     }
 }
 
-/* The best key of each lane from `at` up to `end`, at least a vector. The last ones may overlap.
- * Loads go in order: one that ran ahead would throw the processor's prefetcher off. */
+/* Returns the best key of each lane from `at` up to `end`, which span at least one vector. The last
+ * vectors may overlap. The loads are in order, because one that ran ahead would confuse the
+ * hardware prefetcher. */
 FK_INLINE vec best_in_block(const char *row, ptrdiff_t at, ptrdiff_t end, const key_rule *rule,
                             key_type k) {
     vec keys = load_key(row, at, rule, k), best[4] = {keys, keys, keys, keys};
@@ -73,8 +74,8 @@ FK_INLINE vec best_of_halves(const char *row, ptrdiff_t at, ptrdiff_t end, const
         prefetch_ahead(row, at, rule, k);
         FK_UNROLL
         for (int i = 0; i < 4; i += 2) {
-            vec a = vec_pin(vec_load(row + at + i * VEC_BYTES)),
-                b = vec_pin(vec_load(row + at + (i + 1) * VEC_BYTES));
+            vec a = vec_in_register(vec_load(row + at + i * VEC_BYTES)),
+                b = vec_in_register(vec_load(row + at + (i + 1) * VEC_BYTES));
             greatest = vec_max(vec_max(a, b, 2), greatest, 2);
             greatest_unsigned = vec_max_u16(vec_max_u16(a, b), greatest_unsigned);
             least = vec_min_i16(vec_min_i16(a, b), least);

@@ -13,12 +13,12 @@ typedef struct {
     ptrdiff_t overread_slices;
 } padding;
 
-FK_INLINE padding padding_for(const fk_scan *scan, ptrdiff_t bytes) {
+FK_INLINE padding padding_for(const fk_reduce_job *job, ptrdiff_t bytes) {
     bool is_dense =
-        scan->count > 1 && bytes < VEC_BYTES && scan->stride > 0 && scan->stride <= FK_CACHE_LINE;
+        job->count > 1 && bytes < VEC_BYTES && job->stride > 0 && job->stride <= FK_CACHE_LINE;
     return (padding){bytes,
-                     vec_greater(vec_splat(fk_min(bytes, VEC_BYTES), 1), vec_byte_numbers(), 1),
-                     is_dense ? scan->count - fk_ceil_div(VEC_BYTES - bytes, scan->stride) : 0};
+                     vec_greater(vec_splat(fk_min(bytes, VEC_BYTES), 1), vec_iota_bytes(), 1),
+                     is_dense ? job->count - fk_ceil_div(VEC_BYTES - bytes, job->stride) : 0};
 }
 
 /* The row, followed by copies of its first item, which cannot win from behind it. */

@@ -3,18 +3,18 @@
 #include "ops/reduce/rows.h"
 
 #define FUNCTIONS(name, ...)                                                                       \
-    static bool name##_rows(const fk_scan *scan) {                                                 \
-        return scan_rows(scan, (key_type){__VA_ARGS__});                                           \
+    static bool name##_rows(const fk_reduce_job *job) {                                            \
+        return reduce_rows(job, (key_type){__VA_ARGS__});                                          \
     }                                                                                              \
-    static bool name##_columns(const fk_scan *scan) {                                              \
-        return scan_columns(scan, (key_type){__VA_ARGS__});                                        \
+    static bool name##_columns(const fk_reduce_job *job) {                                         \
+        return reduce_columns(job, (key_type){__VA_ARGS__});                                       \
     }
 
 #define KERNELS(name, kind, size, ...)                                                             \
     FUNCTIONS(name, kind, size, __VA_ARGS__)                                                       \
     static const fk_reduce_kernels name = {name##_rows, name##_columns, .lanes = VEC_BYTES / size};
 
-/* A vector of wide items is so little work that staging it would cost more. */
+/* A vector of wide items is so little work that gathering it into a buffer would cost more. */
 #define STEPPED_KERNELS(name, kind, size, ...)                                                     \
     FUNCTIONS(name, kind, size, __VA_ARGS__)                                                       \
     FUNCTIONS(name##_stepped, kind, size, __VA_ARGS__, .stepped = true)                            \
@@ -31,8 +31,8 @@
 
 #define FLOAT_KERNELS(name, kind, size, COMMON)                                                    \
     SIGNED_KERNELS(name, kind, size, COMMON)                                                       \
-    COMMON(name##_number, kind, size, .skips_nan = true)                                           \
-    KERNELS(name##_number_index, kind, size, .skips_nan = true, .wants_index = true)
+    COMMON(name##_skip_nan, kind, size, .skips_nan = true)                                         \
+    KERNELS(name##_skip_nan_index, kind, size, .skips_nan = true, .wants_index = true)
 
 PLAIN_KERNELS(boolean, BOOLEAN, 1, KERNELS)
 PLAIN_KERNELS(time, TIME, 8, STEPPED_KERNELS)
@@ -44,7 +44,7 @@ FLOAT_KERNELS(half, HALF, 2, KERNELS)
 FLOAT_KERNELS(f32, FLOAT, 4, STEPPED_KERNELS)
 FLOAT_KERNELS(f64, FLOAT, 8, STEPPED_KERNELS)
 
-enum { VALUE, INDEX, NUMBER, NUMBER_INDEX, MAGNITUDE, VARIANTS };
+enum { VALUE, INDEX, SKIP_NAN, SKIP_NAN_INDEX, MAGNITUDE, VARIANTS };
 
 /* An unsigned item is its own magnitude. NaT is the largest magnitude, as the least int64 is. */
 static const fk_reduce_kernels *const table[FK_DTYPE_COUNT][VARIANTS] = {
@@ -58,13 +58,15 @@ static const fk_reduce_kernels *const table[FK_DTYPE_COUNT][VARIANTS] = {
     [FK_UINT32] = {&i32_value, &i32_index, [MAGNITUDE] = &i32_index},
     [FK_UINT64] = {&i64_value, &i64_index, [MAGNITUDE] = &i64_index},
     [FK_TIME] = {&time_value, &time_index, &time_value, [MAGNITUDE] = &i64_magnitude},
-    [FK_FLOAT16] = {&half_value, &half_index, &half_number, &half_number_index, &half_magnitude},
-    [FK_BFLOAT16] = {&half_value, &half_index, &half_number, &half_number_index, &half_magnitude},
-    [FK_FLOAT32] = {&f32_value, &f32_index, &f32_number, &f32_number_index, &f32_magnitude},
-    [FK_FLOAT64] = {&f64_value, &f64_index, &f64_number, &f64_number_index, &f64_magnitude},
+    [FK_FLOAT16] = {&half_value, &half_index, &half_skip_nan, &half_skip_nan_index,
+                    &half_magnitude},
+    [FK_BFLOAT16] = {&half_value, &half_index, &half_skip_nan, &half_skip_nan_index,
+                     &half_magnitude},
+    [FK_FLOAT32] = {&f32_value, &f32_index, &f32_skip_nan, &f32_skip_nan_index, &f32_magnitude},
+    [FK_FLOAT64] = {&f64_value, &f64_index, &f64_skip_nan, &f64_skip_nan_index, &f64_magnitude},
 };
 
 const fk_reduce_kernels *PER_ISA(fk_reduce_kernels)(fk_ordering order, bool wants_index) {
-    if (order.extreme == FK_ABSMAX) return table[order.dtype][MAGNITUDE];
-    return table[order.dtype][(order.nan == FK_NAN_WINS ? VALUE : NUMBER) + wants_index];
+    if (order.kind == FK_ABSMAX) return table[order.dtype][MAGNITUDE];
+    return table[order.dtype][(order.nan == FK_NAN_WINS ? VALUE : SKIP_NAN) + wants_index];
 }

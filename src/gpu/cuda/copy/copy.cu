@@ -93,7 +93,7 @@ template <class Item, int PACK> __global__ void transpose(const __grid_constant_
 /* ---- A few channels ---- */
 
 /* Each thread moves 16 bytes of every channel. The outer loops count such groups of pixels. */
-template <class Item, int CHANNELS, bool SPLITS>
+template <class Item, int CHANNELS, bool DEINTERLEAVES>
 __global__ void shuffle_channels(const __grid_constant__ Copy job, int64_t count) {
     constexpr int PIXELS = 16 / sizeof(Item);
     const int64_t index = int64_t{blockIdx.x} * THREADS + threadIdx.x;
@@ -102,20 +102,21 @@ __global__ void shuffle_channels(const __grid_constant__ Copy job, int64_t count
     union {
         uint4 words[CHANNELS];
         Item items[CHANNELS * PIXELS];
-    } from, to;
+    } loaded, stored;
 #pragma unroll
     for (int c = 0; c < CHANNELS; c++)
-        from.words[c] =
-            word_at<uint4>(job.src, at.of[SRC] + c * (SPLITS ? 16 : job.dst_inner.strides[SRC]));
+        loaded.words[c] = word_at<uint4>(
+            job.src, at.of[SRC] + c * (DEINTERLEAVES ? 16 : job.dst_inner.strides[SRC]));
 #pragma unroll
-    for (int woven = 0; woven < CHANNELS * PIXELS; woven++) {
-        int planar = woven % CHANNELS * PIXELS + woven / CHANNELS;
-        to.items[SPLITS ? planar : woven] = from.items[SPLITS ? woven : planar];
+    for (int interleaved = 0; interleaved < CHANNELS * PIXELS; interleaved++) {
+        int planar = interleaved % CHANNELS * PIXELS + interleaved / CHANNELS;
+        stored.items[DEINTERLEAVES ? planar : interleaved] =
+            loaded.items[DEINTERLEAVES ? interleaved : planar];
     }
 #pragma unroll
     for (int c = 0; c < CHANNELS; c++)
-        word_at<uint4>(job.dst, at.of[DST] + c * (SPLITS ? job.src_inner.strides[DST] : 16)) =
-            to.words[c];
+        word_at<uint4>(job.dst, at.of[DST] + c * (DEINTERLEAVES ? job.src_inner.strides[DST]
+                                                                : 16)) = stored.words[c];
 }
 
 /* ---- The plan ---- */
@@ -128,34 +129,34 @@ uintptr_t address_bits(const Copy &job) {
     return bits;
 }
 
-template <class Item, bool SPLITS> bool try_channels(const Queue &queue, Copy job) {
+template <class Item, bool DEINTERLEAVES> bool try_channels(const StreamGuard &stream, Copy job) {
     constexpr int64_t SIZE = sizeof(Item), PIXELS = 16 / SIZE;
-    constexpr int WOVEN = SPLITS ? SRC : DST, PLANAR = SPLITS ? DST : SRC;
-    const Loop<2> channels = SPLITS ? job.src_inner : job.dst_inner,
-                  pixels = SPLITS ? job.dst_inner : job.src_inner;
+    constexpr int INTERLEAVED = DEINTERLEAVES ? SRC : DST, PLANAR = DEINTERLEAVES ? DST : SRC;
+    const Loop<2> channels = DEINTERLEAVES ? job.src_inner : job.dst_inner,
+                  pixels = DEINTERLEAVES ? job.dst_inner : job.src_inner;
     if (channels.extent > 4 || pixels.extent % PIXELS ||
         (address_bits(job) | channels.strides[PLANAR]) % 16)
         return false;
-    if (channels.strides[WOVEN] != SIZE || pixels.strides[PLANAR] != SIZE ||
-        pixels.strides[WOVEN] != channels.extent * SIZE)
+    if (channels.strides[INTERLEAVED] != SIZE || pixels.strides[PLANAR] != SIZE ||
+        pixels.strides[INTERLEAVED] != channels.extent * SIZE)
         return false;
     job.loops.add(
         {pixels.extent / PIXELS, {pixels.strides[DST] * PIXELS, pixels.strides[SRC] * PIXELS}});
     job.loops.simplify();
-    auto kernel = channels.extent == 2   ? shuffle_channels<Item, 2, SPLITS>
-                  : channels.extent == 3 ? shuffle_channels<Item, 3, SPLITS>
-                                         : shuffle_channels<Item, 4, SPLITS>;
-    queue.launch(kernel, ceil_div(job.loops.size(), THREADS), THREADS, 0, job, job.loops.size());
+    auto kernel = channels.extent == 2   ? shuffle_channels<Item, 2, DEINTERLEAVES>
+                  : channels.extent == 3 ? shuffle_channels<Item, 3, DEINTERLEAVES>
+                                         : shuffle_channels<Item, 4, DEINTERLEAVES>;
+    stream.launch(kernel, ceil_div(job.loops.size(), THREADS), THREADS, 0, job, job.loops.size());
     return true;
 }
 
-template <class Item, int PACK> void launch_transpose(const Queue &queue, const Copy &job) {
+template <class Item, int PACK> void launch_transpose(const StreamGuard &stream, const Copy &job) {
     constexpr int ITEMS = TILE_SIDE<Item, PACK> * PACK;
     int64_t tiles = ceil_div(job.dst_inner.extent, ITEMS) * ceil_div(job.src_inner.extent, ITEMS);
-    queue.launch(transpose<Item, PACK>, tiles * job.loops.size(), THREADS, 0, job);
+    stream.launch(transpose<Item, PACK>, tiles * job.loops.size(), THREADS, 0, job);
 }
 
-template <class Item> bool try_transposing(const Queue &queue, Copy job) {
+template <class Item> bool try_transposing(const StreamGuard &stream, Copy job) {
     /* A narrower matrix leaves most of a tile empty, and its lines stay in L1 anyway. */
     constexpr int NARROWEST = 12, PACK = sizeof(Item) < 4 ? 4 / sizeof(Item) : 1;
     constexpr int64_t SIZE = sizeof(Item);
@@ -168,28 +169,28 @@ template <class Item> bool try_transposing(const Queue &queue, Copy job) {
     const Loop<2> down = job.src_inner = job.loops.take(finest),
                   across = job.dst_inner = job.loops.take(0);
     if constexpr (SIZE <= 4)
-        if (try_channels<Item, true>(queue, job) || try_channels<Item, false>(queue, job))
+        if (try_channels<Item, true>(stream, job) || try_channels<Item, false>(stream, job))
             return true;
     if (std::min(down.extent, across.extent) < NARROWEST) return false;
     bool packs = down.strides[SRC] == SIZE && across.strides[DST] == SIZE &&
                  (down.extent | across.extent) % PACK == 0 &&
                  (address_bits(job) | down.strides[DST] | across.strides[SRC]) % 4 == 0;
-    packs ? launch_transpose<Item, PACK>(queue, job) : launch_transpose<Item, 1>(queue, job);
+    packs ? launch_transpose<Item, PACK>(stream, job) : launch_transpose<Item, 1>(stream, job);
     return true;
 }
 
-template <class Word> void copy_as(const Queue &queue, Copy &job) {
-    if (try_transposing<Word>(queue, job)) return;
+template <class Word> void copy_as(const StreamGuard &stream, Copy &job) {
+    if (try_transposing<Word>(stream, job)) return;
     const int64_t count = job.loops.size();
     const Loop<2> outermost = job.loops.take(job.loops.count - 1);
     const int64_t part = ceil_div(outermost.extent, WORDS_PER_THREAD);
     job.loops.add({part, {outermost.strides[DST], outermost.strides[SRC]}});
     const Loop<2> parts = {job.loops.size(),
                            {part * outermost.strides[DST], part * outermost.strides[SRC]}};
-    queue.launch(copy_words<Word>, ceil_div(parts.extent, THREADS), THREADS, 0, job, parts, count);
+    stream.launch(copy_words<Word>, ceil_div(parts.extent, THREADS), THREADS, 0, job, parts, count);
 }
 
-void copy_apart(const Queue &queue, const View &dst, const View &src) {
+void copy_no_overlap(const StreamGuard &stream, const View &dst, const View &src) {
     Copy job;
     job.dst = dst.data, job.src = src.data;
     for (int axis = 0; axis < dst.ndim; axis++)
@@ -203,21 +204,21 @@ void copy_apart(const Queue &queue, const View &dst, const View &src) {
     job.loops.add({run / word, {word, word}});
     job.loops.simplify();
     switch (word) {
-    case 1: return copy_as<uint8_t>(queue, job);
-    case 2: return copy_as<uint16_t>(queue, job);
-    case 4: return copy_as<uint32_t>(queue, job);
-    case 8: return copy_as<uint64_t>(queue, job);
-    default: return copy_as<uint4>(queue, job);
+    case 1: return copy_as<uint8_t>(stream, job);
+    case 2: return copy_as<uint16_t>(stream, job);
+    case 4: return copy_as<uint32_t>(stream, job);
+    case 8: return copy_as<uint64_t>(stream, job);
+    default: return copy_as<uint4>(stream, job);
     }
 }
 
 } // namespace
 
-void copy(const Queue &queue, const View &dst, const View &src) {
+void copy(const StreamGuard &stream, const View &dst, const View &src) {
     if (dst.size() * dst.itemsize == 0 || dst.is_in_place_of(src)) return;
-    if (!dst.may_overlap(src)) return copy_apart(queue, dst, src);
-    Scratch scratch(queue);
+    if (!dst.may_overlap(src)) return copy_no_overlap(stream, dst, src);
+    DeviceBuffer scratch(stream);
     View saved = temporary_like(scratch, dst, dst.dtype, dst.itemsize);
-    copy_apart(queue, saved, src);
-    copy_apart(queue, dst, saved);
+    copy_no_overlap(stream, saved, src);
+    copy_no_overlap(stream, dst, saved);
 }

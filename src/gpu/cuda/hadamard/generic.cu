@@ -1,5 +1,6 @@
-/* Any dtype, strides, padding and order. Each pass takes one digit of the position through shared
- * memory, for a batch of all the other indices; the base matrix is a pass of its own. */
+/* The generic kernels, for any dtype, strides, padding and order. Each pass transforms one digit of
+ * the index in shared memory, for a batch of all the other indices. The base matrix is a pass of
+ * its own. */
 #include <cuda_bf16.h>
 #include <cuda_fp16.h>
 
@@ -9,14 +10,14 @@
 
 namespace {
 
-enum { TO, FROM, POSITION };
+enum { DST, SRC, POSITION };
 constexpr int THREADS = 256, TILE_BITS = 12;
 /* A tile holds at most 2^BATCH_BITS transforms; at least 2^RUN_BITS where those lie side by side.
  */
 constexpr int BATCH_BITS = 9, RUN_BITS = 4;
 
 /* An array along the axis. Complex items are two real ones. */
-struct Side {
+struct AxisView {
     char *data;
     int64_t step;
     fk_dtype dtype;
@@ -25,7 +26,7 @@ struct Side {
 };
 
 struct Pass {
-    Side to, from;
+    AxisView dst, src;
     int64_t available, signs_length, batches, divisor;
     double factor;
     int *overflow;
@@ -108,7 +109,7 @@ template <class Sum> __device__ Sum floor_divide(const Pass &pass, Sum sum) {
 
 /* Where natural position `position` stands in `order`: the bits reversed, then a Gray code undone.
  */
-__device__ int64_t place_of(int64_t position, int bits, fk_order order) {
+__device__ int64_t permuted_index(int64_t position, int bits, fk_order order) {
     if (order == FK_NATURAL || bits == 0) return position;
     uint64_t rank = __brevll(position) >> (64 - bits);
     for (int shift = 1; order == FK_SEQUENCY && shift < bits; shift *= 2) rank ^= rank >> shift;
@@ -116,30 +117,31 @@ __device__ int64_t place_of(int64_t position, int bits, fk_order order) {
 }
 
 template <class Work>
-__device__ Work with_sign(const Pass &pass, const Side &side, int64_t position, Work value) {
-    const auto *signs = static_cast<const Factor<Work> *>(side.signs);
+__device__ Work with_sign(const Pass &pass, const AxisView &axis_view, int64_t position,
+                          Work value) {
+    const auto *signs = static_cast<const Factor<Work> *>(axis_view.signs);
     return signs ? value * Work(signs[position % pass.signs_length]) : value;
 }
 
 template <class Work> __device__ Work load(const Pass &pass, int64_t offset, int64_t position) {
-    int64_t place = place_of(position, pass.length_bits, pass.from.order);
-    char *at = pass.from.data + offset + place * pass.from.step;
-    Work value = place >= pass.available          ? 0
-                 : pass.from.dtype == DTYPE<Work> ? as<Work>(at)
-                                                  : read<Work>(at, pass.from.dtype);
-    return with_sign(pass, pass.from, position, value);
+    int64_t place = permuted_index(position, pass.length_bits, pass.src.order);
+    char *at = pass.src.data + offset + place * pass.src.step;
+    Work value = place >= pass.available         ? 0
+                 : pass.src.dtype == DTYPE<Work> ? as<Work>(at)
+                                                 : read<Work>(at, pass.src.dtype);
+    return with_sign(pass, pass.src, position, value);
 }
 
 template <class Work>
 __device__ void store(const Pass &pass, int64_t offset, int64_t position, Work value) {
-    char *at =
-        pass.to.data + offset + place_of(position, pass.length_bits, pass.to.order) * pass.to.step;
+    char *at = pass.dst.data + offset +
+               permuted_index(position, pass.length_bits, pass.dst.order) * pass.dst.step;
     if constexpr (std::is_floating_point_v<Work>) {
-        write_float(at, pass.to.dtype,
-                    with_sign(pass, pass.to, position, value * Work(pass.factor)));
+        write_float(at, pass.dst.dtype,
+                    with_sign(pass, pass.dst, position, value * Work(pass.factor)));
     } else {
-        value = with_sign(pass, pass.to, position, Work(floor_divide(pass, Signed<Work>(value))));
-        if (!write_integer(at, pass.to.dtype, value) && pass.overflow) *pass.overflow = 1;
+        value = with_sign(pass, pass.dst, position, Work(floor_divide(pass, Signed<Work>(value))));
+        if (!write_integer(at, pass.dst.dtype, value) && pass.overflow) *pass.overflow = 1;
     }
 }
 
@@ -152,34 +154,37 @@ __global__ void __launch_bounds__(THREADS) butterflies(const __grid_constant__ P
     auto *starts = reinterpret_cast<Offsets<3> *>(shared);
     Work *tile = reinterpret_cast<Work *>(shared + STARTS_BYTES);
     const int64_t first = int64_t{blockIdx.x} << pass.batch_bits;
-    const int members = int(min(int64_t{1} << pass.batch_bits, pass.batches - first));
+    const int batch_items = int(min(int64_t{1} << pass.batch_bits, pass.batches - first));
     const int items = 1 << (pass.batch_bits + pass.stages);
     const int digit_shift = pass.batch_is_inner ? pass.batch_bits : 0,
-              member_shift = pass.batch_is_inner ? 0 : pass.stages;
-    auto member_of = [&](int i) { return i >> member_shift & ((1 << pass.batch_bits) - 1); };
+              batch_shift = pass.batch_is_inner ? 0 : pass.stages;
+    auto batch_item_of = [&](int i) { return i >> batch_shift & ((1 << pass.batch_bits) - 1); };
     auto position_of = [&](int i) {
-        return starts[member_of(i)].of[POSITION] +
+        return starts[batch_item_of(i)].of[POSITION] +
                (int64_t{i >> digit_shift & ((1 << pass.stages) - 1)} << pass.done);
     };
 
-    for (int i = threadIdx.x; i < members; i += THREADS) starts[i] = pass.batch.offsets(first + i);
+    for (int i = threadIdx.x; i < batch_items; i += THREADS)
+        starts[i] = pass.batch.offsets(first + i);
     __syncthreads();
 #pragma unroll 4
     for (int i = threadIdx.x; i < items; i += THREADS)
-        tile[i] = member_of(i) < members
-                      ? load<Work>(pass, starts[member_of(i)].of[FROM], position_of(i))
+        tile[i] = batch_item_of(i) < batch_items
+                      ? load<Work>(pass, starts[batch_item_of(i)].of[SRC], position_of(i))
                       : 0;
     /* Two stages at a time halve the traffic through shared memory. */
     int bit = digit_shift;
     for (; bit + 2 <= digit_shift + pass.stages; bit += 2) {
         __syncthreads();
         for (int quad = threadIdx.x; quad < items / 4; quad += THREADS) {
-            Work *legs = tile + quad + 3 * (quad >> bit << bit);
-            const Work a = legs[0], b = legs[1 << bit], c = legs[2 << bit], d = legs[3 << bit];
+            Work *points = tile + quad + 3 * (quad >> bit << bit);
+            const Work a = points[0], b = points[1 << bit], c = points[2 << bit],
+                       d = points[3 << bit];
             const Work low_sum = a + b, low_difference = a - b;
             const Work high_sum = c + d, high_difference = c - d;
-            legs[0] = low_sum + high_sum, legs[1 << bit] = low_difference + high_difference;
-            legs[2 << bit] = low_sum - high_sum, legs[3 << bit] = low_difference - high_difference;
+            points[0] = low_sum + high_sum, points[1 << bit] = low_difference + high_difference;
+            points[2 << bit] = low_sum - high_sum,
+                        points[3 << bit] = low_difference - high_difference;
         }
     }
     if (bit < digit_shift + pass.stages) {
@@ -193,40 +198,41 @@ __global__ void __launch_bounds__(THREADS) butterflies(const __grid_constant__ P
     }
     __syncthreads();
     for (int i = threadIdx.x; i < items; i += THREADS)
-        if (member_of(i) < members)
-            store(pass, starts[member_of(i)].of[TO], position_of(i), tile[i]);
+        if (batch_item_of(i) < batch_items)
+            store(pass, starts[batch_item_of(i)].of[DST], position_of(i), tile[i]);
 }
 
-constexpr int MIX_ROWS = 8;
+constexpr int MATMUL_ROWS = 8;
 
 /* Column by column, `pitch` entries apart. */
 template <class Work>
-__global__ void expand_quads(Work *matrix, const uint8_t *quads, int order, int pitch) {
+__global__ void unpack_base_matrix(Work *matrix, const uint8_t *packed_signs, int order,
+                                   int pitch) {
     const int column = blockIdx.x;
     for (int row = threadIdx.x; row < pitch; row += blockDim.x)
         matrix[column * pitch + row] =
-            Work(row < order ? base_entry(quads, order, row, column) : 0);
+            Work(row < order ? base_entry(packed_signs, order, row, column) : 0);
 }
 
-/* Each thread forms MIX_ROWS rows of one product. The source has the working type. */
+/* Each thread forms MATMUL_ROWS rows of one product. The source has the working type. */
 template <class Work>
-__global__ void mix(const __grid_constant__ Pass pass, const Factor<Work> *matrix, int order,
-                    int pitch) {
-    const int groups = pitch / MIX_ROWS, first_row = blockIdx.x % groups * MIX_ROWS;
-    const int64_t member = int64_t{blockIdx.x / groups} * THREADS + threadIdx.x;
-    if (member >= pass.batches) return;
-    const Offsets<3> start = pass.batch.offsets(member);
-    Work sums[MIX_ROWS] = {};
+__global__ void base_matmul(const __grid_constant__ Pass pass, const Factor<Work> *matrix,
+                            int order, int pitch) {
+    const int groups = pitch / MATMUL_ROWS, first_row = blockIdx.x % groups * MATMUL_ROWS;
+    const int64_t batch_item = int64_t{blockIdx.x / groups} * THREADS + threadIdx.x;
+    if (batch_item >= pass.batches) return;
+    const Offsets<3> start = pass.batch.offsets(batch_item);
+    Work sums[MATMUL_ROWS] = {};
     for (int64_t column = 0; column < order; column++) {
-        Work item = as<Work>(pass.from.data + start.of[FROM] +
-                             (start.of[POSITION] + (column << pass.done)) * pass.from.step);
-        for (int r = 0; r < MIX_ROWS; r++)
+        Work item = as<Work>(pass.src.data + start.of[SRC] +
+                             (start.of[POSITION] + (column << pass.done)) * pass.src.step);
+        for (int r = 0; r < MATMUL_ROWS; r++)
             sums[r] += Work(matrix[column * pitch + first_row + r]) * item;
     }
 #pragma unroll
-    for (int r = 0; r < MIX_ROWS; r++)
+    for (int r = 0; r < MATMUL_ROWS; r++)
         if (first_row + r < order)
-            store(pass, start.of[TO], start.of[POSITION] + (int64_t{first_row + r} << pass.done),
+            store(pass, start.of[DST], start.of[POSITION] + (int64_t{first_row + r} << pass.done),
                   sums[r]);
 }
 
@@ -234,7 +240,7 @@ bool is_complex(const View &view) {
     return view.dtype == FK_COMPLEX64 || view.dtype == FK_COMPLEX128;
 }
 
-Side side_of(const View &view, int axis) {
+AxisView axis_view_of(const View &view, int axis) {
     fk_dtype part = view.dtype == FK_COMPLEX64    ? FK_FLOAT32
                     : view.dtype == FK_COMPLEX128 ? FK_FLOAT64
                                                   : view.dtype;
@@ -242,90 +248,92 @@ Side side_of(const View &view, int axis) {
 }
 
 /* A pass over a digit of `extent` values above `done` bits. */
-Pass plan_pass(const AxisTransform &job, const View &to, const View &from, int done, int64_t extent,
+Pass plan_pass(const AxisTransform &job, const View &dst, const View &src, int done, int64_t extent,
                int tile_bits, bool first, bool last) {
-    const fk_hadamard_args &args = job.args;
+    const fk_hadamard_params &params = job.params;
     Pass pass;
-    pass.to = side_of(to, job.axis), pass.from = side_of(from, job.axis);
+    pass.dst = axis_view_of(dst, job.axis), pass.src = axis_view_of(src, job.axis);
     if (first)
-        pass.from.order = args.inverse ? args.order : FK_NATURAL,
-        pass.from.signs = args.inverse ? nullptr : args.signs;
+        pass.src.order = params.inverse ? params.order : FK_NATURAL,
+        pass.src.signs = params.inverse ? nullptr : params.signs;
     if (last)
-        pass.to.order = args.inverse ? FK_NATURAL : args.order,
-        pass.to.signs = args.inverse ? args.signs : nullptr;
-    pass.available = from.shape[job.axis], pass.signs_length = args.signs_length;
-    pass.factor = last ? args.factor : 1, pass.divisor = last ? args.divisor : 1;
+        pass.dst.order = params.inverse ? FK_NATURAL : params.order,
+        pass.dst.signs = params.inverse ? params.signs : nullptr;
+    pass.available = src.shape[job.axis], pass.signs_length = params.signs_length;
+    pass.factor = last ? params.factor : 1, pass.divisor = last ? params.divisor : 1;
     pass.divisor_bits = pass.divisor & (pass.divisor - 1) ? -1 : floor_log2(pass.divisor);
     pass.overflow = last ? job.overflow : nullptr;
     pass.length_bits = floor_log2(job.length), pass.done = done, pass.stages = floor_log2(extent);
 
-    if (is_complex(to)) pass.batch.add({2, {to.itemsize / 2, from.itemsize / 2}});
-    for (int axis = 0; axis < to.ndim; axis++)
+    if (is_complex(dst)) pass.batch.add({2, {dst.itemsize / 2, src.itemsize / 2}});
+    for (int axis = 0; axis < dst.ndim; axis++)
         if (axis != job.axis)
-            pass.batch.add({to.shape[axis], {to.strides[axis], from.strides[axis]}});
+            pass.batch.add({dst.shape[axis], {dst.strides[axis], src.strides[axis]}});
     pass.batch.add({int64_t{1} << done, {0, 0, 1}});
-    pass.batch.add({to.shape[job.axis] / (extent << done), {0, 0, extent << done}});
+    pass.batch.add({dst.shape[job.axis] / (extent << done), {0, 0, extent << done}});
     auto distance = [&](auto &loop) {
-        return loop.strides[TO] + loop.strides[POSITION] * pass.to.step;
+        return loop.strides[DST] + loop.strides[POSITION] * pass.dst.step;
     };
     pass.batch.simplify(distance);
     pass.batches = pass.batch.size();
     pass.batch_is_inner =
-        pass.batch.count && std::abs(distance(pass.batch.at[0])) < std::abs(pass.to.step) << done;
+        pass.batch.count && std::abs(distance(pass.batch.at[0])) < std::abs(pass.dst.step) << done;
     pass.batch_bits = std::min({tile_bits - pass.stages, BATCH_BITS, ceil_log2(pass.batches)});
     return pass;
 }
 
 template <class Work>
-void transform_as(const Queue &queue, const AxisTransform &job, const View &to, const View &from) {
-    const bool has_room =
-        STARTS_BYTES + (int(sizeof(Work)) << TILE_BITS) <= queue.limits().shared_bytes;
-    const int tile_bits = has_room ? TILE_BITS : TILE_BITS - 1;
+void transform_as(const StreamGuard &stream, const AxisTransform &job, const View &dst,
+                  const View &src) {
+    const bool tile_fits =
+        STARTS_BYTES + (int(sizeof(Work)) << TILE_BITS) <= stream.props().shared_bytes;
+    const int tile_bits = tile_fits ? TILE_BITS : TILE_BITS - 1;
     /* The first pass leaves room for the items that lie between those of the axis. */
-    const int64_t part_bytes = to.itemsize >> is_complex(to),
-                  inner = std::abs(to.strides[job.axis]) / part_bytes;
-    const bool can_wait_in_output =
-        has_working_type(to, job.args.work) && job.args.order == FK_NATURAL;
-    const bool fits = job.stages <= tile_bits && !can_wait_in_output;
+    const int64_t part_bytes = dst.itemsize >> is_complex(dst),
+                  inner = std::abs(dst.strides[job.axis]) / part_bytes;
+    const bool output_holds_intermediate =
+        has_working_type(dst, job.params.work) && job.params.order == FK_NATURAL;
+    const bool fits = job.stages <= tile_bits && !output_holds_intermediate;
     const int first_stages =
         std::min(job.stages, tile_bits - (fits ? 0 : std::min(RUN_BITS, ceil_log2(inner))));
-    const bool needs_scratch = job.base.quads || (first_stages < job.stages && !can_wait_in_output);
-    const int order = int(job.base.order), pitch = int(ceil_div(order, MIX_ROWS)) * MIX_ROWS;
-    Scratch scratch(queue), quads(queue), entries(queue);
+    const bool needs_scratch =
+        job.base.packed_signs || (first_stages < job.stages && !output_holds_intermediate);
+    const int order = int(job.base.order), pitch = int(ceil_div(order, MATMUL_ROWS)) * MATMUL_ROWS;
+    DeviceBuffer scratch(stream), packed_signs(stream), entries(stream);
     Factor<Work> *matrix = nullptr;
-    if (job.base.quads) {
+    if (job.base.packed_signs) {
         matrix = reinterpret_cast<Factor<Work> *>(entries.allocate(order * pitch * sizeof *matrix));
-        queue.launch(expand_quads<Factor<Work>>, order, 128, 0, matrix,
-                     upload_quads(queue, quads, job.base), order, pitch);
+        stream.launch(unpack_base_matrix<Factor<Work>>, order, 128, 0, matrix,
+                      upload_base_matrix(stream, packed_signs, job.base), order, pitch);
     }
-    const View between = needs_scratch ? working_like(scratch, to, job.args.work) : to;
+    const View intermediate = needs_scratch ? working_like(scratch, dst, job.params.work) : dst;
 
     int done = 0;
     do {
         int stages = done ? std::min(job.stages - done, tile_bits - RUN_BITS) : first_stages;
-        bool last = done + stages == job.stages && !job.base.quads;
-        Pass pass = plan_pass(job, last ? to : between, done ? between : from, done,
+        bool last = done + stages == job.stages && !job.base.packed_signs;
+        Pass pass = plan_pass(job, last ? dst : intermediate, done ? intermediate : src, done,
                               int64_t{1} << stages, tile_bits, done == 0, last);
-        queue.launch(butterflies<Work>, ceil_div(pass.batches, int64_t{1} << pass.batch_bits),
-                     THREADS, STARTS_BYTES + (int(sizeof(Work)) << (pass.batch_bits + stages)),
-                     pass);
+        stream.launch(butterflies<Work>, ceil_div(pass.batches, int64_t{1} << pass.batch_bits),
+                      THREADS, STARTS_BYTES + (int(sizeof(Work)) << (pass.batch_bits + stages)),
+                      pass);
         done += stages;
     } while (done < job.stages);
-    if (!job.base.quads) return;
-    Pass pass = plan_pass(job, to, between, done, order, tile_bits, false, true);
-    queue.launch(mix<Work>, ceil_div(pass.batches, THREADS) * (pitch / MIX_ROWS), THREADS, 0, pass,
-                 static_cast<const Factor<Work> *>(matrix), order, pitch);
+    if (!job.base.packed_signs) return;
+    Pass pass = plan_pass(job, dst, intermediate, done, order, tile_bits, false, true);
+    stream.launch(base_matmul<Work>, ceil_div(pass.batches, THREADS) * (pitch / MATMUL_ROWS),
+                  THREADS, 0, pass, static_cast<const Factor<Work> *>(matrix), order, pitch);
 }
 
 } // namespace
 
-void general_transform(const Queue &queue, const AxisTransform &job, const View &to,
-                       const View &from) {
-    switch (job.args.work) {
-    case FK_FLOAT32: return transform_as<float>(queue, job, to, from);
-    case FK_FLOAT64: return transform_as<double>(queue, job, to, from);
-    case FK_INT32: return transform_as<uint32_t>(queue, job, to, from);
-    case WIDE_WORK: return transform_as<Wide>(queue, job, to, from);
-    default: return transform_as<uint64_t>(queue, job, to, from);
+void generic_transform(const StreamGuard &stream, const AxisTransform &job, const View &dst,
+                       const View &src) {
+    switch (job.params.work) {
+    case FK_FLOAT32: return transform_as<float>(stream, job, dst, src);
+    case FK_FLOAT64: return transform_as<double>(stream, job, dst, src);
+    case FK_INT32: return transform_as<uint32_t>(stream, job, dst, src);
+    case WIDE_WORK: return transform_as<Wide>(stream, job, dst, src);
+    default: return transform_as<uint64_t>(stream, job, dst, src);
     }
 }

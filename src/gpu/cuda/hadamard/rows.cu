@@ -6,14 +6,14 @@
 
 namespace {
 
-constexpr int MOST_STAGES = 15, WARP_BITS = 5, FEWEST_THREAD_BITS = 7, REGISTERS = 64 << 10;
+constexpr int MAX_STAGES = 15, WARP_BITS = 5, MIN_THREAD_BITS = 7, REGISTERS = 64 << 10;
 
 /* A thread holds 2^BITS values. A group of whole warps holds whole transforms, and a block's tile
  * whole groups. */
 template <int STAGES> struct Shape {
     static constexpr int BITS = STAGES < 13 ? 5 : 6;
     static constexpr int GROUP_BITS = std::max(STAGES, WARP_BITS + BITS);
-    static constexpr int TILE_BITS = std::max(GROUP_BITS, FEWEST_THREAD_BITS + BITS);
+    static constexpr int TILE_BITS = std::max(GROUP_BITS, MIN_THREAD_BITS + BITS);
     static constexpr int THREADS = 1 << (TILE_BITS - BITS);
     static constexpr int BLOCKS = REGISTERS / (2 << BITS) / THREADS;
     /* In the last round, the bits that no stage needs hold adjacent items, for wide stores. */
@@ -22,53 +22,56 @@ template <int STAGES> struct Shape {
 
 template <int STAGES, class S = Shape<STAGES>>
 __global__ void __launch_bounds__(S::THREADS, S::BLOCKS)
-    transform_rows(const __grid_constant__ Sweep sweep, int tiles_ahead) {
-    constexpr int BITS = S::BITS, MEMBER_BITS = S::GROUP_BITS - BITS, WIDTH = 1 << S::LOW_BITS;
-    constexpr int RUNS = (1 << BITS) / WIDTH, STRIDE = WIDTH << MEMBER_BITS;
+    transform_rows(const __grid_constant__ FastPass pass, int tiles_ahead) {
+    constexpr int BITS = S::BITS, GROUP_THREAD_BITS = S::GROUP_BITS - BITS,
+                  WIDTH = 1 << S::LOW_BITS;
+    constexpr int RUNS = (1 << BITS) / WIDTH, STRIDE = WIDTH << GROUP_THREAD_BITS;
     extern __shared__ __align__(16) float tile[];
     const int64_t origin = int64_t{blockIdx.x} << S::TILE_BITS;
     const int items = STAGES == S::TILE_BITS
                           ? 1 << STAGES
-                          : int(min(int64_t{1} << S::TILE_BITS, sweep.count - origin));
-    first_rounds<BITS>(sweep, tile, origin, threadIdx.x / 32 * 32 << BITS, items, STAGES);
-    prefetch_tile(sweep, origin + (int64_t{tiles_ahead} << S::TILE_BITS), 1 << S::TILE_BITS);
-    MEMBER_BITS == WARP_BITS ? __syncwarp() : __syncthreads();
+                          : int(min(int64_t{1} << S::TILE_BITS, pass.count - origin));
+    first_rounds<BITS>(pass, tile, origin, threadIdx.x / 32 * 32 << BITS, items, STAGES);
+    prefetch_tile(pass, origin + (int64_t{tiles_ahead} << S::TILE_BITS), 1 << S::TILE_BITS);
+    GROUP_THREAD_BITS == WARP_BITS ? __syncwarp() : __syncthreads();
 
-    const int first =
-        (threadIdx.x >> MEMBER_BITS << S::GROUP_BITS) + threadIdx.x % (1 << MEMBER_BITS) * WIDTH;
-    const float *own = tile + slot<BITS>(first);
+    const int first = (threadIdx.x >> GROUP_THREAD_BITS << S::GROUP_BITS) +
+                      threadIdx.x % (1 << GROUP_THREAD_BITS) * WIDTH;
+    const float *own = tile + shared_index<BITS>(first);
     float v[1 << BITS];
 #pragma unroll
     for (int r = 0; r < RUNS; r++) {
-        auto run = *reinterpret_cast<const Run<float, WIDTH> *>(own + slot<BITS>(r * STRIDE));
+        auto run =
+            *reinterpret_cast<const Run<float, WIDTH> *>(own + shared_index<BITS>(r * STRIDE));
         for (int i = 0; i < WIDTH; i++) v[r * WIDTH + i] = run.items[i];
     }
-    register_stages<BITS>(v, RUN_BITS + BITS - MEMBER_BITS, STAGES - MEMBER_BITS);
-    store_runs<RUNS, WIDTH>(sweep, v, origin + first, STRIDE,
+    register_stages<BITS>(v, RUN_BITS + BITS - GROUP_THREAD_BITS, STAGES - GROUP_THREAD_BITS);
+    store_runs<RUNS, WIDTH>(pass, v, origin + first, STRIDE,
                             STAGES == S::TILE_BITS ? RUNS : (items - first + STRIDE - 1) / STRIDE);
 }
 
-template <int STAGES> void launch(const Queue &queue, const Sweep &sweep) {
+template <int STAGES> void launch(const StreamGuard &stream, const FastPass &pass) {
     using S = Shape<STAGES>;
     const int64_t items = int64_t{1} << S::TILE_BITS;
-    queue.launch(transform_rows<STAGES>, ceil_div(sweep.count, items), S::THREADS,
-                 tile_bytes<S::BITS>(items), sweep, tiles_ahead(queue, sweep, S::BLOCKS));
+    stream.launch(transform_rows<STAGES>, ceil_div(pass.count, items), S::THREADS,
+                  tile_bytes<S::BITS>(items), pass, tiles_ahead(stream, pass, S::BLOCKS));
 }
 
 template <int... BELOW>
-void launch_one_of(const Queue &queue, const Sweep &sweep, std::integer_sequence<int, BELOW...>) {
-    void (*const launchers[])(const Queue &, const Sweep &) = {launch<BELOW + 1>...};
-    launchers[sweep.stages - 1](queue, sweep);
+void launch_one_of(const StreamGuard &stream, const FastPass &pass,
+                   std::integer_sequence<int, BELOW...>) {
+    void (*const launchers[])(const StreamGuard &, const FastPass &) = {launch<BELOW + 1>...};
+    launchers[pass.stages - 1](stream, pass);
 }
 
 } // namespace
 
-int most_row_stages(const Queue &queue) {
-    int stages = MOST_STAGES;
-    while (tile_bytes<6>(1 << stages) > queue.limits().shared_bytes) stages--;
+int max_row_stages(const StreamGuard &stream) {
+    int stages = MAX_STAGES;
+    while (tile_bytes<6>(1 << stages) > stream.props().shared_bytes) stages--;
     return stages;
 }
 
-void sweep_rows(const Queue &queue, const Sweep &sweep) {
-    launch_one_of(queue, sweep, std::make_integer_sequence<int, MOST_STAGES>());
+void launch_row_pass(const StreamGuard &stream, const FastPass &pass) {
+    launch_one_of(stream, pass, std::make_integer_sequence<int, MAX_STAGES>());
 }

@@ -1,4 +1,4 @@
-/* The keys of gpu/key_rule.h, for items of each size. */
+/* The sort keys of gpu/sort_key.h, for items of each size. */
 #pragma once
 
 #include <cuda_bf16.h>
@@ -19,7 +19,7 @@ template <class Bits_, bool FLOATING, class Pair = void> struct Keys {
 
     static __device__ Word top(uint64_t constant) { return Word(constant >> (64 - WIDTH)); }
 
-    /* Of a float that has been masked and flipped already. */
+    /* Returns the key of a float that has already been masked and flipped. */
     static __device__ Key float_key(Word bits, const fk_key_rule &rule) {
         Key magnitude = bits & HIGHEST;
         if (magnitude > Key(top(rule.infinity))) return rule.skips_nan ? LOWEST : HIGHEST;

@@ -1,4 +1,4 @@
-/* How one thread reads its share of a slice, and finds the best band in it. */
+/* How one thread reads its share of a slice, and finds the best vector in it. */
 #pragma once
 
 #include "gpu/cuda/reduce/keys.cuh"
@@ -17,22 +17,23 @@ template <class K, int COUNT> union alignas(COUNT * sizeof(typename K::Bits)) It
     uint32_t words[COUNT * sizeof(typename K::Bits) / 4];
 };
 
-template <class K> using Band = Items<K, 16 / sizeof(typename K::Bits)>;
+template <class K> using Vector = Items<K, 16 / sizeof(typename K::Bits)>;
 
-template <class K> __device__ typename K::Key key_of(const Band<K> &band, const fk_key_rule &rule) {
+template <class K>
+__device__ typename K::Key key_of(const Vector<K> &vector, const fk_key_rule &rule) {
     if constexpr (K::HAS_PAIRS) {
         typename K::Key low, high;
-        K::of_pairs(band.words, rule, low, high);
+        K::of_pairs(vector.words, rule, low, high);
         return max(low, high);
     } else {
-        return K::of_best(band.items, rule);
+        return K::of_best(vector.items, rule);
     }
 }
 
 /* Memory is at full speed in runs of 256 bytes. Where a warp reads shorter ones and other warps
  * want the rest, `in_long_runs` has L2 fetch it all at once. */
 template <class Loaded>
-__device__ Loaded load(const void *from, [[maybe_unused]] bool in_long_runs) {
+__device__ Loaded load(const void *src, [[maybe_unused]] bool in_long_runs) {
 #if __CUDA_ARCH__ >= 800
     if constexpr (sizeof(Loaded) == 16) {
         if (in_long_runs) {
@@ -40,19 +41,19 @@ __device__ Loaded load(const void *from, [[maybe_unused]] bool in_long_runs) {
             uint32_t *words = loaded.words;
             asm volatile("ld.global.L2::256B.v4.u32 {%0, %1, %2, %3}, [%4];"
                          : "=r"(words[0]), "=r"(words[1]), "=r"(words[2]), "=r"(words[3])
-                         : "l"(from));
+                         : "l"(src));
             return loaded;
         }
     }
 #endif
-    return *static_cast<const Loaded *>(from);
+    return *static_cast<const Loaded *>(src);
 }
 
-/* In each of the walks, a thread takes every `stride`th band from band `first` on. */
+/* In each access pattern, a thread reads every `stride`th vector from vector `first` on. */
 
 template <class K>
-__device__ void walk_items(const Reduction &job, const fk_key_rule &rule, const char *slice,
-                           int64_t first, int64_t stride, Candidate<typename K::Key> &best) {
+__device__ void read_items(const Reduction &job, const fk_key_rule &rule, const char *slice,
+                           int64_t first, int64_t stride, Partial<typename K::Key> &best) {
 #pragma unroll 2
     for (int64_t index = first; index < job.length; index += stride) {
         Offsets<2> at = job.reduced.offsets(index);
@@ -61,60 +62,61 @@ __device__ void walk_items(const Reduction &job, const fk_key_rule &rule, const 
 }
 
 template <class K>
-__device__ void walk_row(const PlainReduction &job, const fk_key_rule &rule, const char *row,
-                         int64_t first, int64_t stride, Candidate<typename K::Key> &best) {
+__device__ void read_row(const SmallReduction &job, const fk_key_rule &rule, const char *row,
+                         int64_t first, int64_t stride, Partial<typename K::Key> &best) {
     constexpr int SIZE = sizeof(typename K::Bits), COUNT = 16 / SIZE;
     const int64_t head = min(job.length, int64_t(-uintptr_t(row) % 16 / SIZE)),
-                  bands = (job.length - head) / COUNT;
-    const auto *aligned = reinterpret_cast<const Band<K> *>(row + head * SIZE);
+                  vectors = (job.length - head) / COUNT;
+    const auto *aligned = reinterpret_cast<const Vector<K> *>(row + head * SIZE);
     typename K::Key best_key = K::LOWEST;
-    int64_t best_band = first;
-    for (int64_t next = first; next < bands; next += BANDS_IN_FLIGHT * stride) {
-        Band<K> loaded[BANDS_IN_FLIGHT];
+    int64_t best_vector = first;
+    for (int64_t next = first; next < vectors; next += VECTORS_IN_FLIGHT * stride) {
+        Vector<K> loaded[VECTORS_IN_FLIGHT];
 #pragma unroll
-        for (int i = 0; i < BANDS_IN_FLIGHT; i++) /* a band that is seen again cannot win */
-            loaded[i] = aligned[next + i * stride < bands ? next + i * stride : next];
+        for (int i = 0; i < VECTORS_IN_FLIGHT; i++) /* a vector that is seen again cannot win */
+            loaded[i] = aligned[next + i * stride < vectors ? next + i * stride : next];
 #pragma unroll
-        for (int i = 0; i < BANDS_IN_FLIGHT; i++)
+        for (int i = 0; i < VECTORS_IN_FLIGHT; i++)
             if (auto key = key_of<K>(loaded[i], rule); key > best_key)
-                best_key = key, best_band = next + i * stride;
+                best_key = key, best_vector = next + i * stride;
     }
-    if (first < bands) best = {best_key, head + best_band * COUNT};
-    for (int64_t loose = first; loose < job.length - bands * COUNT; loose += stride) {
-        int64_t index = loose < head ? loose : loose + bands * COUNT;
+    if (first < vectors) best = {best_key, head + best_vector * COUNT};
+    for (int64_t unaligned = first; unaligned < job.length - vectors * COUNT; unaligned += stride) {
+        int64_t index = unaligned < head ? unaligned : unaligned + vectors * COUNT;
         best.merge({K::of(item_at<K>(row + index * SIZE), rule), index});
     }
 }
 
 template <class K, int COUNT>
-__device__ void walk_columns(const PlainReduction &job, const fk_key_rule &rule, const char *top,
+__device__ void read_columns(const SmallReduction &job, const fk_key_rule &rule, const char *top,
                              int64_t first, int64_t stride,
-                             Candidate<typename K::Key> (&best)[COUNT]) {
+                             Partial<typename K::Key> (&best)[COUNT]) {
     const int64_t row_bytes = job.reduced.at[0].strides[INPUT];
     typename K::Key keys[COUNT];
-    unsigned turns[COUNT] = {}, turn = 0;
+    unsigned best_iterations[COUNT] = {}, iteration = 0;
     for (int c = 0; c < COUNT; c++) keys[c] = K::LOWEST;
-    for (int64_t row = first * BAND_ROWS; row < job.length; row += stride * BAND_ROWS, turn++) {
-        Items<K, COUNT> loaded[BAND_ROWS];
+    for (int64_t row = first * VECTOR_ROWS; row < job.length;
+         row += stride * VECTOR_ROWS, iteration++) {
+        Items<K, COUNT> loaded[VECTOR_ROWS];
 #pragma unroll
-        for (int r = 0; r < BAND_ROWS; r++)
+        for (int r = 0; r < VECTOR_ROWS; r++)
             loaded[r] = load<Items<K, COUNT>>(top + min(row + r, job.length - 1) * row_bytes,
                                               job.in_long_runs);
-        typename K::Key band[COUNT];
+        typename K::Key vector[COUNT];
 #pragma unroll
         for (int c = 0; c < COUNT; c++) {
             if constexpr (K::HAS_PAIRS) {
-                uint32_t words[BAND_ROWS];
-                for (int r = 0; r < BAND_ROWS; r++) words[r] = loaded[r].words[c / 2];
-                if (c % 2 == 0) K::of_pairs(words, rule, band[c], band[c | 1]);
+                uint32_t words[VECTOR_ROWS];
+                for (int r = 0; r < VECTOR_ROWS; r++) words[r] = loaded[r].words[c / 2];
+                if (c % 2 == 0) K::of_pairs(words, rule, vector[c], vector[c | 1]);
             } else {
-                typename K::Bits column[BAND_ROWS];
-                for (int r = 0; r < BAND_ROWS; r++) column[r] = loaded[r].items[c];
-                band[c] = K::of_best(column, rule);
+                typename K::Bits column[VECTOR_ROWS];
+                for (int r = 0; r < VECTOR_ROWS; r++) column[r] = loaded[r].items[c];
+                vector[c] = K::of_best(column, rule);
             }
-            if (band[c] > keys[c]) keys[c] = band[c], turns[c] = turn;
+            if (vector[c] > keys[c]) keys[c] = vector[c], best_iterations[c] = iteration;
         }
     }
-    for (int c = 0; c < COUNT && turn; c++)
-        best[c] = {keys[c], (first + turns[c] * stride) * BAND_ROWS};
+    for (int c = 0; c < COUNT && iteration; c++)
+        best[c] = {keys[c], (first + best_iterations[c] * stride) * VECTOR_ROWS};
 }

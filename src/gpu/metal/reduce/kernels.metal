@@ -47,50 +47,55 @@ inline int64_t offset_of_position(constant Loops &reduced, uint position) {
     return offset;
 }
 
-kernel void reduce_slices(
-    constant Reduction &job [[buffer(0)]], device const uchar *input [[buffer(1)]],
-    device uchar *values [[buffer(2)]], device uchar *indices [[buffer(3)]],
-    device Candidate *scratch [[buffer(4)]], threadgroup Candidate *met [[threadgroup(0)]],
-    uint group [[threadgroup_position_in_grid]], uint member [[thread_position_in_threadgroup]],
-    uint threads [[threads_per_threadgroup]], uint simd_width [[threads_per_simdgroup]]) {
-    const uint lanes = 1u << job.lane_bits, slots = threads >> job.lane_bits,
+kernel void reduce_slices(constant Reduction &job [[buffer(0)]],
+                          device const uchar *input [[buffer(1)]],
+                          device uchar *values [[buffer(2)]], device uchar *indices [[buffer(3)]],
+                          device Partial *scratch [[buffer(4)]],
+                          threadgroup Partial *exchanged [[threadgroup(0)]],
+                          uint group [[threadgroup_position_in_grid]],
+                          uint thread_index [[thread_position_in_threadgroup]],
+                          uint threads [[threads_per_threadgroup]],
+                          uint simd_width [[threads_per_simdgroup]]) {
+    const uint output_threads = 1u << job.rank_bits, outputs = threads >> job.rank_bits,
                parts = job.merges_parts ? 1 : job.parts;
-    const uint lane = member >> job.first_lane_bit & (lanes - 1), part = group % parts;
+    const uint rank = thread_index >> job.first_rank_bit & (output_threads - 1),
+               part = group % parts;
     const uint slice =
-        group / parts * slots + (job.first_lane_bit ? member % slots : member >> job.lane_bits);
+        group / parts * outputs +
+        (job.first_rank_bit ? thread_index % outputs : thread_index >> job.rank_bits);
     const bool exists = slice < job.kept.size;
     const Offsets at = offsets_at(job.kept, exists ? slice : 0);
     const int64_t start = job.origins[INPUT] + at.of[INPUT];
-    device Candidate *candidates = scratch + 1;
+    device Partial *partials = scratch + 1;
 
     int64_t key = ~highest_key();
     uint position = ~0u;
-    for (uint i = lane; exists && job.merges_parts && i < job.parts; i += lanes)
-        merge(key, position, candidates[i * job.kept.size + slice].key,
-              candidates[i * job.kept.size + slice].position);
-    for (uint i = part * lanes + lane; exists && !job.merges_parts && i < job.reduced.size;
-         i += parts * lanes) {
+    for (uint i = rank; exists && job.merges_parts && i < job.parts; i += output_threads)
+        merge(key, position, partials[i * job.kept.size + slice].key,
+              partials[i * job.kept.size + slice].position);
+    for (uint i = part * output_threads + rank; exists && !job.merges_parts && i < job.reduced.size;
+         i += parts * output_threads) {
         const Offsets item = offsets_at(job.reduced, i);
         merge(key, position, key_of(job, read_bits(input, start + item.of[INPUT], job.item_bytes)),
               uint(item.of[FLAT]));
     }
 
-    /* Lanes meet inside each SIMD-group by shuffles, and then across those in threadgroup memory.
-     */
-    uint apart = 1u << job.first_lane_bit;
-    const uint span = apart * lanes;
-    for (; apart < min(span, simd_width); apart *= 2)
-        merge_across_simd_group(key, position, ushort(apart));
-    met[member].key = key;
-    met[member].position = position;
+    /* The threads of a slice merge by shuffles inside each SIMD-group, and then across groups in
+     * threadgroup memory. */
+    uint distance = 1u << job.first_rank_bit;
+    const uint span = distance * output_threads;
+    for (; distance < min(span, simd_width); distance *= 2)
+        merge_across_simd_group(key, position, ushort(distance));
+    exchanged[thread_index].key = key;
+    exchanged[thread_index].position = position;
     threadgroup_barrier(mem_flags::mem_threadgroup);
-    if (lane != 0 || !exists) return;
-    for (uint other = member + apart; other < member + span; other += apart)
-        merge(key, position, met[other].key, met[other].position);
+    if (rank != 0 || !exists) return;
+    for (uint other = thread_index + distance; other < thread_index + span; other += distance)
+        merge(key, position, exchanged[other].key, exchanged[other].position);
 
     if (parts > 1) {
-        candidates[part * job.kept.size + slice].key = key;
-        candidates[part * job.kept.size + slice].position = position;
+        partials[part * job.kept.size + slice].key = key;
+        partials[part * job.kept.size + slice].position = position;
         return;
     }
     const uint64_t winner =
