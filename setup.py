@@ -12,12 +12,12 @@ import numpy
 from Cython.Build import cythonize
 from setuptools import Extension, setup
 from setuptools.command.build_ext import build_ext
-from setuptools.errors import CompileError
 
 sys.path.insert(0, str(Path(__file__).parent))
 from build_support import core, cuda, metal
 
-# GCC otherwise leaves our inline functions as calls, which slows a small call by a tenth.
+# GCC otherwise leaves the inline functions as calls, which slows a small call by a tenth. An inline
+# function therefore must not be recursive.
 FORCED_INLINING = ("CYTHON_INLINE", "inline __attribute__((always_inline, unused))")
 
 
@@ -33,14 +33,6 @@ class BuildKernels(build_ext):
         self.parallel = self.parallel or core.JOBS
         super().build_extensions()
 
-    def build_extension(self, extension: Extension) -> None:
-        try:
-            super().build_extension(extension)
-        except CompileError:  # some versions of Cython declare a recursive function inline
-            print(f"fastkern: compiling {extension.name} again, without forced inlining")
-            extension.define_macros.remove(FORCED_INLINING)
-            super().build_extension(extension)
-
     def run(self) -> None:
         super().run()
         package = Path(self.get_ext_fullpath("fastkern._core.runtime")).parents[1]
@@ -55,8 +47,8 @@ def write_gpu_entry(package: Path) -> None:
     """cffi parses the declaration now, so that opening the GPU library imports nothing."""
     ffi = cffi.FFI()
     ffi.cdef("const void *fk_gpu_open(uint32_t abi_version);")
-    ffi.set_source("fastkern._settings.gpu_entry", None)
-    ffi.emit_python_code(str(package / "_settings/gpu_entry.py"))
+    ffi.set_source("fastkern._core.gpu_entry", None)
+    ffi.emit_python_code(str(package / "_core/gpu_entry.py"))
 
 
 def extension(source: Path) -> Extension:
@@ -68,12 +60,7 @@ def extension(source: Path) -> Extension:
         extra_compile_args=["-O2", "-g0", "-fvisibility=hidden", *core.warning_flags()],
         extra_link_args=["-pthread"],
         libraries=["m", "dl"],
-        depends=sorted(
-            map(
-                str,
-                [Path("src/runtime/dispatch.h"), *core.headers_of(Path("src/runtime/dispatch.h"))],
-            )
-        ),
+        depends=core.HEADERS,
     )
 
 

@@ -7,7 +7,8 @@ import sys
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
-from build_support.core import JOBS, SOURCES, headers_of, is_stale, warning_flags
+from build_support import sources
+from build_support.core import JOBS, SOURCES, is_stale, warning_flags
 
 LIBRARY = "libfastkern_cuda.so"
 OLDEST_ARCHITECTURE = "75"
@@ -60,14 +61,14 @@ def build_library(temporary: Path) -> Path:
     def compile_source(source: Path) -> Path:
         product = folder / source.relative_to(SOURCES).with_suffix(".o")
         product.parent.mkdir(parents=True, exist_ok=True)
-        if is_stale(product, [source, Path(__file__), *headers_of(source)]):
+        if is_stale(product, source):
             options = [*FLAGS, *architectures, *warnings, f"-I{SOURCES}"]
             subprocess.run([nvcc, *options, "-c", source, "-o", product], check=True)
         return product
 
     with ThreadPoolExecutor(JOBS) as pool:
-        objects = list(pool.map(compile_source, sorted((SOURCES / "gpu/cuda").rglob("*.cu"))))
-    linking = ["-shared", "--cudart=static", "-Xlinker=--exclude-libs,ALL", *architectures]
+        objects = list(pool.map(compile_source, [SOURCES / path for path in sources.CUDA]))
+    linking = ["-shared", "--cudart=static", "-Xlinker=--exclude-libs,ALL", "-ldl", *architectures]
     subprocess.run([nvcc, *linking, *objects, "-o", folder / LIBRARY], check=True)
     return folder / LIBRARY
 

@@ -7,20 +7,16 @@ from build_support.core import SOURCES, warning_flags
 
 LIBRARY = "libfastkern_metal.dylib"
 FLAGS = ["-std=gnu11", "-O2", "-fPIC", "-shared", "-fvisibility=hidden"]
-SHADER_FILES = [
-    "shader_types.h",
-    "loops.metal",
-    "copy/kernels.metal",
-    "hadamard/kernels.metal",
-    "reduce/kernels.metal",
-]
-# The loop nests, layouts and lists of operands are the core's, compiled again.
-BORROWED = ["core/layout.c", "core/loops.c", "core/system_posix.c", "runtime/operands.c"]
+# The core's loop nests and layouts are compiled into this library too.
+CORE_FILES = ["core/layout.c", "core/loops.c", "core/system_posix.c"]
+PREAMBLE = ["#include <metal_stdlib>", "using namespace metal;", "#define FK_METAL_SHADERS"]
 
 
 def shader_source(sources: Path = SOURCES) -> str:
-    texts = [(sources / "gpu/metal" / name).read_text(encoding="utf-8") for name in SHADER_FILES]
-    return "\n".join(["#include <metal_stdlib>", "using namespace metal;", *texts])
+    folder = sources / "gpu/metal"
+    shared = [sources / "core/bit_formats.h", folder / "shader_types.h", folder / "loops.metal"]
+    files = [*shared, *sorted(folder.glob("*/kernels.metal"))]
+    return "\n".join([*PREAMBLE, *(file.read_text(encoding="utf-8") for file in files)])
 
 
 def build_library(compiler: list[str], folder: Path, sources: Path = SOURCES) -> Path:
@@ -29,7 +25,7 @@ def build_library(compiler: list[str], folder: Path, sources: Path = SOURCES) ->
     (folder / "shader_source.h").write_text(
         f"static const char SHADER_SOURCE[] = {{{numbers},0}};\n"
     )
-    files = [*sorted((sources / "gpu/metal").rglob("*.c")), *(sources / name for name in BORROWED)]
+    files = [*sorted((sources / "gpu/metal").rglob("*.c")), *(sources / name for name in CORE_FILES)]
     options = [*FLAGS, *warning_flags(), f"-I{sources}", f"-I{folder}"]
     subprocess.run([*compiler, *options, *files, "-o", folder / LIBRARY], check=True)
     return folder / LIBRARY

@@ -1,38 +1,22 @@
 """SIMD and GPU kernels with NumPy's exact answers: Hadamard transforms, argmax and copies."""
 
 try:
-    from fastkern._core.runtime import set_providers as _set_providers
-except ModuleNotFoundError as _error:
-    if _error.name != "fastkern._core.runtime":
+    from fastkern._core import runtime as _runtime  # noqa: F401
+except ImportError as _error:
+    if _error.name not in ("fastkern._core", "fastkern._core.runtime"):
         raise
     raise ImportError(
         "this is fastkern's source tree, and it is unbuilt; run Python from another folder to use "
         "the installed package, or build it here with `pip install -e .`"
     ) from None
 
-from fastkern import _settings
-from fastkern._copy.api import ascontiguousarray, asfortranarray, copy, copyto, tobytes
-from fastkern._copy.transfer import to_device
+from fastkern._copy.api import ascontiguousarray, asfortranarray, copy, copyto, to_device, tobytes
 from fastkern._driver.batch import batch
 from fastkern._hadamard.api import fwht, fwhtn, hadamard, ifwht, ifwhtn
 from fastkern._interop.device_array import DeviceArray, pinned_empty, wrap
-from fastkern._reduce.api import (
-    argabsmax,
-    argmax,
-    argmin,
-    argminmax,
-    max,
-    max_with_index,
-    min,
-    min_with_index,
-    minmax,
-    nanargmax,
-    nanargmin,
-    nanmax,
-    nanmin,
-)
-from fastkern._settings import gpu_loader as _gpu_library
+from fastkern._reduce.api import argabsmax, argmax, argmin, argminmax, max, max_with_index, min, min_with_index, minmax, nanargmax, nanargmin, nanmax, nanmin
 from fastkern._settings import threadpoolctl as _threadpoolctl
+from fastkern._settings.config import apply_defaults as _apply_defaults
 from fastkern._settings.config import config, get_config, set_config
 from fastkern._settings.info import info, last_route
 from fastkern._version import __version__
@@ -79,11 +63,10 @@ __all__ = [
     "wrap",
 ]
 
-_set_providers(_gpu_library.open_library, _gpu_library.prepare_routing)
-_settings.config.apply_defaults()
-_threadpoolctl.join()
+_apply_defaults()
+_threadpoolctl.register()
 
-# So that a pickle names the public place.
+# A pickle of a function then names its public module.
 for _name in __all__:
     if callable(globals()[_name]) and _name != "DeviceArray":
         globals()[_name].__module__ = __name__

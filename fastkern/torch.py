@@ -9,7 +9,8 @@ from torch import Tensor
 from torch.autograd import forward_ad
 
 import fastkern as fk
-from fastkern._hadamard import matrices
+from fastkern._driver.driver import bind
+from fastkern._hadamard import matrices, rules
 from fastkern._interop.containers import declared_shape, to_plain
 
 __all__ = ["fwht", "hadamard_transform", "ifwht"]
@@ -31,21 +32,12 @@ class _Options(NamedTuple):
     dtype: torch.dtype | None
 
 
-def _default_dtype(x: Tensor, signs: Tensor | None, options: _Options) -> torch.dtype:
-    if x.is_floating_point() or x.is_complex():
-        return x.dtype
-    is_unscaled = options.norm in (("forward",) if options.inverse else (None, "backward"))
-    has_whole_signs = signs is None or not signs.is_floating_point()
-    return (
-        torch.int64 if is_unscaled and options.scale is None and has_whole_signs else torch.float64
-    )
-
-
 def _new_result(x: Tensor, signs: Tensor | None, options: _Options) -> Tensor:
-    shape, n, axis = list(x.shape), options.n, options.axis
-    if n is not None and n > 0 and -x.ndim <= axis < x.ndim:  # the kernel names what is wrong
-        shape[axis] = n
-    return x.new_empty(shape, dtype=options.dtype or _default_dtype(x, signs, options))
+    function = fk.ifwht if options.inverse else fk.fwht
+    arguments = {"scale": options.scale, "signs": signs, "dtype": options.dtype}
+    bound = bind(function, options.n, options.axis, options.norm, **arguments)
+    (spec,) = bound.result_specs(x.ndim, x.dtype)
+    return x.new_empty(spec.shape(x.shape), dtype=getattr(torch, spec.dtype.name))
 
 
 @torch.library.custom_op("fastkern::transform", mutates_args=())
@@ -68,7 +60,7 @@ def _transform(
     if matrix is not None:
         matrices.check_shape(tuple(matrix.shape))
         layout["matrix"] = matrix.detach().cpu()
-    if n is not None:  # an empty batch has the length checked before the result is allocated
+    if n is not None:  # Transforming an empty array checks the length before the allocation.
         function(np.empty((0, 1)), n, **layout)
     options = _Options(matrix_name, inverse, n, axis, norm, order, scale, block, dtype)
     result, signs = _new_result(x, signs, options), None if signs is None else signs.detach()
@@ -77,7 +69,7 @@ def _transform(
 
 
 @_transform.register_fake
-def _describe(x: Tensor, signs: Tensor | None, matrix: Tensor | None, *options: Any) -> Tensor:
+def _fake(x: Tensor, signs: Tensor | None, matrix: Tensor | None, *options: Any) -> Tensor:
     """PyTorch comes here whenever any argument is on the meta device."""
     for what, tensor in (("signs", signs), ("matrix", matrix)):
         if tensor is not None and tensor.is_meta and not x.is_meta:
@@ -108,7 +100,7 @@ def _run(x: Tensor, signs: Tensor | None, matrix: Tensor | None, options: _Optio
     return result
 
 
-def _remember(ctx: Any, inputs: tuple[Any, ...], output: Tensor) -> None:
+def _setup_context(ctx: Any, inputs: tuple[Any, ...], output: Tensor) -> None:
     x, signs, matrix, *options = inputs
     ctx.options = _Options(*options)
     ctx.length, ctx.dtype = x.shape[ctx.options.axis], x.dtype
@@ -116,7 +108,7 @@ def _remember(ctx: Any, inputs: tuple[Any, ...], output: Tensor) -> None:
 
 
 def _resized(x: Tensor, length: int, axis: int) -> Tensor:
-    """Cut, or padded with zeros."""
+    """Return `x` cut, or padded with zeros, to the length."""
     if x.shape[axis] >= length:
         return x.narrow(axis, 0, length)
     return torch.nn.functional.pad(x.movedim(axis, -1), (0, length - x.shape[axis])).movedim(
@@ -159,7 +151,7 @@ def _backward(ctx: Any, gradient: Tensor) -> tuple[Tensor | None, ...]:
     return of_x, of_signs, None, *[None] * len(ctx.options)
 
 
-_transform.register_autograd(_backward, setup_context=_remember)
+_transform.register_autograd(_backward, setup_context=_setup_context)
 
 
 def _as_tensor(value: Any, name: str, what: str) -> Tensor:
@@ -173,14 +165,12 @@ def _as_tensor(value: Any, name: str, what: str) -> Tensor:
 
 
 def _check_shapes(x: Tensor, signs: Any, matrix: Any, options: _Options) -> None:
-    """Before a conversion makes anything of that shape."""
+    """Refuse a wrong shape before a conversion allocates an array of that shape."""
     if not isinstance(matrix, Tensor | None):
         matrices.check_shape(declared_shape(matrix))
-    shape = None if isinstance(signs, Tensor | None) else declared_shape(signs)
-    if shape is not None and -x.ndim <= options.axis < x.ndim:
-        length = x.shape[options.axis] if options.n is None else options.n
-        if shape not in ((length,), (options.block,)):
-            raise ValueError(f"signs must be a vector as long as the axis or as block, not {shape}")
+    if not isinstance(signs, Tensor | None):
+        length = x.shape[rules.axis_position(options.axis, x.ndim)] if options.n is None else options.n
+        rules.check_signs_shape(declared_shape(signs), length, options.block)
 
 
 def _apply(
@@ -236,7 +226,54 @@ def fwht(
     dtype: torch.dtype | None = None,
     out: Tensor | None = None,
 ) -> Tensor:
-    """`fastkern.fwht`, with gradients for `x` and `signs`. The result is contiguous."""
+    """Compute `fastkern.fwht` of a tensor, with gradients for `x` and `signs`.
+
+    Parameters
+    ----------
+    x : Tensor
+        The input, on the CPU or on a CUDA GPU.
+    n : int, optional
+        The length of the transform. The axis is first cut, or padded with zeros, to this length.
+    axis : int, optional
+        The axis to transform. The default is the last.
+    norm : {None, "backward", "ortho", "forward"}, optional
+        The scaling, as in `torch.fft`.
+    order : {"natural", "hadamard", "sequency", "dyadic"}, optional
+        How the coefficients are arranged.
+    scale : float, optional
+        A factor that multiplies the result, in addition to `norm`. It gets no gradient.
+    signs : Tensor or array_like, optional
+        A real vector, as long as the axis or as `block`, that multiplies the input.
+    block : int, optional
+        If given, each run of this many items along the axis is transformed separately.
+    matrix : None, "quarot", Tensor or array_like, optional
+        The base matrix for a length that is no power of two. It gets no gradient.
+    dtype : torch.dtype, optional
+        The result's dtype.
+    out : Tensor, optional
+        A tensor of the result's shape and dtype, into which the result is copied.
+
+    Returns
+    -------
+    Tensor
+        A new contiguous tensor, or `out` if that was given.
+
+    See Also
+    --------
+    ifwht : The inverse transform.
+    fastkern.fwht : Describes each argument in full.
+
+    Examples
+    --------
+    >>> import torch, fastkern.torch
+    >>> x = torch.tensor([5.0, 3.0], requires_grad=True)
+    >>> y = fastkern.torch.fwht(x)
+    >>> y.tolist()
+    [8.0, 2.0]
+    >>> y[1].backward()
+    >>> x.grad
+    tensor([ 1., -1.])
+    """
     return _apply(False, x, n, axis, norm, order, scale, signs, block, matrix, dtype, out)
 
 
@@ -254,7 +291,49 @@ def ifwht(
     dtype: torch.dtype | None = None,
     out: Tensor | None = None,
 ) -> Tensor:
-    """`fastkern.ifwht`, with gradients for `x` and `signs`. The result is contiguous."""
+    """Compute `fastkern.ifwht` of a tensor, with gradients for `x` and `signs`.
+
+    Parameters
+    ----------
+    x : Tensor
+        The input, on the CPU or on a CUDA GPU.
+    n : int, optional
+        The length of the transform. The axis is first cut, or padded with zeros, to this length.
+    axis : int, optional
+        The axis to transform. The default is the last.
+    norm : {None, "backward", "ortho", "forward"}, optional
+        The scaling, as in `torch.fft`.
+    order : {"natural", "hadamard", "sequency", "dyadic"}, optional
+        How the coefficients are arranged.
+    scale : float, optional
+        A factor that multiplies the result, in addition to `norm`. It gets no gradient.
+    signs : Tensor or array_like, optional
+        A real vector, as long as the axis or as `block`, that multiplies the result.
+    block : int, optional
+        If given, each run of this many items along the axis is transformed separately.
+    matrix : None, "quarot", Tensor or array_like, optional
+        The base matrix for a length that is no power of two. It gets no gradient.
+    dtype : torch.dtype, optional
+        The result's dtype.
+    out : Tensor, optional
+        A tensor of the result's shape and dtype, into which the result is copied.
+
+    Returns
+    -------
+    Tensor
+        A new contiguous tensor, or `out` if that was given.
+
+    See Also
+    --------
+    fwht : The forward transform.
+    fastkern.ifwht : Describes each argument in full.
+
+    Examples
+    --------
+    >>> import torch, fastkern.torch
+    >>> fastkern.torch.ifwht(torch.tensor([8.0, 2.0]))
+    tensor([5., 3.])
+    """
     return _apply(True, x, n, axis, norm, order, scale, signs, block, matrix, dtype, out)
 
 
@@ -264,6 +343,28 @@ def hadamard_transform(x: Tensor, scale: float = 1.0) -> Tensor:
     A length that is no power of two is padded with zeros to the next one, and the result is cut
     back. That map is not orthogonal, and cannot be undone; `fwht` takes lengths such as 768 as
     they are.
+
+    Parameters
+    ----------
+    x : Tensor
+        The input, on the CPU or on a CUDA GPU.
+    scale : float, optional
+        A factor that multiplies the result.
+
+    Returns
+    -------
+    Tensor
+        A new contiguous tensor with the shape of `x`.
+
+    See Also
+    --------
+    fwht : The transform with all of its options.
+
+    Examples
+    --------
+    >>> import torch, fastkern.torch
+    >>> fastkern.torch.hadamard_transform(torch.tensor([5.0, 3.0]), scale=0.5)
+    tensor([4., 1.])
     """
     length, padded = x.shape[-1], 1
     while padded < length:

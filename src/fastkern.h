@@ -1,144 +1,109 @@
-/* The call frame: what the bindings fill in, and what every backend receives. */
+/* The call frame, which the bindings fill in and every backend receives, and a call's status. */
 #ifndef FASTKERN_H
 #define FASTKERN_H
 
-#include <stdbool.h>
-#include <stddef.h>
-#include <stdint.h>
-
-/* NumPy's limit, and few enough for a set of axes to be the bits of a uint64_t. */
-enum { FK_MAX_DIMS = 64 };
+#include "core/array.h"
+#include "core/cpu.h"
+#include "ops/hadamard/params.h"
+#include "ops/reduce/params.h"
 
 typedef enum {
-    FK_BOOL,
-    FK_INT8,
-    FK_INT16,
-    FK_INT32,
-    FK_INT64,
-    FK_UINT8,
-    FK_UINT16,
-    FK_UINT32,
-    FK_UINT64,
-    FK_FLOAT16,
-    FK_BFLOAT16,
-    FK_FLOAT32,
-    FK_FLOAT64,
-    FK_COMPLEX64,
-    FK_COMPLEX128,
-    FK_TIME,  /* datetime64 and timedelta64: int64 whose least value is NaT */
-    FK_BYTES, /* anything else: it can be copied, but not interpreted */
-    FK_DTYPE_COUNT
-} fk_dtype;
+#define FK_OP(id, name) FK_##id,
+#include "ops/ops.def"
+} fk_op;
 
-/* A view of memory. Shape and strides are borrowed. Strides count bytes and may be zero or
- * negative, and `data` may have any alignment. */
-typedef struct {
-    char *data;
-    const ptrdiff_t *shape;
-    const ptrdiff_t *strides;
-    ptrdiff_t itemsize;
-    int ndim;
-    fk_dtype dtype;
-} fk_array;
+enum {
+    FK_OP_COUNT = 0
+#define FK_OP(...) +1
+#include "ops/ops.def"
+};
 
-typedef enum { FK_NATURAL, FK_SEQUENCY, FK_DYADIC } fk_order;
-
-/* The matrix to multiply by (H_m, or its transpose) for a length of m * 2^k. Each of its `order`
- * rows has a byte for every four entries. Bits 0 to 2 tell which of the last three differ from the
- * first, and bit 3 that the first is -1. */
-typedef struct {
-    ptrdiff_t order;
-    const uint8_t *packed_signs;
-} fk_base_matrix;
-
-/* Transforms `in` into `out` along each of `axes`, from the highest down. Where `out` is longer
- * than `in` on such an axis, the input is padded with zeros; where shorter, it is cut. */
-typedef struct {
-    uint64_t axes;
-    ptrdiff_t block;             /* the length of each transform, or 0 for the whole axis */
-    const fk_base_matrix *bases; /* by axis; NULL, or NULL quads, for a power of two */
-    const void *signs;           /* NULL, or a contiguous, aligned vector of the working type */
-    ptrdiff_t signs_length;      /* that of the axis, or of a block */
-    double factor;               /* multiplies a floating result */
-    int64_t divisor;             /* floor-divides an integer result */
-    fk_dtype work;               /* float32, float64, int32 or int64 */
-    fk_order order;
-    bool inverse;
-    bool signs_are_on_gpu; /* otherwise they are on the host, as the bases always are */
-    /* For int64 work: the sums may need more than 64 bits before their division. The divisor times
-     * the largest sign is then below 2^31. Otherwise integer sums are modular. */
-    bool has_wide_sums;
-    /* For int64 work: `out` may be unable to hold some result, so a GPU is waited for, to tell
-     * FK_OVERFLOW. */
-    bool checks_range;
-} fk_hadamard_params;
-
-typedef enum { FK_MAX, FK_MIN, FK_ABSMAX } fk_reduce_kind;
-
-/* One thing to look for. Its results are laid over the input's axes, with strides that are ignored
- * on the reduced ones. A result whose `data` is NULL is not wanted. */
-typedef struct {
-    fk_reduce_kind kind;
-    fk_array values;  /* of the input's dtype */
-    fk_array indices; /* bool or any integer; counts the reduced axes in C order */
-} fk_extremum;
-
-/* The reduced axes are not empty, and no result overlaps the input. Two extrema are a minimum and a
- * maximum that want the same kinds of result. Indices need one reduced axis, or all of them. */
-typedef struct {
-    uint64_t axes;
-    bool skip_nan;
-    bool sync_for_nan; /* whether a GPU is waited for, to tell FK_ALL_NAN */
-    int n_extrema;
-    fk_extremum extrema[2];
-} fk_reduce_params;
-
-typedef enum { FK_HADAMARD, FK_REDUCE, FK_COPY } fk_op;
+typedef union {
+    fk_hadamard_params hadamard;
+    fk_reduce_params reduce;
+} fk_params;
 
 enum { FK_HOST = -1 };
 
-/* Where a call's arrays live: on the host, or on a GPU, whose work is then queued on `stream`. */
+/* Where a call's arrays are: on the host, or on a GPU, whose work is then queued on `stream`. */
 typedef struct {
     int gpu;
     void *stream;
 } fk_device_stream;
 
-/* A copy has no arguments: `in` and `out` have one shape and one item size. A reduction has no
- * `out`. Otherwise `in` and `out` may overlap, and the result is as if `in` were read first. */
+typedef enum {
+    FK_DEVICE_AUTO,
+    FK_DEVICE_CPU,
+    FK_DEVICE_CUDA,
+    FK_DEVICE_METAL,
+    FK_DEVICE_COUNT
+} fk_device;
+
+typedef struct {
+    int threads;
+    fk_device device; /* where arrays on the host are processed */
+    fk_isa isa;
+} fk_config;
+
+/* GPU memory from the caller's framework, which is valid in the order of the call's stream.
+ * `allocate` returns NULL if there is none. */
+typedef struct {
+    void *(*allocate)(void *context, int64_t bytes);
+    void (*release)(void *context, void *block);
+    void *context;
+} fk_allocator;
+
+enum { FK_MAX_INPUTS = 4, FK_MAX_OUTPUTS = 4, FK_MAX_OPERANDS = FK_MAX_INPUTS + FK_MAX_OUTPUTS };
+
+/* Each array has its own shape and dtype, and all have the same number of axes. No two items of an
+ * output overlap. Where an operation lets an output overlap an input, the result is as if the input
+ * had been read first. Only the slots in use are initialised, because clearing the frame would add
+ * a tenth to a small call. */
 typedef struct {
     fk_op op;
+    fk_config config;
     fk_device_stream place;
-    fk_array in, out;
-    union {
-        fk_hadamard_params hadamard;
-        fk_reduce_params reduce;
-    };
+    const fk_allocator *allocator; /* for a GPU's scratch memory; NULL to use the library's own */
+    bool sync_for_nan;             /* whether to wait for a GPU, in order to return FK_ALL_NAN */
+    int n_in, n_out;
+    fk_params params;
+    fk_array in[FK_MAX_INPUTS], out[FK_MAX_OUTPUTS];
 } fk_call;
 
 typedef enum {
     FK_OK,
-    FK_ALL_NAN,           /* done, but `skip_nan` left some slice with nothing */
+    FK_ALL_NAN,           /* done, but NaNs were skipped and some slice had nothing else */
     FK_OVERFLOW,          /* an integer result does not fit, so the output is meaningless */
     FK_NO_MEMORY,         /* nothing was written */
-    FK_PENDING,           /* not run yet */
-    FK_PENDING_SMALL,     /* nor this, which fk_run_many has set aside for one thread */
-    FK_NEED_RATES,        /* nothing was done: set the cost model's rates, then call again */
-    FK_NEED_GPU_LIBRARY,  /* nothing was done: look for the GPU library, then call again */
-    FK_GPU_UNSUPPORTED,   /* the GPU was demanded and cannot take this call */
-    FK_GPU_OUT_OF_MEMORY, /* it is out of memory, and the output is untouched */
-    FK_GPU_FAILED,        /* the output is untouched */
-    FK_GPU_PARTIAL_WRITE, /* the output is partly written */
+    FK_PENDING,           /* a call of a batch that has not run yet */
+    FK_PENDING_SMALL,     /* the same, once fk_run_batch has chosen to run it on one thread */
+    FK_GPU_UNSUPPORTED,   /* the call has to run on a GPU, which cannot take it */
+    FK_GPU_OUT_OF_MEMORY, /* nothing was written */
+    FK_GPU_FAILED,        /* nothing was written */
+    FK_GPU_PARTIAL_WRITE, /* the GPU failed, and an output may be partly written */
     FK_GPU_FELL_BACK      /* done on the CPU, after the GPU failed */
 } fk_status;
 
-/* Runs a call where it is best run, and records that as this thread's route. The statuses that
- * speak of the GPU leave their explanation in the route's reason. */
-fk_status fk_run(const fk_call *call);
+/* Whether the operation ran to its end. */
+static inline bool fk_is_complete(fk_status status) {
+    return status == FK_OK || status == FK_ALL_NAN || status == FK_OVERFLOW;
+}
 
-/* Runs the calls whose status is FK_PENDING, in any order, and sets those statuses. No call's
- * result overlaps another call. Where a call needs something or fails, this returns its status and
- * `position`, and others may stay pending; a GPU's refusal is found before anything has run. */
-fk_status fk_run_many(const fk_call *calls, fk_status *statuses, ptrdiff_t count,
-                      ptrdiff_t *position);
+static inline bool fk_is_on_device(const fk_call *call) { return call->place.gpu != FK_HOST; }
+
+/* The operands are the inputs, followed by the outputs. */
+static inline int fk_operand_count(const fk_call *call) { return call->n_in + call->n_out; }
+
+static inline const fk_array *fk_operand_at(const fk_call *call, int k) {
+    return k < call->n_in ? &call->in[k] : &call->out[k - call->n_in];
+}
+
+/* A quick measure of a call's work: the bytes of its first input or output, whichever is larger. */
+static inline ptrdiff_t fk_call_bytes(const fk_call *call) {
+    ptrdiff_t in = call->in[0].itemsize, out = call->out[0].itemsize;
+    for (int axis = 0; axis < call->in[0].ndim; axis++)
+        in *= call->in[0].shape[axis], out *= call->out[0].shape[axis];
+    return in > out ? in : out;
+}
 
 #endif

@@ -14,9 +14,9 @@ from fastkern._cli.files import write_atomically
 from fastkern._cli.report.text import printable
 from fastkern._cli.timing import sample_seconds
 from fastkern._core import runtime
-from fastkern._settings import cost_model, gpu_loader
-from fastkern._settings.cost_model import DEFAULTS, FORMAT_VERSION, SIZES, WORKS
-from fastkern._settings.system import fingerprint
+from fastkern._core import cost_model, gpu_loader
+from fastkern._core.cost_model import DEFAULTS, FORMAT_VERSION, SIZES
+from fastkern._core.system import fingerprint
 
 _Vector = NDArray[np.float32]
 _CALLS: dict[str, Callable[[_Vector, _Vector], object]] = {
@@ -37,7 +37,7 @@ def _cpu_rates(x: _Vector, out: _Vector, threads: int) -> dict[str, list[float]]
             work: [
                 size / _seconds(_CALLS[work], x[: size // 4], out[: size // 4]) for size in SIZES
             ]
-            for work in WORKS
+            for work in runtime.WORKLOADS
         }
 
 

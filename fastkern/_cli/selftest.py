@@ -8,7 +8,8 @@ from typing import Any
 import numpy as np
 
 import fastkern as fk
-from fastkern._settings.system import cpu_name
+from fastkern._core.errors import GpuUnsupportedError
+from fastkern._core.system import cpu_name
 
 # A name, the call, and whether every backend but Metal has to give the same bits.
 _Case = tuple[str, Callable[[], Any], bool]
@@ -71,11 +72,11 @@ def _check(backend: str, cases: list[_Case], answers: list[Any]) -> bool:
         try:
             with fk.config(device=backend) if is_gpu else fk.config(device="cpu", isa=backend):
                 got, route = call(), fk.last_route()
+        except GpuUnsupportedError:
+            declined += 1
+            continue
         except (RuntimeError, MemoryError) as error:
-            if "cannot be used" in str(error):
-                declined += 1
-            else:
-                failures.append(f"{name}: {error}")
+            failures.append(f"{name}: {error}")
             continue
         if route is None or route.backend != backend:
             failures.append(f"{name}: ran on {route}")

@@ -2,6 +2,8 @@ from typing import Any, Literal, SupportsIndex, TypeAlias
 
 from numpy.typing import ArrayLike, DTypeLike
 
+from fastkern._interop.device_array import DeviceArray
+
 _Order: TypeAlias = Literal["K", "A", "C", "F"] | None
 _Casting: TypeAlias = Literal["no", "equiv", "safe", "same_kind", "unsafe"]
 
@@ -12,3 +14,4 @@ def copyto(
     dst: Any, src: Any, casting: _Casting = "same_kind", where: ArrayLike = True
 ) -> None: ...
 def tobytes(a: Any, order: _Order = "C", *, limit: SupportsIndex | None = None) -> bytes: ...
+def to_device(a: Any) -> DeviceArray: ...

@@ -1,65 +1,52 @@
-"""Turns copies into call frames. In each function, `visit` is None for NumPy arrays."""
+"""Runs copies into existing memory, at once. `context` is None for NumPy arrays."""
 
-from fastkern._interop.device_array cimport transfer
-from fastkern._core.ndarray cimport PyArray_FailUnlessWriteable, is_stand_in, snapshot_of, view_of
-from fastkern._core.runtime cimport may_overlap, may_overlap_itself, refuse_stand_in
+from fastkern._core cimport call as c
+from fastkern._core.arrays cimport (
+    ArrayView, arrays_may_overlap, as_ndarray, as_raw_items, check_writable, dense_strides,
+    describe, dtype_of, is_contiguous, is_plain, is_trivially_copyable, snapshot)
+from fastkern._core.dtypes cimport ExtensionDType, are_equivalent
+from fastkern._core.runtime cimport may_overlap_itself
+from fastkern._driver.driver cimport run_copy
 from fastkern._interop.context cimport is_on_gpu, tensor_as_array
+from fastkern._interop.frameworks cimport why_not_plain
+from fastkern._interop.streams cimport memcpy_and_sync
 
 import numpy as np
 
+from fastkern._copy.records import find_gaps, has_gaps
+
 cnp.import_array()
 
-# Bound now, because a program may replace NumPy's functions by fastkern's.
+# It is bound now, because a program may replace NumPy's functions by fastkern's.
 cdef object numpy_copyto = np.copyto
 cdef tuple CONVERTED_TO_COPIES = (int, float, complex, str, bytes, list, tuple, np.number, np.bool_)
-cdef ptrdiff_t NO_STRIDES[c.FK_MAX_DIMS]
+cdef ptrdiff_t ZERO_STRIDES[c.FK_MAX_DIMS]
 
 
-cdef bint has_gaps(dtype) except -1:
-    """Whether a record has bytes outside its fields. They can be fields that a view dropped."""
-    dtype = dtype.base
-    if dtype.names is None or dtype.kind != "V":
-        return False
-    end = 0
-    for name in dtype.names:
-        field, offset = dtype.fields[name][:2]
-        if offset != end or has_gaps(field):
-            return True
-        end += field.itemsize
-    return end != dtype.itemsize
+cdef bint record_has_gaps(dtype) except -1:
+    return has_gaps(dtype)
 
 
-cdef object bytes_in_fields(dtype):
-    """For each byte of an item, whether some field holds it."""
-    if not has_gaps(dtype):
-        return np.ones(dtype.itemsize, bool)
-    if dtype.subdtype is not None:
-        return np.resize(bytes_in_fields(dtype.base), dtype.itemsize)
-    is_held = np.zeros(dtype.itemsize, bool)
-    for name in dtype.names:
-        field, offset = dtype.fields[name][:2]
-        is_held[offset:offset + field.itemsize] |= bytes_in_fields(field)
-    return is_held
-
-
-cdef int clear_gaps(Visit visit, c.fk_array records, dtype) except -1:
-    cdef cnp.ndarray on_host = np.zeros(dtype.itemsize, np.uint8), zeros = on_host
-    if is_on_gpu(visit):
-        zeros = visit.allocate_scratch(on_host.descr, 1, &records.itemsize)
-        transfer(visit.place, cnp.PyArray_DATA(zeros), cnp.PyArray_DATA(on_host), records.itemsize)
-    cdef c.fk_array gap = records, source = records
-    source.data, source.strides = cnp.PyArray_BYTES(zeros), NO_STRIDES
-    edges = np.flatnonzero(np.diff(bytes_in_fields(dtype), prepend=True, append=True))
-    for start, end in edges.reshape(-1, 2).tolist():
+cdef int clear_gaps(InteropContext context, fk_array records, dtype) except -1:
+    zeros = np.zeros(records.itemsize, np.uint8)
+    cdef fk_array gap = records, source = records
+    source.data, source.strides = describe(zeros).data, ZERO_STRIDES
+    if is_on_gpu(context):
+        source.data = context.allocate_scratch(zeros.dtype, 1, &records.itemsize).array.data
+        memcpy_and_sync(context.place, source.data, describe(zeros).data, records.itemsize)
+    for start, end in find_gaps(dtype):
         gap.data = records.data + <ptrdiff_t>start
         gap.itemsize = source.itemsize = end - start
-        run_copy(visit, gap, source)
+        run_copy(context, gap, source)
     return 0
 
 
-cdef bint arrays_may_overlap(cnp.ndarray a, cnp.ndarray b) noexcept:
-    cdef c.fk_array first = view_of(a), second = view_of(b)
-    return may_overlap(&first, &second)
+cdef const char *why_no_kernel(a, const char *otherwise) except NULL:
+    if not is_plain(a) and type(a) is not ArrayView:
+        return why_not_plain(a)
+    if not is_trivially_copyable(a):
+        return b"items that point to other memory cannot be copied as bytes"
+    return otherwise
 
 
 cdef bint may_share_memory(value, cnp.ndarray dst) except -1:
@@ -72,8 +59,10 @@ cdef bint may_share_memory(value, cnp.ndarray dst) except -1:
 cdef object copy_by_numpy(dst, src, casting, where):
     """NumPy's copyto, through a temporary where that could read what it has just written, or could
     fail halfway on text or an object that is no number."""
-    if is_stand_in(dst) != is_stand_in(src):
-        refuse_stand_in()
+    if (type(dst) is ArrayView and type(src) is ArrayView and type(dst.dtype) is ExtensionDType
+            and dst.dtype is src.dtype):
+        dst, src = as_raw_items(dst), as_raw_items(src)
+    dst, src = as_ndarray(dst), as_ndarray(src)
     cdef dict options = {} if where is True else {"where": tensor_as_array(where)}
     cdef dict all_options = options if casting == "same_kind" else {**options, "casting": casting}
     cdef bint may_fail = casting == "unsafe" and not (
@@ -86,7 +75,7 @@ cdef object copy_by_numpy(dst, src, casting, where):
     return numpy_copyto(dst, staged, where=np.array(options.get("where", True), bool))
 
 
-cdef bint broadcast(c.fk_array *src, const c.fk_array *dst, ptrdiff_t *strides) noexcept:
+cdef bint broadcast(fk_array *src, const fk_array *dst, ptrdiff_t *strides) noexcept:
     """Gives `src` the shape of `dst`. False if it does not broadcast to that."""
     cdef int axis, extra = src.ndim - dst.ndim
     for axis in range(extra):
@@ -103,7 +92,7 @@ cdef bint broadcast(c.fk_array *src, const c.fk_array *dst, ptrdiff_t *strides) 
     return True
 
 
-cdef void keep_last_writes(c.fk_array *dst, c.fk_array *src, ptrdiff_t *shape) noexcept:
+cdef void keep_last_writes(fk_array *dst, fk_array *src, ptrdiff_t *shape) noexcept:
     """Along a destination's zero stride, only the last item survives."""
     cdef int axis
     for axis in range(dst.ndim):
@@ -114,48 +103,47 @@ cdef void keep_last_writes(c.fk_array *dst, c.fk_array *src, ptrdiff_t *shape) n
     dst.shape = src.shape = shape
 
 
-cdef bint copy_into(Visit visit, cnp.ndarray dst, cnp.ndarray src) except -1:
-    """False, with nothing done, if the copy is NumPy's to make or to refuse."""
+cdef bint copy_into(InteropContext context, dst, src) except -1:
+    """Both are trivially copyable. Returns False, with nothing done, if no kernel takes the copy."""
     cdef ptrdiff_t shape[c.FK_MAX_DIMS]
     cdef ptrdiff_t strides[c.FK_MAX_DIMS]
     cdef ptrdiff_t words[2][2 * c.FK_MAX_DIMS]
-    cdef c.fk_array target = snapshot_of(dst, words[0]), source = snapshot_of(src, words[1])
-    cdef bint is_packed = cnp.PyArray_ISONESEGMENT(dst)
-    if dst.descr is not src.descr and not cnp.PyArray_EquivTypes(dst.descr, src.descr):
+    cdef fk_array target = snapshot(dst, words[0]), source = snapshot(src, words[1])
+    cdef bint is_dense = is_contiguous(dst, False) or is_contiguous(dst, True)
+    dtype = dtype_of(dst)
+    if dtype is not dtype_of(src) and not are_equivalent(dtype, dtype_of(src)):
         return False
-    if cnp.PyDataType_HASFIELDS(dst.descr) and has_gaps(dst.descr):
+    if is_record_with_gaps(dtype) or not broadcast(&source, &target, strides):
         return False
-    if not broadcast(&source, &target, strides):
-        return False
-    if not is_packed:
+    if not is_dense:
         keep_last_writes(&target, &source, shape)
         if may_overlap_itself(&target):
             return False
-    PyArray_FailUnlessWriteable(dst, b"assignment destination")
-    run_copy(visit, target, source)
+    check_writable(dst, b"assignment destination")
+    run_copy(context, target, source)
     return True
 
 
-cdef int write_first_items(Visit visit, char *target, cnp.ndarray a, ptrdiff_t count) except -1:
-    """The first `count` items in C order are a few boxes: whole rows, then part of the next one."""
+cdef int write_first_items(InteropContext context, char *target, fk_array source,
+                           ptrdiff_t count) except -1:
+    """Copies the first `count` items in C order. Those are whole rows, and then part of the next
+    row, which is cut up in the same way."""
     cdef ptrdiff_t shape[c.FK_MAX_DIMS]
     cdef ptrdiff_t strides[c.FK_MAX_DIMS]
-    cdef ptrdiff_t words[2 * c.FK_MAX_DIMS]
-    cdef c.fk_array source = snapshot_of(a, words)
-    cdef ptrdiff_t step = source.itemsize, left = count * source.itemsize
+    cdef ptrdiff_t bytes_left = count * source.itemsize
     cdef int axis
-    for axis in reversed(range(source.ndim)):
-        shape[axis], strides[axis] = source.shape[axis], step
-        step *= shape[axis]
+    for axis in range(source.ndim):
+        shape[axis] = source.shape[axis]
+    dense_strides(strides, source.ndim, shape, source.itemsize, False)
     source.shape = shape
-    cdef c.fk_array box = source
-    box.data, box.strides = target, strides
+    cdef fk_array part = source
+    part.data, part.strides = target, strides
     axis = 0
-    while left:
-        shape[axis] = left // strides[axis]
-        run_copy(visit, box, source)
-        left -= shape[axis] * strides[axis]
-        box.data += shape[axis] * strides[axis]
+    while bytes_left:
+        shape[axis] = bytes_left // strides[axis]
+        run_copy(context, part, source)
+        bytes_left -= shape[axis] * strides[axis]
+        part.data += shape[axis] * strides[axis]
         source.data += shape[axis] * source.strides[axis]
         shape[axis] = 1
         axis += 1

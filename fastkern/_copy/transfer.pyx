@@ -1,12 +1,18 @@
-"""Copies between the host and a GPU. Each is one transfer; layouts change on either side."""
+"""Copies between the host and a GPU. Each is one transfer, and layouts change on either side."""
+
+cimport numpy as cnp
 
 from fastkern._copy.frame cimport copy_by_numpy, copy_into, write_first_items
-from fastkern._interop.device_array cimport LEGACY_STREAM, DeviceArray, find_gpu, new_device_array, transfer
-from fastkern._core.call cimport fk_device_stream
-from fastkern._core.ndarray cimport holds_bytes, new_array
-from fastkern._core.runtime cimport record_idle_route
+from fastkern._core.arrays cimport (
+    describe, dtype_of, empty_on_host, has_order, is_contiguous, is_gpu_array,
+    is_trivially_copyable, is_writable, new_view, view_over)
+from fastkern._core.call cimport FK_UINT8, fk_array_bytes, fk_array_size, fk_device_stream
+from fastkern._core.dtypes cimport are_equivalent, dtype_of_code
+from fastkern._core.runtime cimport record_noop_route
+from fastkern._interop.context cimport is_on_gpu, open_context
+from fastkern._interop.device_array cimport new_device_array
+from fastkern._interop.streams cimport LEGACY_STREAM, device_of, memcpy_and_sync
 from fastkern._interop.torch_tensors cimport DIFFERENTIABLE
-from fastkern._interop.context cimport is_on_gpu, start_visit
 
 import numpy as np
 
@@ -17,97 +23,81 @@ cnp.import_array()
 cdef const char *MOVED = b"the data was moved between the host and the GPU"
 
 
-cdef inline ptrdiff_t *shape_of(cnp.ndarray a) noexcept:
-    return <ptrdiff_t *>cnp.PyArray_DIMS(a)
-
-
-cdef bint is_one_run_like(a, model) except -1:
-    return (holds_bytes(a) and a.flags.c_contiguous and a.dtype == model.dtype
-            and a.shape == model.shape and a.dtype.names is None)
-
-
-cdef int download(Visit visit, char *target, cnp.ndarray source, ptrdiff_t count) except -1:
-    """The first `count` items in C order."""
-    cdef cnp.ndarray packed = source
-    if count and not cnp.PyArray_IS_C_CONTIGUOUS(source):
-        packed = visit.allocate_scratch(source.descr, 1, &count)
-        write_first_items(visit, cnp.PyArray_BYTES(packed), source, count)
-    transfer(visit.place, target, cnp.PyArray_DATA(packed), count * cnp.PyArray_ITEMSIZE(source))
-    record_idle_route(True, MOVED)
+cdef int check_casting(casting) except -1:
+    np.can_cast(np.uint8, np.uint8, casting)
     return 0
 
 
-cdef int download_into(Visit visit, target, cnp.ndarray source, casting, where) except -1:
-    cdef bint direct = where is True and is_one_run_like(target, source) and target.flags.writeable
-    cdef cnp.ndarray host = target if direct else new_array(
-        source.descr, cnp.PyArray_NDIM(source), shape_of(source), NULL)
-    np.can_cast(source.descr, source.descr, casting)  # checks `casting`
-    download(visit, cnp.PyArray_BYTES(host), source, cnp.PyArray_SIZE(source))
-    if not direct:
+cdef bint is_contiguous_like(a, ArrayView model) except -1:
+    """Whether one transfer can copy between `a` and a dense array like `model`."""
+    return (is_trivially_copyable(a) and is_contiguous(a, False) and a.shape == model.shape
+            and are_equivalent(dtype_of(a), model.dtype) and getattr(a.dtype, "names", None) is None)
+
+
+cdef int download(InteropContext context, char *target, fk_array source, ptrdiff_t count) except -1:
+    """Copies the first `count` items, in C order, to the host."""
+    cdef ptrdiff_t nbytes = count * source.itemsize
+    cdef char *dense = source.data
+    if nbytes and not has_order(&source, False):
+        dense = context.allocate_scratch(dtype_of_code(FK_UINT8), 1, &nbytes).array.data
+        write_first_items(context, dense, source, count)
+    memcpy_and_sync(context.place, target, dense, nbytes)
+    return record_noop_route(True, MOVED)
+
+
+cdef int download_into(InteropContext context, target, ArrayView source, casting, where) except -1:
+    cdef bint is_direct = (
+        where is True and is_contiguous_like(target, source) and is_writable(target))
+    host = target if is_direct else empty_on_host(source.shape, source.dtype)
+    check_casting(casting)
+    download(context, describe(host).data, source.array, fk_array_size(&source.array))
+    if not is_direct:
         copy_by_numpy(target, host, casting, where)
     return 0
 
 
-cdef cnp.ndarray packed_on_host(source, dtype, casting):
-    """`source` in C order as `dtype`, by the rules of copyto."""
-    if holds_bytes(source) and source.flags.c_contiguous and source.dtype == dtype:
-        return source.view()  # whose shape no other thread can set
-    packed = np.empty(np.shape(source), dtype)
-    if not (holds_bytes(source) and copy_into(None, packed, source)):
-        copy_by_numpy(packed, source, casting, True)
-    return packed
+cdef ArrayView dense_on_host(source, dtype, casting):
+    """Returns `source` in C order as `dtype`, converted by the rules of copyto."""
+    cdef bint is_copyable = is_trivially_copyable(source)
+    if is_copyable and is_contiguous(source, False) and are_equivalent(dtype_of(source), dtype):
+        return view_over(source, dtype)
+    dense = empty_on_host(np.shape(source), dtype)
+    if not (is_copyable and copy_into(None, dense, source)):
+        copy_by_numpy(dense, source, casting, True)
+    return view_over(dense, dtype)
 
 
-cdef int copy_to_gpu(Visit visit, cnp.ndarray target, source, casting) except -1:
-    cdef cnp.ndarray host
-    np.can_cast(target.descr, target.descr, casting)  # checks `casting`
-    if not visit.holds_on_gpu(source):
-        host = packed_on_host(source, target.descr, casting)
-        source = target if is_one_run_like(target, host) else visit.allocate_scratch(
-            host.descr, cnp.PyArray_NDIM(host), shape_of(host))
-        transfer(visit.place, cnp.PyArray_DATA(source), cnp.PyArray_DATA(host), host.nbytes)
-        record_idle_route(True, MOVED)
-    if source is target or copy_into(visit, target, source):
+cdef int copy_to_gpu(InteropContext context, ArrayView target, source, casting) except -1:
+    cdef ArrayView host
+    check_casting(casting)
+    if not is_gpu_array(source):
+        host = dense_on_host(source, target.dtype, casting)
+        source = target if is_contiguous_like(target, host) else context.allocate_scratch(
+            host.dtype, host.array.ndim, host.array.shape)
+        memcpy_and_sync(context.place, (<ArrayView>source).array.data, host.array.data,
+                        fk_array_bytes(&host.array))
+        record_noop_route(True, MOVED)
+    if source is target or copy_into(context, target, source):
         return 0
-    if source.dtype != target.dtype:
+    if not are_equivalent(source.dtype, target.dtype):
         raise TypeError(f"no GPU kernel converts {source.dtype} to {target.dtype} while copying")
-    raise ValueError(f"cannot copy shape {source.shape} into shape {(<object>target).shape} on a "
-                     "GPU: it does not broadcast, or the destination's items overlap or have gaps")
+    raise ValueError(f"cannot copy shape {source.shape} into shape {target.shape} on a GPU: it "
+                     "does not broadcast, or the destination's items overlap or have gaps")
 
 
-def to_device(a):
-    """Copy an array to the current GPU.
-
-    Parameters
-    ----------
-    a : array_like
-        On the host or on a GPU, of any dtype that holds no objects. One on a GPU is copied there.
-
-    Returns
-    -------
-    DeviceArray
-        In C order.
-
-    Raises
-    ------
-    RuntimeError
-        If there is no usable GPU, with the reason.
-
-    Examples
-    --------
-    >>> if fk.info().gpus:
-    ...     assert fk.argmax(fk.to_device([3, 9, 4])).to_numpy() == 1
-    """
-    cdef Visit visit = start_visit(a, None)
-    cdef cnp.ndarray source = (to_plain(a, "to_device", "a") if visit is None
-                               else visit.borrow(a, DIFFERENTIABLE))
-    if not holds_bytes(source):
+cdef object copy_to_new_device_array(a):
+    cdef InteropContext context = open_context(a, None)
+    source = (to_plain(a, "to_device", "a") if context is None
+              else context.import_argument(a, DIFFERENTIABLE))
+    if not is_trivially_copyable(source):
         raise TypeError(f"to_device cannot copy {source.dtype}, whose items point elsewhere")
     cdef fk_device_stream place = fk_device_stream(
-        visit.place.gpu if is_on_gpu(visit) else find_gpu(NULL), <void *>LEGACY_STREAM)
-    cdef DeviceArray array = new_device_array(place, np.empty_like(source, order="C", subok=False))
-    if visit is None:
-        visit = start_visit(array, None)
-    copy_to_gpu(visit, visit.borrow(array, DIFFERENTIABLE), source, "no")
-    visit.finish(None)
+        context.place.gpu if is_on_gpu(context) else device_of(NULL), <void *>LEGACY_STREAM)
+    cdef fk_array described = describe(source)
+    array = new_device_array(
+        place, new_view(NULL, dtype_of(source), described.ndim, described.shape, NULL))
+    if context is None:
+        context = open_context(array, None)
+    copy_to_gpu(context, context.import_argument(array, DIFFERENTIABLE), source, "no")
+    context.close(None)
     return array

@@ -1,18 +1,34 @@
-# The call frame, as declared in src/fastkern.h.
+# The call frame, the dtypes and the GPU library's table, as the C headers declare them. Each
+# operation declares its own enumerator and parameters.
 from libc.stddef cimport ptrdiff_t
-from libc.stdint cimport int64_t, uint8_t, uint64_t
+from libc.stdint cimport int64_t
 
 
 cdef extern from "fastkern.h" nogil:
     ctypedef bint c_bool "bool"
 
     enum:
-        FK_MAX_DIMS, FK_HOST
+        FK_MAX_DIMS, FK_HOST, FK_DTYPE_COUNT
 
+    # Only the dtypes that the bindings name are listed.
     ctypedef enum fk_dtype:
-        FK_BOOL, FK_INT8, FK_INT16, FK_INT32, FK_INT64, FK_UINT8, FK_UINT16, FK_UINT32, FK_UINT64
-        FK_FLOAT16, FK_BFLOAT16, FK_FLOAT32, FK_FLOAT64, FK_COMPLEX64, FK_COMPLEX128
-        FK_TIME, FK_BYTES
+        FK_BOOL, FK_INT32, FK_INT64, FK_UINT8, FK_UINT64, FK_FLOAT32, FK_FLOAT64, FK_TIME, FK_BYTES
+
+    ctypedef struct fk_dtype_properties:
+        const char *name
+        int size, dlpack_code
+
+    const fk_dtype_properties fk_dtype_info[]
+    bint fk_is_signed(fk_dtype dtype)
+    bint fk_is_integer(fk_dtype dtype)
+    bint fk_is_float(fk_dtype dtype)
+    bint fk_is_real(fk_dtype dtype)
+    bint fk_is_complex(fk_dtype dtype)
+    bint fk_is_number(fk_dtype dtype)
+    bint fk_is_ordered(fk_dtype dtype)
+    int fk_dtype_size(fk_dtype dtype)
+    fk_dtype fk_part_dtype(fk_dtype dtype)
+    fk_dtype fk_complex_dtype(fk_dtype part)
 
     ctypedef struct fk_array:
         char *data
@@ -22,59 +38,57 @@ cdef extern from "fastkern.h" nogil:
         int ndim
         fk_dtype dtype
 
-    ctypedef enum fk_order:
-        FK_NATURAL, FK_SEQUENCY, FK_DYADIC
-
-    ctypedef struct fk_base_matrix:
-        ptrdiff_t order
-        const uint8_t *packed_signs
-
-    ctypedef struct fk_hadamard_params:
-        uint64_t axes
-        ptrdiff_t block
-        const fk_base_matrix *bases
-        const void *signs
-        ptrdiff_t signs_length
-        double factor
-        int64_t divisor
-        fk_dtype work
-        fk_order order
-        bint inverse
-        bint signs_are_on_gpu, has_wide_sums, checks_range
-
-    ctypedef enum fk_reduce_kind:
-        FK_MAX, FK_MIN, FK_ABSMAX
-
-    ctypedef struct fk_extremum:
-        fk_reduce_kind kind
-        fk_array values
-        fk_array indices
-
-    ctypedef struct fk_reduce_params:
-        uint64_t axes
-        bint skip_nan, sync_for_nan
-        int n_extrema
-        fk_extremum extrema[2]
+    ptrdiff_t fk_array_size(const fk_array *array)
+    ptrdiff_t fk_array_bytes(const fk_array *array)
 
     ctypedef enum fk_op:
-        FK_HADAMARD, FK_REDUCE, FK_COPY
+        FK_COPY
+
+    ctypedef union fk_params:
+        pass
 
     ctypedef struct fk_device_stream:
         int gpu
         void *stream
 
+    ctypedef enum fk_isa:
+        FK_ISA_COUNT
+
+    ctypedef enum fk_device:
+        FK_DEVICE_CPU, FK_DEVICE_COUNT
+
+    ctypedef struct fk_config:
+        int threads
+        fk_device device
+        fk_isa isa
+
+    ctypedef struct fk_allocator:
+        void *(*allocate)(void *context, int64_t nbytes) noexcept nogil
+        void (*release)(void *context, void *block) noexcept nogil
+        void *context
+
     ctypedef struct fk_call:
         fk_op op
+        fk_config config
         fk_device_stream place
-        fk_array input "in"
-        fk_array out
-        fk_hadamard_params hadamard
-        fk_reduce_params reduce
+        const fk_allocator *allocator
+        bint sync_for_nan
+        int n_in, n_out
+        fk_params params
+        fk_array *inputs "in"
+        fk_array *outputs "out"
 
     ctypedef enum fk_status:
         FK_OK, FK_ALL_NAN, FK_OVERFLOW, FK_NO_MEMORY, FK_PENDING
-        FK_NEED_RATES, FK_NEED_GPU_LIBRARY
-        FK_GPU_UNSUPPORTED, FK_GPU_OUT_OF_MEMORY, FK_GPU_FAILED, FK_GPU_PARTIAL_WRITE, FK_GPU_FELL_BACK
+        FK_GPU_UNSUPPORTED, FK_GPU_OUT_OF_MEMORY, FK_GPU_PARTIAL_WRITE, FK_GPU_FELL_BACK
+
+    bint fk_is_complete(fk_status status)
+    ptrdiff_t fk_call_bytes(const fk_call *call)
+
+
+cdef extern from "core/layout.h" nogil:
+    ctypedef struct fk_byte_range:
+        ptrdiff_t start, end
 
 
 cdef extern from "gpu/plugin.h" nogil:
@@ -89,21 +103,16 @@ cdef extern from "gpu/plugin.h" nogil:
         int kind
         bint shares_memory
         void describe_device(int index, fk_gpu_device *device)
-        fk_status (*find_gpu)(const void *address, int *gpu, char *message)
+        fk_status device_of(const void *address, int *gpu, char *message)
         fk_status allocate(fk_device_stream place, int64_t nbytes, void **block, char *message)
-        void release(fk_device_stream place, void *block, bint shared) nogil
+        void release(fk_device_stream place, void *block, bint was_exported) nogil
         fk_status pin(char *start, int64_t nbytes, c_bool *must_unpin, char *message) nogil
         void unpin(char *start, int64_t nbytes) nogil
-        fk_status transfer(fk_device_stream place, void *to, const void *source, int64_t nbytes,
-                           char *message) nogil
-        fk_status wait(fk_device_stream place, char *message) nogil
-        fk_status order(fk_device_stream place, void *later, char *message)
-        fk_status mark(fk_device_stream place, void **mark, char *message)
-        bint is_reached(void *mark)
-        fk_status pass_mark "pass"(void *mark, char *message)
-
-
-cdef extern from "core/dtypes.h" nogil:
-    bint fk_is_float(fk_dtype dtype)
-    bint fk_is_complex(fk_dtype dtype)
-    int fk_dtype_size(fk_dtype dtype)
+        fk_status memcpy_async(fk_device_stream place, void *dst, const void *src, int64_t nbytes,
+                               char *message) nogil
+        fk_status stream_sync(fk_device_stream place, char *message) nogil
+        fk_status stream_wait(fk_device_stream place, void *waiting_stream, char *message)
+        bint is_capturing(fk_device_stream place)
+        fk_status event_record(fk_device_stream place, void **event, char *message)
+        bint event_query(void *event)
+        fk_status event_sync_destroy(void *event, char *message)

@@ -1,67 +1,225 @@
-"""The call frames of many arrays. A public function that is given a Batch in place of its array
-checks its arguments against each array, defers the calls, and then runs them all."""
+"""Runs any operation on NumPy arrays, on other frameworks' arrays, on Dask arrays and in batches.
+
+An operation is a subclass of Op, with one instance for each public function. That function packs
+its arguments into a struct of borrowed references, and calls `apply`.
+"""
 
 cimport cython
-cimport numpy as cnp
 from cpython.bytes cimport PyBytes_AS_STRING, PyBytes_FromStringAndSize
 from cpython.mem cimport PyMem_RawFree, PyMem_RawMalloc
+from cpython.sequence cimport PySequence_Fast_ITEMS
 
-from fastkern._copy.frame cimport copy_by_numpy, copy_into
-from fastkern._core.call cimport FK_OK
-from fastkern._core.ndarray cimport holds_bytes
-from fastkern._core.runtime cimport run_many
+from fastkern._core.arrays cimport ArrayView, as_ndarray, describe
+from fastkern._core.dtypes cimport as_dtype
+from fastkern._core.runtime cimport record_dask_route, run_batch
+from fastkern._interop.context cimport is_on_gpu, open_context
+from fastkern._interop.frameworks cimport is_dask_array
 
 cnp.import_array()
+
+# Given in place of the array, this makes `apply` return the operation with its arguments.
+cdef object UNBOUND = object()
+cdef dict ops_by_function = {}
+
+
+cdef class Op:
+    """A subclass sets these attributes, and overrides the methods that it needs.
+
+    name : The name of the public function, for errors.
+    n_arguments : The number of references in the struct of arguments.
+    n_array_arguments : How many of the first arguments may be arrays, which a batch has to compare
+        with each `out`.
+    use : What the operation does with its input, which decides the tensors that it refuses.
+    """
+
+    cdef object run(self, Call *call, InteropContext context, a, out):
+        """Checks the arguments, allocates the results, fills `call.frame` and submits it. Another
+        framework's array arrives as an ArrayView, with a context. Returns NotImplemented, with
+        nothing written, if no kernel takes the call."""
+        return NotImplemented
+
+    cdef object complete(self, const c.fk_call *frame, c.fk_status status, result):
+        """Returns the final result, once a submitted frame has run."""
+        return result
+
+    cdef object fallback(self, a, out, void *arguments):
+        """Computes on the host, with NumPy, what `run` declined. No argument is an ArrayView."""
+        raise NotImplementedError(f"{self.name} has no kernel for these arguments")
+
+    cdef int refuse_on_gpu(self, a, out, void *arguments) except -1:
+        """Raises the error for a call on a GPU that `run` declined."""
+        raise TypeError(f"no GPU kernel runs {self.name} on {a.dtype} with these arguments; "
+                        "copy the array to the host to have NumPy do it")
+
+    cdef object lazy(self, a, out, void *arguments):
+        """Returns the result for a Dask array, or NotImplemented to treat that as any container."""
+        return NotImplemented
+
+    cdef list result_specs(self, int ndim, dtype, void *arguments):
+        """Returns a ResultSpec for each result. It raises for arguments that suit no such input."""
+        return []
+
+
+def implements(Op op not None):
+    """Decorates the public function of an operation. The function itself is not changed."""
+
+    def register(function):
+        op.function, ops_by_function[function] = function, op
+        return function
+
+    return register
+
+
+cdef Op op_of(function):
+    """Returns None for a callable that is not the public function of an operation."""
+    return ops_by_function.get(function) if type(function) is type(implements) else None
+
+
+@cython.final
+cdef class BoundOp:
+    """An operation with all of its arguments except the array."""
+
+    def result_specs(self, int ndim, dtype):
+        """Returns a ResultSpec for each result on an input of this dtype, which may be PyTorch's."""
+        return self.op.result_specs(ndim, as_dtype(dtype), PySequence_Fast_ITEMS(self.arguments))
+
+
+def bind(function, /, *args, **kwargs):
+    """Returns the BoundOp for ``function(a, *args, **kwargs)``."""
+    return function(UNBOUND, *args, **kwargs)
+
+
+cdef BoundOp new_bound_op(Op op, out, PyObject **arguments):
+    cdef BoundOp bound = BoundOp.__new__(BoundOp)
+    bound.op, bound.out = op, out
+    bound.arguments = tuple([<object>arguments[i] for i in range(op.n_arguments)])
+    return bound
+
+
+# ---- One call ----
+
+cdef object apply_to_other(Op op, Call *call, a, out):
+    """For arguments that are not both exact NumPy arrays."""
+    if a is UNBOUND:
+        return new_bound_op(op, out, <PyObject **>call.arguments)
+    if is_dask_array(a):
+        result = op.lazy(a, out, call.arguments)
+        if result is not NotImplemented:
+            record_dask_route()
+            return result
+    cdef InteropContext context = open_context(a, out)
+    if context is not None:
+        a, out = context.import_input_and_out(a, op.use, out)
+    result = op.run(call, context, a, out)
+    if result is NotImplemented:
+        if is_on_gpu(context):
+            op.refuse_on_gpu(a, out, call.arguments)
+        if type(a) is ArrayView:  # A bad argument is reported before a missing ml_dtypes is.
+            op.result_specs(a.ndim, a.dtype, call.arguments)
+        result = fall_back(op, call, as_ndarray(a), as_ndarray(out))
+    if context is None:
+        return result
+    if call.batch == NULL:
+        return context.close(result)
+    (<Batch>call.batch).contexts.append(((<Batch>call.batch).count, context))
+    return result
+
+
+cdef object fall_back(Op op, Call *call, a, out):
+    """In a batch, `out` is written only when every call has succeeded."""
+    if call.batch == NULL or not (cnp.PyArray_Check(out) and out.flags.writeable):
+        return op.fallback(a, out, call.arguments)
+    staged = op.fallback(a, out.copy(), call.arguments)
+    (<Batch>call.batch).deferred_assignments.append((out, staged))
+    return out
+
+
+@cython.final
+cdef class DeferredCopy:
+    cdef InteropContext context
+    cdef c.fk_array dst
+    cdef object out, staged
+
+
+cdef int copy_to_out(Call *call, InteropContext context, c.fk_array dst, out, staged) except -1:
+    """Copies a result that was staged in a temporary into `out`, which `dst` describes. A batch
+    does that only when every call has succeeded."""
+    if call.batch == NULL:
+        return run_copy(context, dst, describe(staged))
+    cdef DeferredCopy copy = DeferredCopy.__new__(DeferredCopy)
+    copy.context, copy.dst, copy.out, copy.staged = context, dst, out, staged
+    (<Batch>call.batch).deferred_copies.append(copy)
+    return 0
+
+
+# ---- Many calls ----
+
+cdef enum:
+    # The words of a batch are allocated in blocks, each for this many calls or more.
+    CALLS_PER_BLOCK = 8
 
 
 @cython.final
 cdef class Batch:
-    def __cinit__(self, tuple arrays not None, tuple outs):
-        cdef ptrdiff_t i, words = 0
-        self.arrays, self.outs, self.count, self.position = arrays, outs, len(arrays), -1
-        self.results = [None] * self.count
-        self.kept, self.visits, self.late_copies, self.converted_signs = [], [], [], {}
-        for a in arrays:
-            words += 2 + 6 * (cnp.PyArray_NDIM(<cnp.ndarray>a) if cnp.PyArray_Check(a) else 0)
-        self.calls = <fk_call *>PyMem_RawMalloc(
-            self.count * (sizeof(fk_call) + sizeof(fk_status)) + words * sizeof(ptrdiff_t))
-        if self.calls == NULL:
-            raise MemoryError(f"no room for the call frames of {self.count} arrays")
-        self.free_words, self.free_count = <ptrdiff_t *>(self.calls + self.count), words
-        self.statuses = <fk_status *>(self.free_words + words)
-        for i in range(self.count):
-            self.statuses[i] = FK_OK
+    """Up to `capacity` calls of one operation, which run together once all have been checked."""
+
+    def __cinit__(self, ptrdiff_t capacity):
+        self.capacity = capacity
+        self.results, self.kept, self.contexts, self.cache = [], [], [], {}
+        self.deferred_copies, self.deferred_assignments = [], []
+        self.frames = <c.fk_call *>PyMem_RawMalloc(
+            capacity * (sizeof(c.fk_call) + sizeof(c.fk_status) + sizeof(bint)))
+        if self.frames == NULL:
+            raise MemoryError(f"no room for the call frames of {capacity} arrays")
+        self.statuses = <c.fk_status *>(self.frames + capacity)
+        self.is_deferred = <bint *>(self.statuses + capacity)
 
     def __dealloc__(self):
-        PyMem_RawFree(self.calls)
+        PyMem_RawFree(self.frames)
 
-    cdef int add_word_block(self, ptrdiff_t count) except -1:
-        block = PyBytes_FromStringAndSize(NULL, count * sizeof(ptrdiff_t))
-        self.kept.append(block)
-        self.free_words, self.free_count = <ptrdiff_t *>PyBytes_AS_STRING(block), count
+    cdef int add(self, BoundOp bound, a, out) except -1:
+        """The caller keeps `a` and `out` alive until the batch has finished."""
+        self.position = self.count
+        if self.end_of_words - self.free_words < CALL_WORDS:
+            block = PyBytes_FromStringAndSize(NULL, CALLS_PER_BLOCK * CALL_WORDS * sizeof(ptrdiff_t))
+            self.kept.append(block)
+            self.free_words = <ptrdiff_t *>PyBytes_AS_STRING(block)
+            self.end_of_words = self.free_words + CALLS_PER_BLOCK * CALL_WORDS
+        cdef Call call = Call(&self.frames[self.count], self.free_words,
+                              PySequence_Fast_ITEMS(bound.arguments), <PyObject *>self)
+        self.statuses[self.count] = c.FK_OK
+        self.results.append(apply_call(bound.op, &call, a, out))
+        self.is_deferred[self.count] = self.statuses[self.count] == c.FK_PENDING
+        self.free_words = call.free_words
+        self.count += 1
         return 0
 
-    cdef int keep(self, owner) except -1:
-        """Keeps alive what a frame points into. Most arrays need what the one before did."""
+    cdef int keep_alive(self, value) except -1:
+        """Most calls need the same few objects as the call before them, which are not added again.
+        """
         cdef ptrdiff_t i
         for i in range(max(len(self.kept) - 4, 0), len(self.kept)):
-            if self.kept[i] is owner:
+            if self.kept[i] is value:
                 return 0
-        self.kept.append(owner)
+        self.kept.append(value)
         return 0
 
-    cdef int copy_later(self, Visit visit, out, temporary) except -1:
-        """For a result that has to wait until every call has succeeded."""
-        self.late_copies.append((visit, out, temporary))
-        return 0
-
-    cdef int run(self) except -1:
-        return run_many(self.calls, self.statuses, self.count, &self.position)
-
-    cdef list finish(self):
-        for visit, out, temporary in self.late_copies:
-            if not (holds_bytes(out) and copy_into(visit, out, temporary)):
-                copy_by_numpy(out, temporary, "same_kind", True)
-        for self.position, visit in self.visits:
-            self.results[self.position] = (<Visit>visit).finish(self.results[self.position])
+    @cython.boundscheck(False)
+    @cython.wraparound(False)
+    cdef list finish(self, Op op):
+        """Runs the calls and returns their results. After an error, `position` names the call."""
+        cdef DeferredCopy copy
+        cdef ptrdiff_t i
+        run_batch(self.frames, self.statuses, self.count, &self.position)
+        for i in range(self.count):
+            if self.is_deferred[i]:
+                self.position = i
+                self.results[i] = op.complete(&self.frames[i], self.statuses[i], self.results[i])
+        for copy in self.deferred_copies:
+            run_copy(copy.context, copy.dst, describe(copy.staged))
+        for out, staged in self.deferred_assignments:
+            out[...] = staged
+        for self.position, context in self.contexts:
+            self.results[self.position] = (<InteropContext>context).close(
+                self.results[self.position])
         return self.results

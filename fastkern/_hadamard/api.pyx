@@ -1,30 +1,29 @@
-"""The fast Walsh-Hadamard transform, with the conventions of numpy.fft."""
+"""The public functions for the Walsh-Hadamard transform, with the conventions of numpy.fft."""
 
 cimport numpy as cnp
+from cpython.object cimport PyObject
 
 from fastkern._core.call cimport FK_MAX_DIMS
-from fastkern._driver.driver cimport Batch, answer, out_in_hand, take_up
-from fastkern._interop.frameworks cimport is_dask_array
-from fastkern._core.runtime cimport record_dask_route
-from fastkern._interop.torch_tensors cimport TRANSFORMED
-from fastkern._hadamard.frame cimport Transform, add_axis, read_length, run_transform, start_transform
-from fastkern._interop.context cimport Visit, start_visit
+from fastkern._driver.driver cimport apply
+from fastkern._hadamard.frame cimport Arguments, Transform
+from fastkern._hadamard.rules cimport read_length
 
 from itertools import islice
 
 import numpy as np
 
-from fastkern._settings.config import config
-from fastkern._interop.containers import with_attributes_of
-from fastkern._hadamard.dask import transform_axes_lazily, transform_lazily
+from fastkern._core import runtime
+from fastkern._driver.driver import implements
 
 cnp.import_array()
 
 
-cdef inline answer_like(Batch batch, Visit visit, x, out, result):
-    if visit is None and out is None and not cnp.PyArray_CheckExact(x):
-        return with_attributes_of(x, result)
-    return answer(batch, visit, result)
+cdef inline object transform(Transform op, x, n, axis, norm, order, scale, signs, block, matrix,
+                             dtype, out):
+    cdef Arguments arguments = Arguments(
+        <PyObject *>signs, <PyObject *>matrix, <PyObject *>scale, <PyObject *>n, <PyObject *>axis,
+        <PyObject *>norm, <PyObject *>order, <PyObject *>block, <PyObject *>dtype)
+    return apply(op, x, out, &arguments)
 
 
 cdef tuple one_per_axis(values, str what):
@@ -36,158 +35,248 @@ cdef tuple one_per_axis(values, str what):
     return items
 
 
-cdef transform_one(const char *name, bint inverse, Batch batch, x, n, axis, norm, order, scale,
-                   signs, block, matrix, dtype, out):
-    cdef Transform t
-    cdef Py_ssize_t i
-    if type(x) is Batch and batch is None:
-        batch = <Batch>x
-        for i in range(batch.count):
-            x = take_up(batch, i)
-            batch.results[i] = transform_one(name, inverse, batch, x, n, axis, norm, order, scale,
-                                             signs, block, matrix, dtype, out_in_hand(batch))
-        batch.run()
-        return batch.finish()
-    if not cnp.PyArray_CheckExact(x) and is_dask_array(x):
-        result = transform_lazily(x, inverse, n, axis, out, norm=norm, order=order, scale=scale,
-                                  signs=signs, block=block, matrix=matrix, dtype=dtype)
-        record_dask_route()
-        return result
-    cdef Visit visit = start_visit(x, out)
-    if visit is not None:
-        x, out = visit.borrow_both(x, TRANSFORMED, out)
-    array = start_transform(&t, name, visit, x, inverse)
-    add_axis(&t, axis, n)
-    if block is not None:
-        t.call.hadamard.block = read_length(&t, "a block", block)
-    result = run_transform(&t, batch, visit, array, norm, order, scale, signs, matrix, dtype, out)
-    return answer_like(batch, visit, x, out, result)
+cdef object transform_axes(Transform op, x, s, axes, norm, order, dtype, out):
+    return transform(op, x, one_per_axis(s, "s"), one_per_axis(axes, "axes"), norm, order, None,
+                     None, None, None, dtype, out)
 
 
-cdef transform_many(const char *name, bint inverse, Batch batch, x, s, axes, norm, order, dtype,
-                    out):
-    cdef Transform t
-    cdef Py_ssize_t i
-    s, axes = one_per_axis(s, "s"), one_per_axis(axes, "axes")
-    if type(x) is Batch and batch is None:
-        batch = <Batch>x
-        for i in range(batch.count):
-            x = take_up(batch, i)
-            batch.results[i] = transform_many(
-                name, inverse, batch, x, s, axes, norm, order, dtype, out_in_hand(batch))
-        batch.run()
-        return batch.finish()
-    if not cnp.PyArray_CheckExact(x) and is_dask_array(x):
-        result = transform_axes_lazily(
-            x, inverse, s, axes, out, norm=norm, order=order, dtype=dtype)
-        record_dask_route()
-        return result
-    cdef Visit visit = start_visit(x, out)
-    if visit is not None:
-        x, out = visit.borrow_both(x, TRANSFORMED, out)
-    array = start_transform(&t, name, visit, x, inverse)
-    axes = tuple(range(-(t.call.input.ndim if s is None else len(s)), 0) if axes is None else axes)
-    if s is not None and len(s) != len(axes):
-        raise ValueError(f"s has {len(s)} lengths, but axes has {len(axes)}")
-    for i in range(len(axes)):
-        add_axis(&t, axes[i], None if s is None or s[i] == -1 else s[i])
-    result = run_transform(&t, batch, visit, array, norm, order, None, None, None, dtype, out)
-    return answer_like(batch, visit, x, out, result)
+cdef Transform FWHT = Transform("fwht")
 
 
+@implements(FWHT)
 def fwht(x, n=None, axis=-1, norm=None, *, order="natural", scale=None, signs=None, block=None,
          matrix=None, dtype=None, out=None):
     """Compute the Walsh-Hadamard transform along one axis.
 
+    Each vector along the axis is multiplied by a Hadamard matrix, whose entries are 1 and -1.
+
     Parameters
     ----------
     x : array_like
-        Bool, integer, float or complex. It is not changed, unless it is `out`.
+        The input, of a bool, integer, float or complex dtype. It may also be another framework's
+        array, on the CPU or on a GPU. It is not changed, unless it is also `out`.
     n : int, optional
-        The axis is first cut, or padded with zeros, to this length.
-    axis : int
-    norm : {None, "backward", "ortho", "forward"}
-        As in `numpy.fft`: the result is unscaled, or divided by the square root of the length, or
-        by the length.
-    order : {"natural", "hadamard", "sequency", "dyadic"}
-        Of the coefficients. The first two are the same; the others need a power of two, and no
-        matrix of your own.
+        The length of the transform. The axis is first cut, or padded with zeros, to this length.
+    axis : int, optional
+        The axis to transform. The default is the last.
+    norm : {None, "backward", "ortho", "forward"}, optional
+        The scaling, as in `numpy.fft`. None and "backward" leave the result unscaled, "ortho"
+        divides it by the square root of the length, and "forward" divides it by the length.
+    order : {"natural", "hadamard", "sequency", "dyadic"}, optional
+        How the output coefficients are arranged. "natural" and "hadamard" both mean the order of
+        Sylvester's matrix. "sequency" sorts them by their number of sign changes, like frequency
+        in an FFT, and "dyadic" is Paley's order. The last two need a power of two and the built-in
+        matrix.
     scale : float, optional
-        Multiplies the result, on top of `norm`.
+        A factor that multiplies the result, in addition to `norm`.
     signs : array_like, optional
-        A real vector as long as the axis or as `block`, which multiplies the input. Not bool.
+        A real vector, as long as the axis or as `block`, that multiplies the input. Random signs
+        make the transform a random rotation. A bool vector is refused.
     block : int, optional
-        Transform each run of this many items on its own.
-    matrix : None, "quarot" or array_like
-        H_m, for a length m * 2**k: that of MLX and fast-hadamard-transform, that of QuaRot, or
-        your own of order at most 1024.
+        If given, each run of this many items along the axis is transformed separately.
+    matrix : None, "quarot" or array_like, optional
+        The base matrix of order m, for a length m * 2**k. None selects the matrices of MLX and
+        fast-hadamard-transform, and "quarot" selects those of QuaRot. An array is your own
+        Hadamard matrix, of order at most 1024.
     dtype : dtype, optional
-        Of the result. By default floats and complex numbers keep theirs. Integers give int64, or
-        float64 once a norm, a scale or floating signs apply.
+        The result's dtype. By default, floats and complex numbers keep their dtype. Integers give
+        int64, or float64 if the result is divided, scaled, or multiplied by floating-point signs.
     out : ndarray, optional
-        Of the result's shape and dtype. It may be `x`, or overlap it.
+        An array of the result's shape and dtype to write into. It may be `x`, or overlap `x`.
 
     Returns
     -------
     ndarray
+        The coefficients, as the same kind of array as `x`. It is `out` if that was given.
 
     Raises
     ------
     ValueError
-        If no Hadamard matrix of that length can be built. The message names lengths that work.
-        Also if the result's integer dtype cannot hold an input or a scaled result.
+        If no Hadamard matrix of the length can be built, in which case the message names lengths
+        that work. Also if an integer result dtype cannot hold an input or a divided result.
+
+    See Also
+    --------
+    ifwht : The inverse transform.
+    fwhtn : The transform along several axes.
+    hadamard : The matrix that this function multiplies by.
 
     Examples
     --------
-    >>> fk.fwht(np.array([1, 0, 1, 0, 0, 1, 1, 0]))
-    array([ 4,  2,  0, -2,  0,  2,  0,  2])
+    The coefficients of a pair are its sum and its difference.
+
+    >>> fk.fwht(np.array([5, 3]))
+    array([8, 2])
     >>> fk.fwht(np.ones(4), norm="ortho")
     array([2., 0., 0., 0.])
     """
-    return transform_one(
-        b"fwht", False, None, x, n, axis, norm, order, scale, signs, block, matrix, dtype, out)
+    return transform(FWHT, x, n, axis, norm, order, scale, signs, block, matrix, dtype, out)
 
 
+cdef Transform IFWHT = Transform("ifwht", inverse=True)
+
+
+@implements(IFWHT)
 def ifwht(x, n=None, axis=-1, norm=None, *, order="natural", scale=None, signs=None, block=None,
           matrix=None, dtype=None, out=None):
-    """Undo `fwht`, given the same arguments, signs of 1 and -1, and no scale.
+    """Compute the inverse Walsh-Hadamard transform along one axis.
 
-    The parameters are those of `fwht`. By default the result is divided by the length; with an
-    integer `dtype` that is the floor division of the exact sum. `signs` and `scale` multiply the
-    result.
-
-    Examples
-    --------
-    >>> fk.ifwht(np.array([4, 2, 0, -2, 0, 2, 0, 2]), dtype=np.int64)
-    array([1, 0, 1, 0, 0, 1, 1, 0])
-    """
-    return transform_one(
-        b"ifwht", True, None, x, n, axis, norm, order, scale, signs, block, matrix, dtype, out)
-
-
-def fwhtn(x, s=None, axes=None, norm=None, *, order="natural", dtype=None, out=None):
-    """Compute the Walsh-Hadamard transform along several axes, scaling and rounding once.
+    This undoes `fwht` if it gets the same arguments, the signs are 1 and -1, and there is no scale.
+    With an integer `dtype`, the division by the length is the floor division of the exact sum.
 
     Parameters
     ----------
-    x, norm, order, dtype, out
-        As for `fwht`.
-    s : sequence of ints, optional
-        The length to cut or pad each axis to; -1 leaves an axis as it is.
-    axes : sequence of ints, optional
-        Distinct axes. By default all, or the last ``len(s)``.
+    x : array_like
+        The input, of a bool, integer, float or complex dtype. It may also be another framework's
+        array, on the CPU or on a GPU. It is not changed, unless it is also `out`.
+    n : int, optional
+        The length of the transform. The axis is first cut, or padded with zeros, to this length.
+    axis : int, optional
+        The axis to transform. The default is the last.
+    norm : {None, "backward", "ortho", "forward"}, optional
+        The scaling, as in `numpy.fft`. None and "backward" divide the result by the length,
+        "ortho" divides it by the square root of the length, and "forward" leaves it unscaled.
+    order : {"natural", "hadamard", "sequency", "dyadic"}, optional
+        How the input coefficients are arranged. "natural" and "hadamard" both mean the order of
+        Sylvester's matrix. "sequency" sorts them by their number of sign changes, like frequency
+        in an FFT, and "dyadic" is Paley's order. The last two need a power of two and the built-in
+        matrix.
+    scale : float, optional
+        A factor that multiplies the result, in addition to `norm`.
+    signs : array_like, optional
+        A real vector, as long as the axis or as `block`, that multiplies the result. Random signs
+        make the transform a random rotation. A bool vector is refused.
+    block : int, optional
+        If given, each run of this many items along the axis is transformed separately.
+    matrix : None, "quarot" or array_like, optional
+        The base matrix of order m, for a length m * 2**k. None selects the matrices of MLX and
+        fast-hadamard-transform, and "quarot" selects those of QuaRot. An array is your own
+        Hadamard matrix, of order at most 1024.
+    dtype : dtype, optional
+        The result's dtype. By default, floats and complex numbers keep their dtype. Integers give
+        int64, or float64 if the result is divided, scaled, or multiplied by floating-point signs.
+    out : ndarray, optional
+        An array of the result's shape and dtype to write into. It may be `x`, or overlap `x`.
+
+    Returns
+    -------
+    ndarray
+        The restored values, as the same kind of array as `x`. It is `out` if that was given.
+
+    Raises
+    ------
+    ValueError
+        If no Hadamard matrix of the length can be built, in which case the message names lengths
+        that work. Also if an integer result dtype cannot hold an input or a divided result.
+
+    See Also
+    --------
+    fwht : The forward transform.
+    ifwhtn : The inverse transform along several axes.
 
     Examples
     --------
+    >>> fk.ifwht(np.array([8, 2]), dtype=np.int64)
+    array([5, 3])
+    """
+    return transform(IFWHT, x, n, axis, norm, order, scale, signs, block, matrix, dtype, out)
+
+
+cdef Transform FWHTN = Transform("fwhtn", several_axes=True)
+
+
+@implements(FWHTN)
+def fwhtn(x, s=None, axes=None, norm=None, *, order="natural", dtype=None, out=None):
+    """Compute the Walsh-Hadamard transform along several axes.
+
+    The result is scaled and rounded once. For `norm`, the length is the product of the lengths.
+
+    Parameters
+    ----------
+    x : array_like
+        The input, of a bool, integer, float or complex dtype. It may also be another framework's
+        array, on the CPU or on a GPU. It is not changed, unless it is also `out`.
+    s : sequence of ints, optional
+        The length to cut or pad each of `axes` to. A length of -1 leaves the axis as it is.
+    axes : sequence of ints, optional
+        The distinct axes to transform. The default is all axes, or the last ``len(s)``.
+    norm : {None, "backward", "ortho", "forward"}, optional
+        The scaling, as in `numpy.fft`. None and "backward" leave the result unscaled, "ortho"
+        divides it by the square root of the length, and "forward" divides it by the length.
+    order : {"natural", "hadamard", "sequency", "dyadic"}, optional
+        How the output coefficients are arranged. "natural" and "hadamard" both mean the order of
+        Sylvester's matrix. "sequency" sorts them by their number of sign changes, like frequency
+        in an FFT, and "dyadic" is Paley's order. The last two need a power of two and the built-in
+        matrix.
+    dtype : dtype, optional
+        The result's dtype. By default, floats and complex numbers keep their dtype. Integers give
+        int64, or float64 if the result is divided, scaled, or multiplied by floating-point signs.
+    out : ndarray, optional
+        An array of the result's shape and dtype to write into. It may be `x`, or overlap `x`.
+
+    Returns
+    -------
+    ndarray
+        The coefficients, as the same kind of array as `x`. It is `out` if that was given.
+
+    See Also
+    --------
+    ifwhtn : The inverse transform.
+    fwht : The transform along one axis, which has more options.
+
+    Examples
+    --------
+    The first coefficient is the sum of all items.
+
     >>> fk.fwhtn(np.array([[1, 2], [3, 4]]))
     array([[10, -2],
            [-4,  0]])
     """
-    return transform_many(b"fwhtn", False, None, x, s, axes, norm, order, dtype, out)
+    return transform_axes(FWHTN, x, s, axes, norm, order, dtype, out)
 
 
+cdef Transform IFWHTN = Transform("ifwhtn", inverse=True, several_axes=True)
+
+
+@implements(IFWHTN)
 def ifwhtn(x, s=None, axes=None, norm=None, *, order="natural", dtype=None, out=None):
-    """Undo `fwhtn`, given the same arguments.
+    """Compute the inverse Walsh-Hadamard transform along several axes.
+
+    This undoes `fwhtn` if it gets the same arguments. For `norm`, the length is the product of the
+    lengths.
+
+    Parameters
+    ----------
+    x : array_like
+        The input, of a bool, integer, float or complex dtype. It may also be another framework's
+        array, on the CPU or on a GPU. It is not changed, unless it is also `out`.
+    s : sequence of ints, optional
+        The length to cut or pad each of `axes` to. A length of -1 leaves the axis as it is.
+    axes : sequence of ints, optional
+        The distinct axes to transform. The default is all axes, or the last ``len(s)``.
+    norm : {None, "backward", "ortho", "forward"}, optional
+        The scaling, as in `numpy.fft`. None and "backward" divide the result by the length,
+        "ortho" divides it by the square root of the length, and "forward" leaves it unscaled.
+    order : {"natural", "hadamard", "sequency", "dyadic"}, optional
+        How the input coefficients are arranged. "natural" and "hadamard" both mean the order of
+        Sylvester's matrix. "sequency" sorts them by their number of sign changes, like frequency
+        in an FFT, and "dyadic" is Paley's order. The last two need a power of two and the built-in
+        matrix.
+    dtype : dtype, optional
+        The result's dtype. By default, floats and complex numbers keep their dtype. Integers give
+        int64, or float64 if the result is divided, scaled, or multiplied by floating-point signs.
+    out : ndarray, optional
+        An array of the result's shape and dtype to write into. It may be `x`, or overlap `x`.
+
+    Returns
+    -------
+    ndarray
+        The restored values, as the same kind of array as `x`. It is `out` if that was given.
+
+    See Also
+    --------
+    fwhtn : The forward transform.
+    ifwht : The inverse transform along one axis, which has more options.
 
     Examples
     --------
@@ -195,12 +284,15 @@ def ifwhtn(x, s=None, axes=None, norm=None, *, order="natural", dtype=None, out=
     array([[1., 2.],
            [3., 4.]])
     """
-    return transform_many(b"ifwhtn", True, None, x, s, axes, norm, order, dtype, out)
+    return transform_axes(IFWHTN, x, s, axes, norm, order, dtype, out)
 
 
-cdef transform_columns(columns, order, matrix):
-    return transform_one(b"hadamard", False, None, columns, None, 0, None, order, None, None, None,
-                         matrix, np.int32, None)
+cdef Transform HADAMARD = Transform("hadamard")
+
+
+cdef object transform_columns(columns, order, matrix):
+    return transform(
+        HADAMARD, columns, None, 0, None, order, None, None, None, matrix, np.int32, None)
 
 
 cdef bint holds_both_signs(dtype) except -1:
@@ -215,36 +307,52 @@ cdef bint holds_both_signs(dtype) except -1:
 def hadamard(n, dtype=int, *, order="natural", matrix=None):
     """Return the matrix H for which ``fwht(x)`` is ``H @ x``.
 
-    For a power of two in natural order, it is that of `scipy.linalg.hadamard`.
+    For a power of two in natural order, this is the matrix of `scipy.linalg.hadamard`.
 
     Parameters
     ----------
     n : int
-    dtype : dtype
-        One that holds 1 and -1.
-    order, matrix
-        As for `fwht`.
+        The number of rows and of columns. It is any length that `fwht` supports.
+    dtype : dtype, optional
+        The result's dtype, which must be able to hold 1 and -1.
+    order : {"natural", "hadamard", "sequency", "dyadic"}, optional
+        How the rows are arranged, as in `fwht`.
+    matrix : None, "quarot" or array_like, optional
+        The base matrix for a length that is no power of two, as in `fwht`.
+
+    Returns
+    -------
+    ndarray
+        The matrix, of shape ``(n, n)``.
+
+    See Also
+    --------
+    fwht : Multiplies by this matrix without building it.
 
     Examples
     --------
+    In sequency order, row i changes its sign i times.
+
     >>> fk.hadamard(4, order="sequency")
     array([[ 1,  1,  1,  1],
            [ 1,  1, -1, -1],
            [ 1, -1, -1,  1],
            [ 1, -1,  1, -1]])
     """
-    cdef Transform t
-    t.name = b"hadamard"
-    n = read_length(&t, "an order", n)
+    n = read_length("hadamard", "an order", n)
     if (n > 1 or matrix is not None) and not holds_both_signs(dtype):
         raise TypeError(f"hadamard needs a dtype that holds 1 and -1, such as int8, "
                         f"not {np.dtype(dtype)}")
-    with config(device="cpu"):
-        transform_columns(np.empty((n, 0), np.int8), order, matrix)  # checks before it allocates
+    outer = runtime.push_overrides(device="cpu")
+    try:
+        # Transforming no columns checks the arguments before the result is allocated.
+        transform_columns(np.empty((n, 0), np.int8), order, matrix)
         result = np.empty((n, n), dtype)
-        # A few columns at a time, so that a narrow dtype needs no wide temporary of the whole size.
+        # With a few columns at a time, a narrow dtype needs no wide temporary of the whole size.
         width = min(n, max(64, 2**20 // n))
         for start in range(0, n, width):
             columns = np.eye(n, min(width, n - start), -start, np.int8)
             result[:, start:start + width] = transform_columns(columns, order, matrix)
+    finally:
+        runtime.restore_overrides(outer)
     return result

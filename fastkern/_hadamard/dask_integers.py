@@ -29,7 +29,7 @@ def limbs_of(x: Any, bits: int) -> list[Any]:
 
 
 def floor_quotient(*limb_sums: Any, bits: int, divisor: int) -> Any:
-    """Of one chunk of each limb's sums."""
+    """Return the floor of the whole sums over the divisor, given one chunk of each limb's sums."""
     sums = list(limb_sums)
     for place in range(len(sums) - 1):
         carry, sums[place] = np.divmod(sums[place], 2**bits)

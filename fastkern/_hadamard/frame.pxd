@@ -1,21 +1,23 @@
-from libc.stddef cimport ptrdiff_t
+cimport cython
+from cpython.object cimport PyObject
 
-from fastkern._core.call cimport FK_MAX_DIMS, fk_base_matrix, fk_call
-from fastkern._driver.driver cimport Batch
-from fastkern._interop.context cimport Visit
+from fastkern._driver.driver cimport Op
 
 
-# A transform's call frame, with the arrays that it points to.
-cdef struct Transform:
-    fk_call call
-    const char *name  # of the public function, for errors
-    ptrdiff_t shape[FK_MAX_DIMS]  # of the result
-    ptrdiff_t input_words[2 * FK_MAX_DIMS]
-    ptrdiff_t out_words[2 * FK_MAX_DIMS]
-    fk_base_matrix bases[FK_MAX_DIMS]
+# For a transform of several axes, `n` and `axis` are the tuples `s` and `axes`, or None.
+cdef struct Arguments:
+    PyObject *signs
+    PyObject *matrix
+    PyObject *scale
+    PyObject *n
+    PyObject *axis
+    PyObject *norm
+    PyObject *order
+    PyObject *block
+    PyObject *dtype
 
-cdef object start_transform(Transform *t, const char *name, Visit visit, x, bint inverse)
-cdef int add_axis(Transform *t, axis, n) except -1
-cdef ptrdiff_t read_length(const Transform *t, str what, value) except -1
-cdef object run_transform(Transform *t, Batch batch, Visit visit, x, norm, order, scale, signs,
-                          matrix, dtype, out)
+
+@cython.final
+cdef class Transform(Op):
+    cdef readonly bint inverse
+    cdef bint has_several_axes

@@ -1,429 +1,436 @@
-"""Checks a Hadamard transform's arguments, and turns them into a call frame."""
+"""Checks a Hadamard transform's arguments, and turns them into a call frame. Nothing is written
+until every argument has been checked."""
 
+cimport cython
 cimport numpy as cnp
 from cpython.bytes cimport PyBytes_AS_STRING
-from cpython.long cimport PyLong_AsLongAndOverflow
-from cpython.number cimport PyNumber_Index
-from cpython.pyport cimport PY_SSIZE_T_MAX
-from libc.math cimport sqrt
+from libc.stddef cimport ptrdiff_t
 from libc.stdint cimport int64_t, uint8_t, uint64_t
-from libc.string cimport memcpy, memset
+from libc.string cimport memset
 
 from fastkern._core cimport call as c
-from fastkern._copy.frame cimport run_copy
-from fastkern._driver.driver cimport defer, lasting_words
-from fastkern._hadamard.integer_sums cimport check_uint64, plan_exact_sums
-from fastkern._core.ndarray cimport (
-    PyArray_FailUnlessWriteable, bytes_in, dtype_of, has_shape, is_plain, is_stand_in, new_array,
-    snapshot_of, view_of)
+from fastkern._core.arrays cimport (
+    as_ndarray, check_writable, describe, dtype_of, has_shape, is_array, is_contiguous,
+    is_gpu_array, snapshot, strides_like)
+from fastkern._core.dtypes cimport (
+    ExtensionDType, as_dtype, code_of, dtype_of_code, itemsize_of, numpy_dtype)
 from fastkern._core.runtime cimport may_overlap, may_overlap_itself, run
-from fastkern._interop.torch_tensors cimport SIGNS
-from fastkern._interop.context cimport allocates, is_on_gpu, place_of, tensor_as_array, widened_stand_in
+from fastkern._driver.driver cimport (
+    Batch, Call, copy_to_out, describe_operand, keep_alive, start_frame, submit, take_words)
+from fastkern._hadamard.integer_sums cimport check_uint64, plan_exact_sums
+from fastkern._hadamard.params cimport (
+    FK_DYADIC, FK_HADAMARD, FK_NATURAL, FK_SEQUENCY, fk_base_matrix, fk_hadamard_params, fk_order,
+    fk_transform_length, params_of)
+from fastkern._hadamard.rules cimport (
+    axes_and_lengths, axis_position, check_signs_shape, norm_exponent_x2, norm_factor, read_choice,
+    read_length, result_dtype, working_code)
+from fastkern._interop.context cimport InteropContext, allocate, tensor_as_array
+from fastkern._interop.torch_tensors cimport SIGNS, TRANSFORMED
 
 import numpy as np
 
+from fastkern._driver.specs import InputAxis, ResultSpec
 from fastkern._hadamard import matrices
-from fastkern._interop.containers import check_subclass, declared_shape, to_plain
+from fastkern._hadamard.dask import transform_axes_lazily, transform_lazily
+from fastkern._interop.containers import (
+    check_subclass, declared_shape, to_plain, with_attributes_of)
 
 cnp.import_array()
 
-cdef dict ORDERS = {"natural": c.FK_NATURAL, "hadamard": c.FK_NATURAL,
-                    "sequency": c.FK_SEQUENCY, "dyadic": c.FK_DYADIC}
-# The power of the length that divides the forward transform, in halves.
-cdef dict NORMS = {"backward": 0, "ortho": 1, "forward": 2}
-cdef dict WORK_TYPES = {c.FK_FLOAT32: np.dtype("f4"), c.FK_FLOAT64: np.dtype("f8"),
-                        c.FK_INT32: np.dtype("i4"), c.FK_INT64: np.dtype("i8")}
+cdef dict ORDERS = {
+    "natural": FK_NATURAL, "hadamard": FK_NATURAL, "sequency": FK_SEQUENCY, "dyadic": FK_DYADIC}
+cdef dict one_axis_transforms = {}  # by whether they are inverse
 
 
-cdef str name_of(const Transform *t):
-    return t.name.decode()
+# ---- The input and its axes ----
+
+cdef inline bint is_native_array(value) except -1:
+    if cnp.PyArray_CheckExact(value):
+        return not cnp.PyArray_ISBYTESWAPPED(<cnp.ndarray>value)
+    return is_array(value) and getattr(value.dtype, "isnative", True)
 
 
-cdef inline bint is_integer(c.fk_dtype dtype) noexcept:
-    return dtype <= c.FK_UINT64
-
-
-cdef inline bint is_double(c.fk_dtype dtype) noexcept:
-    return dtype == c.FK_FLOAT64 or dtype == c.FK_COMPLEX128
-
-
-cdef object as_array(const Transform *t, value, str what, bint on_gpu):
-    """A plain array in native byte order. What is on a GPU is plain already."""
-    if on_gpu:
-        raise TypeError(f"{name_of(t)} cannot swap the bytes of {what} on a GPU; convert "
-                        f"{value.dtype} to native byte order on the host first")
-    array = to_plain(tensor_as_array(value), name_of(t), what)
+cdef object to_native_array(str name, value, str what):
+    """Returns a plain NumPy array in native byte order."""
+    if is_gpu_array(value):
+        raise TypeError(f"{name} cannot swap the bytes of {what} on a GPU; convert {value.dtype} "
+                        "to native byte order on the host first")
+    array = to_plain(tensor_as_array(as_ndarray(value)), name, what)
     return array if array.dtype.isnative else array.astype(array.dtype.newbyteorder("="))
 
 
-cdef object start_transform(Transform *t, const char *name, Visit visit, x, bint inverse):
-    """Returns the input as an array, which the frame borrows."""
-    t.name = name
-    if not is_plain(x) or cnp.PyArray_ISBYTESWAPPED(<cnp.ndarray>x):
-        x = as_array(t, x, "x", is_on_gpu(visit))
-    t.call.op, t.call.input = c.FK_HADAMARD, snapshot_of(<cnp.ndarray>x, t.input_words)
-    if t.call.input.dtype >= c.FK_TIME:
-        raise TypeError(f"{name_of(t)} cannot transform {x.dtype}; convert it to a bool, integer, "
-                        "float or complex type of at most 64 bits per part")
-    cdef int axis
-    for axis in range(t.call.input.ndim):
-        t.shape[axis] = t.call.input.shape[axis]
-    memset(&t.call.hadamard, 0, sizeof(t.call.hadamard))
-    t.call.hadamard.inverse = inverse
-    return x
-
-
-cdef ptrdiff_t read_length(const Transform *t, str what, value) except -1:
-    value = PyNumber_Index(value)
-    if value < 1:
-        raise ValueError(f"{name_of(t)} needs {what} of at least 1, not {value}")
-    if value > PY_SSIZE_T_MAX:
-        raise ValueError(f"{name_of(t)} cannot hold {what} of {value}")
-    return value
-
-
-cdef int add_axis(Transform *t, axis, n) except -1:
-    """Has `axis` transformed, at length `n` unless that is None. Returns its position."""
-    cdef int ndim = t.call.input.ndim
-    cdef int overflow = 0
-    cdef long position = PyLong_AsLongAndOverflow(axis, &overflow)
-    if overflow or not -ndim <= position < ndim:
-        raise np.exceptions.AxisError(axis, ndim)
-    if position < 0:
-        position += ndim
-    if t.call.hadamard.axes >> position & 1:
-        raise ValueError(f"{name_of(t)} was given axis {position} twice")
-    t.call.hadamard.axes |= <uint64_t>1 << position
+cdef inline int add_axis(str name, c.fk_call *frame, ptrdiff_t *shape, axis, n) except -1:
+    """Adds an axis to transform, at length `n` unless that is None. `shape` is the result's."""
+    cdef int position = axis_position(axis, frame.inputs[0].ndim)
+    if params_of(frame).axes >> position & 1:
+        raise ValueError(f"{name} was given axis {position} twice")
+    params_of(frame).axes |= <uint64_t>1 << position
     if n is not None:
-        t.shape[position] = read_length(t, "a length", n)
-    elif t.shape[position] == 0:
-        raise ValueError(f"{name_of(t)} cannot transform axis {position}, which has length 0")
+        shape[position] = read_length(name, "a length", n)
+    elif shape[position] == 0:
+        raise ValueError(f"{name} cannot transform axis {position}, which has length 0")
     return position
 
 
-cdef inline ptrdiff_t length_on(const Transform *t, int axis) noexcept:
-    return t.call.hadamard.block if t.call.hadamard.block else t.shape[axis]
-
-
-cdef object find_base(Transform *t, int axis, matrix):
-    """Returns what owns the base matrix's memory."""
-    cdef c.fk_hadamard_params *args = &t.call.hadamard
-    cdef ptrdiff_t length = length_on(t, axis)
-    cdef bint power_of_two = length & (length - 1) == 0
-    cdef bint is_own = matrix is not None and not isinstance(matrix, str)
-    if args.order != c.FK_NATURAL and is_own:
+cdef object find_base(str name, Call *call, const ptrdiff_t *shape, int axis, matrix):
+    """Gives an axis its base matrix. Returns the object that owns the matrix's memory."""
+    cdef fk_hadamard_params *params = params_of(call.frame)
+    cdef ptrdiff_t length = fk_transform_length(params, shape, axis)
+    cdef bint is_power_of_two = length & (length - 1) == 0
+    cdef bint is_users = matrix is not None and not isinstance(matrix, str)
+    cdef int ndim = call.frame.inputs[0].ndim
+    if params.order != FK_NATURAL and is_users:
         raise ValueError("sequency and dyadic order are defined only for the built-in matrix of a "
                          "power of two; leave out matrix, or use order='natural'")
-    if args.order != c.FK_NATURAL and not power_of_two:
-        raise matrices.order_error(length, args.block != 0)
-    if is_own:
+    if params.order != FK_NATURAL and not is_power_of_two:
+        raise matrices.order_error(length, params.block != 0)
+    if is_users:
         matrices.check_shape(declared_shape(matrix))
-        base = matrices.from_user(as_array(t, matrix, "matrix", False), length, args.inverse)
+        base = matrices.from_user(to_native_array(name, matrix, "matrix"), length, params.inverse)
     elif matrix is not None and matrix != "quarot":
         raise ValueError(f"matrix must be None, 'quarot' or a Hadamard matrix, not {matrix!r}")
-    elif power_of_two:
+    elif is_power_of_two:
         return None
     else:
-        base = matrices.built_in(length, matrix is not None, args.inverse)
+        base = matrices.built_in(length, matrix is not None, params.inverse)
         if base is None:
-            raise matrices.length_error(name_of(t), t.shape[axis], args.block)
-    if args.bases == NULL:
-        args.bases = <fk_base_matrix *>memset(t.bases, 0, t.call.input.ndim * sizeof(t.bases[0]))
-    t.bases[axis] = fk_base_matrix(base[0], <const uint8_t *>PyBytes_AS_STRING(base[1]))
-    return base[1]
+            raise matrices.length_error(name, shape[axis], params.block)
+    if params.bases == NULL:
+        params.bases = <fk_base_matrix *>memset(
+            take_words(call, 2 * ndim), 0, ndim * sizeof(fk_base_matrix))
+    order, packed_signs = base
+    (<fk_base_matrix *>params.bases)[axis] = fk_base_matrix(
+        order, <const uint8_t *>PyBytes_AS_STRING(packed_signs))
+    keep_alive(call, packed_signs)
+    return packed_signs
 
 
-cdef int read_choice(dict choices, str what, value) except -1:
-    if isinstance(value, str) and value in choices:
-        return choices[value]
-    raise ValueError(f"{what} must be one of {', '.join(map(repr, choices))}, not {value!r}")
+# ---- The signs and the scale ----
 
-
-cdef int check_signs_shape(const Transform *t, shape, int axis) except -1:
-    if shape is not None and shape != (t.shape[axis],) and shape != (length_on(t, axis),):
-        of_block = f" or the block's {t.call.hadamard.block}" if t.call.hadamard.block else ""
-        raise ValueError(f"signs must be a vector of the axis's length {t.shape[axis]}{of_block}, "
-                         f"not of shape {shape}")
-    return 0
-
-
-cdef object read_signs(Transform *t, Visit visit, signs, int axis):
-    cdef c.fk_hadamard_params *args = &t.call.hadamard
-    if visit is not None:
-        signs = visit.borrow(signs, SIGNS)
-        args.signs_are_on_gpu = visit.holds_on_gpu(signs)
-    if not cnp.PyArray_CheckExact(signs) or cnp.PyArray_ISBYTESWAPPED(<cnp.ndarray>signs):
-        check_signs_shape(t, declared_shape(signs), axis)
-        signs = as_array(t, signs, "signs", args.signs_are_on_gpu)
-    cdef c.fk_dtype dtype = dtype_of((<cnp.ndarray>signs).descr)
-    if dtype == c.FK_BOOL:
+cdef object read_signs(str name, fk_hadamard_params *params, InteropContext context, signs,
+                       ptrdiff_t length):
+    """Returns them as an array."""
+    if context is not None:
+        signs = context.import_argument(signs, SIGNS)
+        params.signs_are_on_gpu = is_gpu_array(signs)
+    if not is_native_array(signs):
+        check_signs_shape(declared_shape(signs), length, params.block)
+        signs = to_native_array(name, signs, "signs")
+    cdef c.fk_dtype code = code_of(dtype_of(signs))
+    if code == c.FK_BOOL:
         raise TypeError("signs must not be bool, since False would multiply by 0; "
                         "pass np.where(bits, -1, 1)")
-    if dtype > c.FK_FLOAT64:
+    if not c.fk_is_real(code):
         raise TypeError(f"signs must be real numbers, not {signs.dtype}")
-    check_signs_shape(t, signs.shape, axis)
-    return widened_stand_in(signs) if is_stand_in(signs) and not args.signs_are_on_gpu else signs
+    check_signs_shape(signs.shape, length, params.block)
+    return signs
 
 
-cdef inline cnp.dtype choose_types(Transform *t, cnp.ndarray x, dtype, int halves, scale, signs):
-    """Sets the working type, and returns the result's."""
-    cdef c.fk_dtype source = t.call.input.dtype
-    cdef bint floating_signs = signs is not None and signs.dtype.kind not in "iu"
-    cdef cnp.dtype result = x.descr
-    if dtype is not None:
-        result = np.dtype(dtype)
-    elif is_integer(source):
-        fractional = halves != 0 or scale is not None or floating_signs
-        result = WORK_TYPES[c.FK_FLOAT64 if fractional else c.FK_INT64]
-    cdef c.fk_dtype target = dtype_of(result)
-    if target == c.FK_INT32 or target == c.FK_INT64:
-        if not is_integer(source) or floating_signs:
-            raise TypeError(f"dtype={result} needs integer input and signs; use a floating dtype")
-        if halves == 1 or scale is not None:
-            raise ValueError(f"dtype={result} allows neither scale nor norm='ortho'; "
-                             "use a floating dtype")
-        t.call.hadamard.work = target
-    elif is_integer(target) or target >= c.FK_TIME:
-        raise TypeError(f"{name_of(t)} cannot give {result}; use int32, int64, or a float or "
-                        "complex type of at most 64 bits per part, in native byte order")
-    elif c.fk_is_complex(source) and not c.fk_is_complex(target):
-        raise TypeError(f"dtype={result} would drop the imaginary part; transform x.real instead")
-    else:
-        doubles = is_double(source) or is_double(target)
-        t.call.hadamard.work = c.FK_FLOAT64 if doubles else c.FK_FLOAT32
-    return result
+cdef int convert_with_kernel(InteropContext context, char *target, c.fk_array signs,
+                             c.fk_dtype work) except -1:
+    """Writes the signs in the working type. A transform along an added axis of length 1 does that.
+    """
+    cdef ptrdiff_t size = c.fk_dtype_size(work)
+    cdef ptrdiff_t *shape = [signs.shape[0], 1]
+    cdef ptrdiff_t *strides = [signs.strides[0], 0]
+    cdef ptrdiff_t *target_strides = [size, size]
+    cdef c.fk_call frame
+    cdef fk_hadamard_params *params = params_of(start_frame(&frame, FK_HADAMARD, context))
+    memset(params, 0, sizeof(fk_hadamard_params))
+    params.axes, params.factor, params.divisor, params.work = 2, 1, 1, work
+    frame.inputs[0] = c.fk_array(signs.data, shape, strides, signs.itemsize, 2, signs.dtype)
+    frame.outputs[0] = c.fk_array(target, shape, target_strides, size, 2, work)
+    return run(&frame)
 
 
-cdef inline double count_terms(const Transform *t) noexcept:
-    cdef double length = 1
-    cdef int axis
-    for axis in range(t.call.input.ndim):
-        length *= length_on(t, axis) if t.call.hadamard.axes >> axis & 1 else 1
-    return length
+cdef object convert_on_host(signs, c.fk_dtype work):
+    if type(dtype_of(signs)) is not ExtensionDType:
+        return as_ndarray(signs).astype(dtype_of_code(work))
+    converted = np.empty(signs.shape, dtype_of_code(work))
+    convert_with_kernel(None, describe(converted).data, describe(signs), work)
+    return converted
 
 
-cdef inline int set_scaling(Transform *t, int halves, scale) except -1:
-    cdef c.fk_hadamard_params *args = &t.call.hadamard
-    args.factor, args.divisor = 1, 1
-    if halves and is_integer(args.work):
-        args.divisor = <int64_t>min(count_terms(t), 2.0 ** 62)
-    elif halves:
-        args.factor = 1 / (sqrt(count_terms(t)) if halves == 1 else count_terms(t))
-    if scale is not None:
-        if type(scale) is not float:
-            scale = read_scale(t, scale)
-        args.factor *= <double>scale
-    return 0
+cdef object prepare_signs(Call *call, InteropContext context, signs):
+    """Points the frame to the signs in the working type, and returns the array that holds them. A
+    batch converts signs on the host only once."""
+    cdef fk_hadamard_params *params = params_of(call.frame)
+    cdef ptrdiff_t words[2 * c.FK_MAX_DIMS]
+    cdef c.fk_array given = snapshot(signs, words)
+    # Signs that were made for this call are converted anyway, or a batch would keep every copy.
+    cdef bint is_usable = (
+        given.dtype == params.work and is_contiguous(signs, False)
+        and <size_t>given.data % <size_t>given.itemsize == 0
+        and not may_overlap(&given, &call.frame.outputs[0])
+        and (call.batch == NULL or params.signs_are_on_gpu
+             or signs is <object>(<Arguments *>call.arguments).signs))
+    if not is_usable and params.signs_are_on_gpu:
+        signs = context.allocate_scratch(dtype_of_code(params.work), 1, given.shape)
+        convert_with_kernel(context, describe(signs).data, given, params.work)
+    elif not is_usable and call.batch == NULL:
+        signs = convert_on_host(signs, params.work)
+    elif not is_usable:
+        cache = (<Batch>call.batch).cache
+        if params.work not in cache:
+            cache[params.work] = convert_on_host(signs, params.work)
+        signs = cache[params.work]
+    params.signs, params.signs_length = describe(signs).data, given.shape[0]
+    return signs
 
 
-cdef object read_scale(const Transform *t, scale):
+cdef object read_scale(str name, scale):
     shape = declared_shape(scale)
     if shape is not None and any([extent != 1 for extent in shape]):
         raise TypeError(f"scale must be a real number, not an array of shape {shape}")
-    # Another library's array converts itself to a float, wherever it lives.
+    # Another framework's array converts itself to a float, wherever it is.
     scale = tensor_as_array(scale)
     is_foreign = hasattr(scale, "__dlpack__") and not cnp.PyArray_Check(scale)
     if hasattr(scale, "__array__") and not is_foreign:
-        scale = to_plain(scale, name_of(t), "scale")
+        scale = to_plain(scale, name, "scale")
     if np.iscomplexobj(scale):
         raise TypeError(f"scale must be a real number, not {scale!r}")
     return scale
 
 
-cdef cnp.dtype plan_integers(Transform *t, Visit visit, cnp.dtype result, dtype, int halves, signs,
-                             matrix, out):
+# ---- The result ----
+
+cdef c.fk_array describe_out(str name, Call *call, out, const ptrdiff_t *shape, dtype) except *:
+    if not is_array(out):
+        if not cnp.PyArray_Check(out):
+            raise TypeError(f"out must be a NumPy array, not {type(out).__name__}")
+        check_subclass(out, name, "out")
+    cdef c.fk_array target = describe_operand(call, out)
+    cdef int axis, ndim = call.frame.inputs[0].ndim
+    if not has_shape(&target, ndim, shape):
+        raise ValueError(f"out has shape {out.shape}, but the result has shape "
+                         f"{tuple([shape[axis] for axis in range(ndim)])}")
+    if target.dtype != code_of(dtype):
+        raise TypeError(f"out has dtype {out.dtype}, but the result is {dtype}; "
+                        "the dtype argument chooses another")
+    check_writable(out, b"out")
+    if not is_contiguous(out, False) and may_overlap_itself(&target):
+        raise ValueError(f"out has strides {out.strides}, under which its items may overlap")
+    return target
+
+
+cdef inline object new_result(const c.fk_array *source, InteropContext context, dtype,
+                              const ptrdiff_t *shape):
+    """The result follows the input's order of axes, as those of numpy.fft do."""
+    cdef ptrdiff_t strides[c.FK_MAX_DIMS]
+    if context is None and type(dtype) is ExtensionDType:
+        dtype = numpy_dtype(dtype)
+    return allocate(context, dtype, source.ndim, shape,
+                    strides_like(strides, source, cnp.NPY_KEEPORDER, shape, itemsize_of(dtype)))
+
+
+cdef object plan_integers(c.fk_call *frame, const ptrdiff_t *shape, InteropContext context, result,
+                          bint divides, signs, const Arguments *given, bint has_out):
     """Only unscaled sums may wrap, in int64 or in the dtype that the caller names. Returns the
-    result's dtype, which the caller's library may narrow."""
-    cdef cnp.dtype kept = result
-    if dtype is None:
-        check_uint64(&t.call, t.shape, visit, signs)
-    if visit is not None and out is None:
-        kept = visit.library.kept_dtype(result)
-    if halves or kept.itemsize != result.itemsize:
-        t.call.hadamard.work = dtype_of(kept)
-        plan_exact_sums(&t.call, t.shape, visit, signs, count_terms(t),
+    result's dtype, which the caller's framework may narrow."""
+    cdef fk_hadamard_params *params = params_of(frame)
+    kept, matrix = result, <object>given.matrix
+    if <object>given.dtype is None:
+        check_uint64(frame, shape, context, signs)
+    if context is not None and not has_out:
+        kept = context.framework.kept_dtype(result)
+    if divides or kept.itemsize != result.itemsize:
+        params.work = code_of(kept)
+        plan_exact_sums(frame, shape, context, signs, count_terms(frame, shape),
                         matrix is not None and not isinstance(matrix, str))
     return kept
 
 
-cdef int check_out(Transform *t, out, cnp.dtype dtype) except -1:
-    """Also makes it the frame's output."""
-    if not cnp.PyArray_Check(out):
-        raise TypeError(f"out must be a NumPy array, not {type(out).__name__}")
-    if not is_plain(out):
-        check_subclass(out, name_of(t), "out")
-    cdef c.fk_array view = snapshot_of(<cnp.ndarray>out, t.out_words)
-    cdef bint is_packed = cnp.PyArray_ISONESEGMENT(<cnp.ndarray>out)
+cdef inline double count_terms(const c.fk_call *frame, const ptrdiff_t *shape) noexcept:
+    cdef double terms = 1
     cdef int axis
-    if not has_shape(&view, t.call.input.ndim, t.shape):
-        shape = tuple([t.shape[axis] for axis in range(t.call.input.ndim)])
-        raise ValueError(f"out has shape {out.shape}, but the result has shape {shape}")
-    if view.dtype != dtype_of(dtype):
-        raise TypeError(f"out has dtype {out.dtype}, but the result is {dtype}; "
-                        "the dtype argument chooses another")
-    PyArray_FailUnlessWriteable(<cnp.ndarray>out, b"out")
-    if not is_packed and may_overlap_itself(&view):
-        raise ValueError(f"out has strides {out.strides}, under which its items may overlap")
-    t.call.out = view
-    return 0
+    for axis in range(frame.inputs[0].ndim):
+        if params_of(frame).axes >> axis & 1:
+            terms *= fk_transform_length(params_of(frame), shape, axis)
+    return terms
 
 
-cdef inline object new_result(const Transform *t, Visit visit, cnp.ndarray x, cnp.dtype dtype):
-    """It follows the input's layout, as numpy.fft's results do."""
-    cdef int axis
-    if allocates(visit):
-        return visit.allocate_like(x, cnp.NPY_KEEPORDER, dtype, t.shape)
-    if cnp.PyArray_IS_C_CONTIGUOUS(x):
-        return new_array(dtype, t.call.input.ndim, t.shape, NULL)
-    shape = [t.shape[axis] for axis in range(t.call.input.ndim)]
-    return np.empty_like(x, dtype, subok=False, shape=shape)
+# ---- Running ----
 
-
-cdef object convert_on_gpu(const Transform *t, Visit visit, c.fk_array signs):
-    """Signs in the working type: their transform along an added axis of length 1."""
-    cdef ptrdiff_t[2] shape = [signs.shape[0], 1], strides = [signs.strides[0], 0]
-    cdef cnp.ndarray converted = visit.allocate_scratch(WORK_TYPES[t.call.hadamard.work], 2, shape)
-    cdef c.fk_call call
-    memset(&call, 0, sizeof(call))
-    signs.ndim, signs.shape, signs.strides = 2, shape, strides
-    call.op, call.place = c.FK_HADAMARD, t.call.place
-    call.input, call.out = signs, view_of(converted)
-    call.hadamard.axes, call.hadamard.factor, call.hadamard.divisor = 2, 1, 1
-    call.hadamard.work = t.call.hadamard.work
-    run(&call, 0)
-    return converted
-
-
-cdef object ready_signs(const Transform *t, Batch batch, Visit visit, given, cnp.ndarray signs):
-    """The signs as the kernels need them. A batch converts those on the host only once."""
-    cdef ptrdiff_t words[2 * FK_MAX_DIMS]
-    cdef c.fk_array view = snapshot_of(signs, words)
-    cdef const c.fk_hadamard_params *args = &t.call.hadamard
-    # A vector that was made for this call is converted anyway, or a batch would keep every one.
-    if (view.dtype == args.work and cnp.PyArray_ISCARRAY_RO(signs)
-            and not may_overlap(&view, &t.call.out)
-            and (batch is None or signs is given or args.signs_are_on_gpu)):
-        return signs
-    if args.signs_are_on_gpu:
-        return convert_on_gpu(t, visit, view)
-    work = WORK_TYPES[args.work]
-    if batch is None:
-        return signs.astype(work)
-    if args.work not in batch.converted_signs:
-        batch.converted_signs[args.work] = signs.astype(work)
-    return batch.converted_signs[args.work]
-
-
-cdef int defer_transform(const Transform *t, Batch batch, x, signs) except -1:
-    cdef c.fk_call *frame = defer(batch, &t.call)
-    if frame.hadamard.bases:
-        frame.hadamard.bases = <fk_base_matrix *>memcpy(
-            lasting_words(batch, 2 * frame.out.ndim), t.bases, frame.out.ndim * sizeof(t.bases[0]))
-    if x is not batch.arrays[batch.position]:
-        batch.keep(x)
-    return batch.keep(signs)
-
-
-cdef int add_unit_axis(c.fk_call *call, ptrdiff_t *shape, ptrdiff_t *input_strides,
-                       ptrdiff_t *out_strides) except -1:
-    """The transform along no axis is that along one more axis, of length 1."""
-    cdef int axis, ndim = call.out.ndim
-    if ndim == FK_MAX_DIMS:
+cdef int add_unit_axis(Call *call) except -1:
+    """The transform along no axis is the transform along an added axis of length 1."""
+    cdef c.fk_array *source = &call.frame.inputs[0]
+    cdef c.fk_array *target = &call.frame.outputs[0]
+    cdef int axis, ndim = source.ndim
+    if ndim == c.FK_MAX_DIMS:
         raise ValueError(f"axes cannot be empty for an array of {ndim} dimensions")
+    cdef ptrdiff_t *shape = take_words(call, ndim + 1)
+    cdef ptrdiff_t *source_strides = take_words(call, ndim + 1)
+    cdef ptrdiff_t *target_strides = take_words(call, ndim + 1)
     for axis in range(ndim + 1):
-        shape[axis] = call.out.shape[axis] if axis < ndim else 1
-        input_strides[axis] = call.input.strides[axis] if axis < ndim else 0
-        out_strides[axis] = call.out.strides[axis] if axis < ndim else 0
-    call.input.ndim, call.input.shape, call.input.strides = ndim + 1, shape, input_strides
-    call.out.ndim, call.out.shape, call.out.strides = ndim + 1, shape, out_strides
-    call.hadamard.axes = <uint64_t>1 << ndim
+        shape[axis] = target.shape[axis] if axis < ndim else 1
+        source_strides[axis] = source.strides[axis] if axis < ndim else 0
+        target_strides[axis] = target.strides[axis] if axis < ndim else 0
+    source.ndim, source.shape, source.strides = ndim + 1, shape, source_strides
+    target.ndim, target.shape, target.strides = ndim + 1, shape, target_strides
+    params_of(call.frame).axes = <uint64_t>1 << ndim
     return 0
 
 
-cdef int run_real_to_complex(c.fk_call *call) except -1:
-    """Two real transforms. That of the zeros still matters: signs and scale can make them -0."""
-    cdef ptrdiff_t no_items[FK_MAX_DIMS]
+cdef int run_real_to_complex(c.fk_call *frame) except -1:
+    """Runs two real transforms. That of the zeros matters, as signs and scale can make them -0."""
+    cdef ptrdiff_t no_items[c.FK_MAX_DIMS]
+    cdef c.fk_array *target = &frame.outputs[0]
     cdef int axis
-    for axis in range(call.input.ndim):  # the first axis to be transformed is all padding
-        no_items[axis] = 0 if call.hadamard.axes >> axis == 1 else call.input.shape[axis]
-    call.out.dtype = c.FK_FLOAT64 if is_double(call.out.dtype) else c.FK_FLOAT32
-    call.out.itemsize //= 2
-    run(call, bytes_in(&call.out))
-    call.input.shape = no_items
-    call.out.data += call.out.itemsize
-    return run(call, bytes_in(&call.out))
+    for axis in range(target.ndim):  # The first axis to be transformed is all padding.
+        no_items[axis] = 0 if params_of(frame).axes >> axis == 1 else frame.inputs[0].shape[axis]
+    target.dtype = c.fk_part_dtype(target.dtype)
+    target.itemsize //= 2
+    run(frame)
+    frame.inputs[0].shape = no_items
+    target.data += target.itemsize
+    try:
+        return run(frame)
+    except (MemoryError, RuntimeError) as error:
+        raise RuntimeError(f"{error}; the output holds only the real parts") from error
 
 
-cdef int refuse_overflow(const Transform *t, Visit visit, cnp.dtype dtype) except -1:
+cdef int refuse_overflow(str name, InteropContext context, dtype) except -1:
     advice = "use dtype=int64 or float64" if dtype.itemsize == 4 else "use dtype=float64"
-    if visit is not None and visit.library.kept_dtype(WORK_TYPES[c.FK_INT64]).itemsize == 4:
+    if context is not None and context.framework.kept_dtype(np.dtype(np.int64)).itemsize == 4:
         advice = "set jax_enable_x64 for int64 results, or use dtype=float32"
-    raise ValueError(f"{name_of(t)} has a result that {dtype} cannot hold; {advice}")
+    raise ValueError(f"{name} has a result that {dtype} cannot hold; {advice}")
 
 
-cdef object run_transform(Transform *t, Batch batch, Visit visit, x, norm, order, scale, signs,
-                          matrix, dtype, out):
-    """Checks the remaining arguments, and only then writes anything. `batch` and `visit` may be
-    None."""
-    cdef c.fk_hadamard_params *args = &t.call.hadamard
-    cdef int axis, last_axis = 0
-    cdef int halves = 0 if norm is None else read_choice(NORMS, "norm", norm)
-    if args.inverse:
-        halves = 2 - halves
-    if order is not "natural":  # no-cython-lint: the default is known by identity, which is quickest
-        args.order = <c.fk_order>read_choice(ORDERS, "order", order)
-    cdef object owners = None
-    for axis in range(t.call.input.ndim):
-        if args.axes >> axis & 1:
-            last_axis = axis
-            if matrix is not None or length_on(t, axis) & (length_on(t, axis) - 1):
-                owners = (owners, find_base(t, axis, matrix))
-                if batch is not None:
-                    batch.keep((<tuple>owners)[1])
-    if args.block and t.shape[last_axis] % args.block:
-        length = t.shape[last_axis]
-        raise ValueError(f"block={args.block} does not divide the axis's length {length}; "
-                         f"pad with n={length + -length % args.block}")
-    t.call.place = place_of(visit)
-    given_signs = signs
-    if signs is not None:
-        signs = read_signs(t, visit, signs, last_axis)
-    if dtype is not None and visit is not None:
-        dtype = visit.read_dtype(dtype)
-    cdef cnp.dtype result_type = choose_types(t, <cnp.ndarray>x, dtype, halves, scale, signs)
-    set_scaling(t, halves, scale)
-    if out is not None:
-        check_out(t, out, result_type)
-    if is_integer(args.work):
-        result_type = plan_integers(t, visit, result_type, dtype, halves, signs, matrix, out)
-    # A call of two frames, of a changed shape, or that may yet be refused is not deferred.
-    cdef bint makes_complex = (c.fk_is_complex(dtype_of(result_type))
-                               and not c.fk_is_complex(t.call.input.dtype))
-    cdef bint is_deferred = (batch is not None and args.axes != 0 and not makes_complex
-                             and not args.checks_range)
-    cdef c.fk_array given_out = t.call.out
+cdef object run_checked_frame(Transform op, Call *call, InteropContext context,
+                              const ptrdiff_t *shape, dtype, signs, out):
+    """A call that takes two frames, or that may still be refused, runs at once even in a batch."""
+    cdef c.fk_call *frame = call.frame
+    cdef bint makes_complex = (c.fk_is_complex(code_of(dtype))
+                               and not c.fk_is_complex(frame.inputs[0].dtype))
+    cdef bint checks_range = params_of(frame).checks_range
+    cdef c.fk_array described_out = frame.outputs[0]
     target = out
-    if out is None or args.checks_range or (batch is not None and not is_deferred):
-        target = new_result(t, visit, <cnp.ndarray>x, result_type)
-        t.call.out = view_of(<cnp.ndarray>target)
+    if out is None or checks_range or (makes_complex and call.batch != NULL):
+        target = new_result(&frame.inputs[0], context, dtype, shape)
+        frame.outputs[0] = describe(target)
     if signs is not None:
-        signs = ready_signs(t, batch, visit, given_signs, <cnp.ndarray>signs)
-        args.signs = cnp.PyArray_DATA(<cnp.ndarray>signs)
-        args.signs_length = cnp.PyArray_SIZE(<cnp.ndarray>signs)
-
-    cdef ptrdiff_t widened[3][FK_MAX_DIMS]
-    if args.axes == 0:
-        add_unit_axis(&t.call, widened[0], widened[1], widened[2])
-    if is_deferred:
-        defer_transform(t, batch, x, signs)
-    elif makes_complex:
-        run_real_to_complex(&t.call)
-    elif run(&t.call, bytes_in(&t.call.out)) == c.FK_OVERFLOW:
-        refuse_overflow(t, visit, result_type)
+        signs = prepare_signs(call, context, signs)
+        keep_alive(call, signs)
+    if params_of(frame).axes == 0:
+        add_unit_axis(call)
+    if makes_complex:
+        run_real_to_complex(frame)
+    elif not checks_range:
+        return submit(op, call, target)
+    elif run(frame) == c.FK_OVERFLOW:
+        refuse_overflow(op.name, context, dtype)
     if out is None or target is out:
         return target
-    if batch is None:
-        run_copy(visit, given_out, view_of(<cnp.ndarray>target))
-    else:
-        batch.copy_later(visit, out, target)
+    copy_to_out(call, context, described_out, out, target)
     return out
+
+
+cdef object transform(Transform op, Call *call, InteropContext context, x, out):
+    """`x` is an array in native byte order."""
+    cdef const Arguments *given = <Arguments *>call.arguments
+    cdef c.fk_call *frame = start_frame(call.frame, FK_HADAMARD, context)
+    cdef fk_hadamard_params *params = params_of(frame)
+    memset(params, 0, sizeof(fk_hadamard_params))
+    params.inverse = op.inverse
+    frame.inputs[0] = describe_operand(call, x)
+    source_dtype = dtype_of(x)
+    if not c.fk_is_number(frame.inputs[0].dtype):
+        result_dtype(op.name, source_dtype, None, 0, None, False)  # This raises the error.
+
+    cdef int axis, last_axis = 0, ndim = frame.inputs[0].ndim
+    cdef ptrdiff_t shape[c.FK_MAX_DIMS]
+    for axis in range(ndim):
+        shape[axis] = frame.inputs[0].shape[axis]
+    if op.has_several_axes:
+        for listed, n in axes_and_lengths(<object>given.n, <object>given.axis, ndim):
+            add_axis(op.name, frame, shape, listed, n)
+    else:
+        last_axis = add_axis(op.name, frame, shape, <object>given.axis, <object>given.n)
+    if <object>given.block is not None:
+        params.block = read_length(op.name, "a block", <object>given.block)
+    cdef int exponent_x2 = norm_exponent_x2(<object>given.norm, op.inverse)
+    order, matrix, scale = <object>given.order, <object>given.matrix, <object>given.scale
+    if order is not "natural":  # no-cython-lint: the default is known by identity, which is quickest
+        params.order = <fk_order>read_choice(ORDERS, "order", order)
+    cdef ptrdiff_t length
+    cdef object base_owners = None
+    for axis in range(ndim):
+        length = fk_transform_length(params, shape, axis)
+        if params.axes >> axis & 1 and (matrix is not None or length & (length - 1)):
+            base_owners = (base_owners, find_base(op.name, call, shape, axis, matrix))
+    if params.block and shape[last_axis] % params.block:
+        length = shape[last_axis]
+        raise ValueError(f"block={params.block} does not divide the axis's length {length}; "
+                         f"pad with n={length + -length % params.block}")
+
+    signs = <object>given.signs
+    if signs is not None:
+        signs = read_signs(op.name, params, context, signs, shape[last_axis])
+    dtype = result_dtype(op.name, source_dtype, <object>given.dtype, exponent_x2, scale,
+                         signs is not None and c.fk_is_float(code_of(dtype_of(signs))))
+    params.work = working_code(frame.inputs[0].dtype, code_of(dtype))
+    params.factor, params.divisor = 1, 1
+    if exponent_x2 and c.fk_is_integer(params.work):
+        params.divisor = <int64_t>min(count_terms(frame, shape), 2.0 ** 62)
+    elif exponent_x2:
+        params.factor = norm_factor(exponent_x2, count_terms(frame, shape))
+    if scale is not None:
+        params.factor *= <double>(scale if type(scale) is float else read_scale(op.name, scale))
+    if out is not None:
+        frame.outputs[0] = describe_out(op.name, call, out, shape, dtype)
+    if c.fk_is_integer(params.work):
+        dtype = plan_integers(frame, shape, context, dtype, exponent_x2 != 0, signs, given,
+                              out is not None)
+    return run_checked_frame(op, call, context, shape, dtype, signs, out)
+
+
+@cython.final
+cdef class Transform(Op):
+    def __init__(self, str name, *, bint inverse=False, bint several_axes=False):
+        self.name, self.inverse, self.has_several_axes = name, inverse, several_axes
+        self.n_arguments, self.n_array_arguments = sizeof(Arguments) // sizeof(PyObject *), 3
+        self.use = TRANSFORMED
+        if not several_axes:
+            one_axis_transforms.setdefault(inverse, self)
+
+    def one_axis_function(self, bint inverse):
+        """Returns fwht or ifwht."""
+        return one_axis_transforms[inverse].function
+
+    cdef object run(self, Call *call, InteropContext context, x, out):
+        array = x
+        if not is_native_array(x):
+            array = to_native_array(self.name, x, "x")
+            keep_alive(call, array)
+        result = transform(self, call, context, array, out)
+        if context is None and out is None and not cnp.PyArray_CheckExact(x):
+            return with_attributes_of(x, result)
+        return result
+
+    cdef object lazy(self, x, out, void *arguments):
+        cdef const Arguments *given = <Arguments *>arguments
+        if out is not None:
+            raise TypeError("a Dask array gives a lazy result, which cannot be written to out")
+        options = {"norm": <object>given.norm, "order": <object>given.order,
+                   "dtype": <object>given.dtype}
+        if self.has_several_axes:
+            return transform_axes_lazily(self, x, <object>given.n, <object>given.axis, options)
+        options |= {"scale": <object>given.scale, "signs": <object>given.signs,
+                    "block": <object>given.block, "matrix": <object>given.matrix}
+        return transform_lazily(self, x, <object>given.n, <object>given.axis, options)
+
+    cdef list result_specs(self, int ndim, dtype, void *arguments):
+        cdef const Arguments *given = <Arguments *>arguments
+        n, axis, signs = <object>given.n, <object>given.axis, <object>given.signs
+        axes = [InputAxis(position) for position in range(ndim)]
+        for axis, n in axes_and_lengths(n, axis, ndim) if self.has_several_axes else [(axis, n)]:
+            position = axis_position(axis, ndim)
+            if n is not None and n < 1:
+                read_length(self.name, "a length", n)  # This raises the error.
+            axes[position] = axes[position] if n is None else n
+        if signs is not None and not hasattr(signs, "dtype"):
+            signs = to_plain(signs, self.name, "signs")
+        result = result_dtype(
+            self.name, dtype, <object>given.dtype, norm_exponent_x2(<object>given.norm, self.inverse),
+            <object>given.scale, signs is not None and c.fk_is_float(code_of(as_dtype(signs.dtype))))
+        return [ResultSpec(result, axes)]

@@ -144,7 +144,7 @@ def order_error(length: int, is_block: bool) -> ValueError:
 
 
 def _pack(matrix: Matrix) -> bytes:
-    """The quads of fk_base_matrix, in src/fastkern.h."""
+    """The packed signs of an fk_base_matrix, as src/core/bit_formats.h defines them."""
     negative = np.pad(matrix < 0, ((0, 0), (0, -len(matrix) % 4))).reshape(len(matrix), -1, 4)
     bits = np.concatenate([negative[..., 1:] ^ negative[..., :1], negative[..., :1]], axis=-1)
     return np.packbits(bits, axis=-1, bitorder="little").tobytes()
@@ -159,7 +159,7 @@ def _built(order: int, quarot: bool, inverse: bool) -> bytes:
 
 @lru_cache(maxsize=256)
 def built_in(length: int, quarot: bool, inverse: bool) -> tuple[int, bytes] | None:
-    """The order and quads of a length's H_m, or of its transpose. None if there is none.
+    """The order and packed signs of a length's H_m, or of its transpose. None if there is none.
 
     The length is no power of two.
     """
@@ -188,7 +188,7 @@ def check_shape(shape: tuple[int, ...] | None) -> None:
 
 
 def from_user(given: NDArray[Any], length: int, inverse: bool) -> tuple[int, bytes]:
-    """The order and quads of the user's own H_m, or of its transpose."""
+    """The order and packed signs of the user's own H_m, or of its transpose."""
     check_shape(given.shape)
     if given.dtype.kind in "SU" or not np.all((given == 1) | (given == -1)):
         raise ValueError("matrix is not Hadamard: every entry must be 1 or -1")

@@ -2,65 +2,59 @@ cimport cython
 cimport numpy as cnp
 from libc.stddef cimport ptrdiff_t
 
-from fastkern._core.call cimport FK_HOST, fk_device_stream
-from fastkern._interop.frameworks cimport Library
-from fastkern._core.ndarray cimport new_array
+from fastkern._core.arrays cimport ArrayView, new_ndarray
+from fastkern._core.call cimport FK_HOST, fk_allocator, fk_device_stream
+from fastkern._interop.frameworks cimport Framework
 from fastkern._interop.torch_tensors cimport Use
 
 
 @cython.final
-cdef class Visit:
+cdef class InteropContext:
+    cdef Framework framework  # The results get its type.
     cdef fk_device_stream place
-    cdef Library library  # whose type the results get
-    cdef list loans  # (view, the caller's object, whether it is on the GPU, what was borrowed)
+    cdef Framework scratch_framework  # It allocates on `place`'s stream; None if none does.
+    cdef fk_allocator allocator  # It is valid if there is a scratch_framework.
+    cdef dict scratch_blocks  # by address
+    cdef object allocation_error
+    cdef list views  # Every array that was imported or allocated.
     cdef list other_streams
-    cdef object written_tensor
-    cdef bint must_wait, must_hold
+    cdef object numpy_out, written_tensor
+    cdef bint needs_sync, needs_keep_alive
 
-    cdef object borrow(self, a, Use use)
-    cdef tuple borrow_both(self, a, Use use, out)
-    cdef cnp.ndarray borrow_foreign(self, Library library, a, Use use, fk_device_stream *place)
-    cdef cnp.ndarray borrow_tensor(self, Library library, tensor, Use use, fk_device_stream *place)
-    cdef int join(self, fk_device_stream place) except -1
-    cdef bint holds_on_gpu(self, view) noexcept
-    cdef object read_dtype(self, dtype)
-    cdef cnp.ndarray allocate(self, cnp.dtype dtype, int ndim, const ptrdiff_t *shape,
-                              const ptrdiff_t *strides)
-    cdef cnp.ndarray allocate_like(self, cnp.ndarray model, cnp.NPY_ORDER layout, cnp.dtype dtype,
-                                   const ptrdiff_t *shape)
-    cdef cnp.ndarray allocate_scratch(self, cnp.dtype dtype, int ndim, const ptrdiff_t *shape)
-    cdef object finish(self, result)
-    cdef object hand_over(self, result)
+    cdef object import_argument(self, a, Use use)
+    cdef tuple import_input_and_out(self, a, Use use, out)
+    cdef ArrayView import_foreign(self, Framework framework, a, Use use, fk_device_stream *place)
+    cdef ArrayView import_tensor(self, Framework framework, tensor, Use use,
+                                 fk_device_stream *place)
+    cdef int join(self, Framework framework, fk_device_stream place) except -1
+    cdef bint gives_numpy_results(self, dtype) except -1
+    cdef object allocate(self, dtype, int ndim, const ptrdiff_t *shape, const ptrdiff_t *strides)
+    cdef ArrayView allocate_scratch(self, dtype, int ndim, const ptrdiff_t *shape)
+    cdef ArrayView allocate_own(self, ArrayView layout)
+    cdef object close(self, result)
+    cdef int move_to_legacy_stream(self) except -1
+    cdef object export_result(self, result)
 
 
-cdef Visit start_foreign_visit(a, other)
+cdef InteropContext open_foreign_context(a, other)
 cpdef object tensor_as_array(value)
-cdef object widened_stand_in(array)
 
 
-cdef inline Visit start_visit(a, other):
-    """None unless one of the two arguments is another library's array."""
+cdef inline InteropContext open_context(a, other):
+    """Returns None unless one of the two arguments is another framework's array."""
     if cnp.PyArray_CheckExact(a) and (other is None or cnp.PyArray_CheckExact(other)):
         return None
-    return start_foreign_visit(a, other)
+    return open_foreign_context(a, other)
 
 
-cdef inline bint is_on_gpu(Visit visit) noexcept:
-    return visit is not None and visit.place.gpu != FK_HOST
+cdef inline bint is_on_gpu(InteropContext context) noexcept:
+    return context is not None and context.place.gpu != FK_HOST
 
 
-cdef inline bint allocates(Visit visit) noexcept:
-    """Whether results come from Visit.allocate, and not from NumPy."""
-    return visit is not None and (visit.place.gpu != FK_HOST or visit.library.tensors is not None)
-
-
-cdef inline fk_device_stream place_of(Visit visit) noexcept:
-    return fk_device_stream(FK_HOST, NULL) if visit is None else visit.place
-
-
-cdef inline cnp.ndarray allocate(Visit visit, cnp.dtype dtype, int ndim, const ptrdiff_t *shape,
-                                 const ptrdiff_t *strides):
-    """A result, where the call's arrays are. In C order if `strides` is NULL."""
-    if allocates(visit):
-        return visit.allocate(dtype, ndim, shape, strides)
-    return new_array(dtype, ndim, shape, strides)
+cdef inline object allocate(InteropContext context, dtype, int ndim, const ptrdiff_t *shape,
+                            const ptrdiff_t *strides):
+    """Returns a dense array for a result, where the call's arrays are. NULL strides mean C order.
+    Without a context, `dtype` is NumPy's."""
+    if context is None:
+        return new_ndarray(<cnp.dtype>dtype, ndim, shape, strides)
+    return context.allocate(dtype, ndim, shape, strides)

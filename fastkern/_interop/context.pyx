@@ -1,18 +1,20 @@
-"""One call on other libraries' arrays: borrowing them, allocating beside them, and answering in
-their type. In between, the families see only NumPy arrays; see array_over for those on a GPU."""
+"""One call on other frameworks' arrays: imports them as ArrayViews, allocates results beside them,
+orders their streams, and returns the results in their type."""
 
 cimport cython
-from libc.stdint cimport uintptr_t
+from libc.stdint cimport int64_t, uintptr_t
 
-from fastkern._core cimport call as c
-from fastkern._interop.cuda_array_interface cimport borrow_by_interface
-from fastkern._interop.device_array cimport LEGACY_STREAM, DeviceArray, new_device_array, order, transfer
+from fastkern._core.arrays cimport as_ndarray, is_gpu_array, new_view
+from fastkern._core.call cimport FK_UINT8, fk_array_bytes
+from fastkern._core.dtypes cimport ExtensionDType, dtype_of_code, optional_numpy_dtype
+from fastkern._interop.cuda_array_interface cimport from_cuda_array_interface
+from fastkern._interop.device_array cimport DeviceArray, new_device_array
 from fastkern._interop.dlpack cimport (
-    DL_CPU, DL_CUDA, DL_CUDA_HOST, DL_CUDA_MANAGED, Loan, borrow_by_capsule, borrow_by_exchange,
-    dtype_named)
-from fastkern._interop.frameworks cimport FASTKERN, JAX, TORCH, library_of
-from fastkern._core.ndarray cimport array_over, is_stand_in
-from fastkern._core.runtime cimport check_gpu, gpu_for_arrays
+    ManagedTensorRef, from_dlpack_capsule, from_dlpack_exchange, kDLCPU, kDLCUDA, kDLCUDAHost,
+    kDLCUDAManaged)
+from fastkern._interop.frameworks cimport CUPY, FASTKERN, JAX, TORCH, framework_of
+from fastkern._interop.streams cimport (
+    LEGACY_STREAM, is_capturing, keep_alive_until_done, release_completed, stream_sync, stream_wait)
 from fastkern._interop.torch_tensors cimport DIFFERENTIABLE, SIGNS, WRITE
 
 import numpy as np
@@ -21,49 +23,33 @@ from fastkern._interop.dlpack import HostExport
 
 cnp.import_array()
 
-# (mark, loans). A library whose stream we cannot learn could reuse an input's memory while our
-# kernel still reads it, so its arrays are held until a later call finds that kernel done.
-cdef list held = []
+cdef object new_tuple = tuple.__new__
 
 
-cdef int let_go_of_finished() except -1:
-    cdef const c.fk_gpu_plugin *plugin = gpu_for_arrays()
-    cdef char message[c.FK_MESSAGE_BYTES]
-    while held and plugin.is_reached(<void *><uintptr_t>held[0][0]):
-        finished = held.pop(0)
-        plugin.pass_mark(<void *><uintptr_t>finished[0], message)
-    return 0
-
-
-cdef Visit start_foreign_visit(a, other):
-    cdef Library library = library_of(a)
-    if library is None and other is not None:
-        library = library_of(other)
-    if library is None:
+cdef InteropContext open_foreign_context(a, other):
+    cdef Framework framework = framework_of(a)
+    if framework is None and other is not None:
+        framework = framework_of(other)
+    if framework is None:
         return None
-    cdef Visit visit = Visit.__new__(Visit)
-    visit.place, visit.library, visit.loans = fk_device_stream(FK_HOST, NULL), library, []
-    return visit
-
-
-cdef object widened_stand_in(array):
-    """A host array of bfloat16 that NumPy sees only as bytes, as float32."""
-    bits = array.view(np.uint16).astype(np.uint32)
-    bits <<= 16
-    return bits.view(np.float32)
+    cdef InteropContext context = InteropContext.__new__(InteropContext)
+    context.place, context.framework, context.views = fk_device_stream(FK_HOST, NULL), framework, []
+    return context
 
 
 cpdef object tensor_as_array(value):
-    """For an argument that is read on the host, whatever the input is: a NumPy view of a PyTorch
-    tensor, once that has passed the same checks as an input. Anything else is returned as it is."""
-    cdef Visit visit = start_visit(value, None)
-    if visit is None or visit.library.family != TORCH:
+    """For an argument that is read on the host wherever the input is. Returns a PyTorch tensor as a
+    NumPy array, after the checks that an input gets. Any other value is returned as it is."""
+    cdef InteropContext context = open_context(value, None)
+    if context is None or context.framework.kind != TORCH:
         return value
-    view = visit.borrow(value, DIFFERENTIABLE)
-    if is_on_gpu(visit):
+    cdef ArrayView view = context.import_argument(value, DIFFERENTIABLE)
+    if view.is_on_gpu:
         raise ValueError(f"this argument is read on the host, but is on {value.device}; "
                          "pass tensor.cpu()")
-    return widened_stand_in(view) if is_stand_in(view) else view
+    if optional_numpy_dtype(view.dtype) is None:
+        view = context.import_argument(value.detach().float(), DIFFERENTIABLE)
+    return as_ndarray(view)
 
 
 cdef int check_narrowing(array, dtype) except -1:
@@ -74,192 +60,238 @@ cdef int check_narrowing(array, dtype) except -1:
 
 
 cdef int gpu_of(device, a) except -2:
-    """The number of the GPU that a DLPack device names, or FK_HOST."""
+    """Returns the number of the GPU that a DLPack device names, or FK_HOST."""
     kind, number = device if isinstance(device, tuple) and len(device) == 2 else (device, 0)
-    if kind == DL_CPU or kind == DL_CUDA_HOST:
+    if kind == kDLCPU or kind == kDLCUDAHost:
         return FK_HOST
-    if (kind != DL_CUDA and kind != DL_CUDA_MANAGED) or number not in range(1 << 16):
+    if (kind != kDLCUDA and kind != kDLCUDAManaged) or number not in range(1 << 16):
         where = getattr(a, "device", f"DLPack device {device}")
         raise TypeError(f"fastkern takes arrays on the CPU or a CUDA GPU, not on {where}")
     return number
 
 
+cdef int gpu_of_tensor(ManagedTensorRef imported, a) except -2:
+    if imported.tensor.device.device_type == kDLCPU:
+        return FK_HOST
+    return gpu_of((imported.tensor.device.device_type, imported.tensor.device.device_id), a)
+
+
+cdef ArrayView allocate_bytes(Framework framework, int gpu, ptrdiff_t nbytes):
+    cdef ArrayView view = new_view(NULL, dtype_of_code(FK_UINT8), 1, &nbytes, NULL)
+    view.owner = framework.allocate(gpu, view)
+    return view
+
+
+cdef void *allocate_block(void *context, int64_t nbytes) noexcept with gil:
+    """The GPU library calls this for scratch memory."""
+    cdef InteropContext self = <InteropContext>context
+    cdef ArrayView block
+    try:
+        block = allocate_bytes(self.scratch_framework, self.place.gpu, nbytes)
+        self.scratch_blocks = self.scratch_blocks or {}
+        self.scratch_blocks[<uintptr_t>block.array.data] = block
+        return block.array.data
+    except BaseException as error:
+        self.allocation_error = error
+        return NULL
+
+
+cdef void release_block(void *context, void *block) noexcept with gil:
+    del (<InteropContext>context).scratch_blocks[<uintptr_t>block]
+
+
 @cython.final
-cdef class Visit:
-    cdef cnp.ndarray borrow_foreign(self, Library library, a, Use use, fk_device_stream *place):
-        cdef Loan loan
-        if library.family == FASTKERN:
-            place[0] = (<DeviceArray>a).place
-            if not (<DeviceArray>a).wraps_host:
-                return (<DeviceArray>a).layout
-            self.must_wait = True
-            return (<DeviceArray>a).layout.view(np.ndarray)  # whose shape no other thread can set
-        if library.api:
-            loan = borrow_by_exchange(library.api, a)
-            if loan.tensor.device_type != DL_CPU:
-                place.gpu = gpu_of((loan.tensor.device_type, loan.tensor.device_id), a)
+cdef class InteropContext:
+    # ---- Importing ----
+
+    cdef ArrayView import_foreign(self, Framework framework, a, Use use, fk_device_stream *place):
+        cdef ManagedTensorRef imported
+        if framework.kind == FASTKERN:
+            place[0] = (<DeviceArray>a).memory.place
+            self.needs_sync |= (<DeviceArray>a).layout is None
+            return (<DeviceArray>a).view()
+        if framework.api:
+            imported = from_dlpack_exchange(framework.api, a)
+            place.gpu = gpu_of_tensor(imported, a)
             if place.gpu != FK_HOST:
-                place.stream = library.current_stream(place.gpu)
-            return loan.as_array()
+                place.stream = framework.current_stream(place.gpu)
+            return imported.view()
         if not hasattr(a, "__dlpack__"):
-            self.must_hold = True
-            return borrow_by_interface(a, place)
+            self.needs_keep_alive = True
+            return from_cuda_array_interface(a, place)
 
         place.gpu, stream = gpu_of(a.__dlpack_device__(), a), None
         if place.gpu != FK_HOST:
-            place.stream, stream = library.current_stream(place.gpu), -1
-            if place.stream == NULL:  # the library is to make our stream wait for the data
+            place.stream, stream = framework.current_stream(place.gpu), -1
+            if place.stream == NULL:  # The framework makes the call's stream wait for the data.
                 place.stream = self.place.stream if self.place.stream else <void *>LEGACY_STREAM
-                stream, self.must_hold = <uintptr_t>place.stream, True
-        loan = borrow_by_capsule(a, stream, use == WRITE)
-        if gpu_of((loan.tensor.device_type, loan.tensor.device_id), a) != place.gpu:
+                stream, self.needs_keep_alive = <uintptr_t>place.stream, True
+        imported = from_dlpack_capsule(a, stream, use == WRITE)
+        if gpu_of_tensor(imported, a) != place.gpu:
             raise BufferError("the DLPack tensor is not on the device that __dlpack_device__ names")
-        return loan.as_array()
+        return imported.view()
 
-    cdef cnp.ndarray borrow_tensor(self, Library library, tensor, Use use, fk_device_stream *place):
-        cdef cnp.ndarray view
+    cdef ArrayView import_tensor(self, Framework framework, tensor, Use use,
+                                 fk_device_stream *place):
+        cdef ArrayView view
         try:
-            view = self.borrow_foreign(library, tensor, use, place)
-            library.tensors.check_storage(tensor, view)
+            view = self.import_foreign(framework, tensor, use, place)
+            framework.tensors.check_storage(tensor, view)
         except (BufferError, RuntimeError) as error:
-            raise library.tensors.unreadable(tensor, error) from error
+            raise framework.tensors.unreadable(tensor, error) from error
         return view
 
-    cdef int join(self, fk_device_stream place) except -1:
-        """The first GPU array chooses the stream, which then waits for those of the others."""
+    cdef int join(self, Framework framework, fk_device_stream place) except -1:
+        """The first GPU array chooses the stream, which then waits for the streams of the others."""
         if self.place.gpu == FK_HOST:
             self.place = place
+            if framework.kind == TORCH or framework.kind == CUPY:
+                self.scratch_framework = framework
+                self.allocator = fk_allocator(allocate_block, release_block, <void *>self)
         elif place.gpu != self.place.gpu:
             raise ValueError(f"the arrays are on different devices: cuda:{self.place.gpu} and "
                              f"cuda:{place.gpu}")
         elif place.stream != self.place.stream:
-            order(place, self.place.stream)
+            stream_wait(place, self.place.stream)
             self.other_streams = [*(self.other_streams or ()), <uintptr_t>place.stream]
         return 0
 
-    cdef object borrow(self, a, Use use):
-        """A NumPy view of a foreign array. Anything else is returned as it is."""
-        cdef Library library = library_of(a)
-        if library is None:
+    cdef object import_argument(self, a, Use use):
+        """Returns an ArrayView of another framework's array. Any other value is returned as it is.
+        """
+        cdef Framework framework = framework_of(a)
+        if framework is None:
             return a
         cdef fk_device_stream place = fk_device_stream(FK_HOST, NULL)
-        source = library.prepare(a, use)
-        cdef cnp.ndarray view = (
-            self.borrow_tensor(library, source, use, &place) if library.family == TORCH
-            else self.borrow_foreign(library, source, use, &place))
-        if use == WRITE and not cnp.PyArray_ISWRITEABLE(view):
+        source = framework.prepare(a, use)
+        cdef ArrayView view = (
+            self.import_tensor(framework, source, use, &place) if framework.kind == TORCH
+            else self.import_foreign(framework, source, use, &place))
+        view.original, view.is_on_gpu = a, place.gpu != FK_HOST
+        if use == WRITE and not view.is_writable:
             raise ValueError("the array to be written is read-only")
-        if use == WRITE and library.family == TORCH:
-            self.written_tensor = library.module, a
-        if place.gpu != FK_HOST:
+        if use == WRITE and framework.kind == TORCH:
+            self.written_tensor = framework.module, a
+        if view.is_on_gpu:
             if use == SIGNS and self.place.gpu == FK_HOST:
                 raise ValueError(f"the arrays are on different devices: cpu and cuda:{place.gpu}")
-            self.join(place)
-        self.loans.append((view, a, place.gpu != FK_HOST, source))
+            self.join(framework, place)
+        self.views.append(view)
         return view
 
-    cdef tuple borrow_both(self, a, Use use, out):
-        """An input, and an `out` that may be None, which have to be in one place."""
-        view = self.borrow(a, use)
-        target = None if out is None else self.borrow(out, WRITE)
-        if out is not None and self.holds_on_gpu(view) != self.holds_on_gpu(target):
+    cdef tuple import_input_and_out(self, a, Use use, out):
+        """`out` may be None. Otherwise both have to be on the host, or both on one GPU."""
+        source = self.import_argument(a, use)
+        if out is None:
+            return source, None
+        target = self.import_argument(out, WRITE)
+        if is_gpu_array(source) != is_gpu_array(target):
             raise ValueError(f"the input and out are on different devices: one on the host, and "
                              f"one on cuda:{self.place.gpu}; copyto moves data between those")
-        if out is not None and target is out:  # a NumPy array, to be returned as it is
-            self.loans.append((out, out, False, out))
-        return view, target
+        if target is out:
+            self.numpy_out = out
+        return source, target
 
-    cdef bint holds_on_gpu(self, view) noexcept:
-        for loan in self.loans:
-            if (<tuple>loan)[0] is view and (<tuple>loan)[2]:
-                return True
-        return False
+    # ---- Allocating ----
 
-    cdef object read_dtype(self, dtype):
-        """PyTorch's dtypes as NumPy's."""
-        if self.library.family == TORCH and isinstance(dtype, self.library.module.dtype):
-            return dtype_named(str(dtype).removeprefix("torch."))
-        return dtype
+    cdef bint gives_numpy_results(self, dtype) except -1:
+        """Whether results are computed in NumPy arrays, which the framework then imports."""
+        return (self.place.gpu == FK_HOST and self.framework.kind != TORCH
+                and (type(dtype) is not ExtensionDType or optional_numpy_dtype(dtype) is not None))
 
-    cdef cnp.ndarray allocate(self, cnp.dtype dtype, int ndim, const ptrdiff_t *shape,
-                              const ptrdiff_t *strides):
-        """A view of a new array in the library's memory or on the GPU, which is its base."""
-        if self.library.family == JAX:  # it has no other layout
+    cdef object allocate(self, dtype, int ndim, const ptrdiff_t *shape, const ptrdiff_t *strides):
+        if self.gives_numpy_results(dtype):
+            return new_ndarray(optional_numpy_dtype(dtype), ndim, shape, strides)
+        if self.framework.kind == JAX:  # It has no other layout than C order.
             strides = NULL
-        cdef cnp.ndarray layout = array_over(NULL, dtype, ndim, shape, strides, True)
-        cdef void *data = NULL
-        array = self.library.allocate(self.place.gpu, layout, &data)
-        if array is None:
-            array = new_device_array(self.place, layout)
-            data = (<DeviceArray>array).block
-        layout = array_over(data, dtype, ndim, shape, strides, True)
-        cnp.set_array_base(layout, array)
-        if self.library.family == TORCH:
-            self.loans.append((layout, array, self.place.gpu != FK_HOST, array))
-        return layout
+        cdef ArrayView view = new_view(NULL, dtype, ndim, shape, strides)
+        view.is_on_gpu = self.place.gpu != FK_HOST
+        if view.is_on_gpu or self.framework.kind == TORCH:
+            view.owner = view.original = self.framework.allocate(self.place.gpu, view)
+        return self.allocate_own(view) if view.owner is None else view
 
-    cdef cnp.ndarray allocate_like(self, cnp.ndarray model, cnp.NPY_ORDER layout, cnp.dtype dtype,
-                                   const ptrdiff_t *shape):
-        """The order of axes is that which NumPy would choose."""
-        cdef ptrdiff_t strides[c.FK_MAX_DIMS]
-        cdef ptrdiff_t weights[c.FK_MAX_DIMS]
-        cdef int axis, other, ndim = cnp.PyArray_NDIM(model)
-        cdef bint follows = layout == cnp.NPY_KEEPORDER or layout == cnp.NPY_ANYORDER
-        cdef bint fortran = layout == cnp.NPY_FORTRANORDER or (
-            follows and cnp.PyArray_ISFORTRAN(model))
-        cdef bint sorts = layout == cnp.NPY_KEEPORDER and not cnp.PyArray_ISONESEGMENT(model)
-        if not fortran and not sorts:
-            return self.allocate(dtype, ndim, shape, NULL)
-        for axis in range(ndim):
-            weights[axis] = abs(cnp.PyArray_STRIDE(model, axis)) if sorts else axis
-        for axis in range(ndim):
-            strides[axis] = dtype.itemsize
-            for other in range(ndim):
-                if weights[other] < weights[axis] + (other > axis):
-                    strides[axis] *= max(shape[other], 1)
-        return self.allocate(dtype, ndim, shape, strides)
+    cdef ArrayView allocate_scratch(self, dtype, int ndim, const ptrdiff_t *shape):
+        """Returns an array in C order and of any dtype, which lives as long as this context."""
+        cdef ArrayView block, view = new_view(NULL, dtype, ndim, shape, NULL)
+        if self.scratch_framework is None:
+            return self.allocate_own(view)
+        block = allocate_bytes(self.scratch_framework, self.place.gpu, fk_array_bytes(&view.array))
+        view.array.data, view.owner, view.is_on_gpu = block.array.data, block, True
+        self.views.append(view)
+        return view
 
-    cdef cnp.ndarray allocate_scratch(self, cnp.dtype dtype, int ndim, const ptrdiff_t *shape):
-        """In C order and of any dtype, for as long as the visit lasts."""
-        cdef DeviceArray array = new_device_array(
-            self.place, array_over(NULL, dtype, ndim, shape, NULL, True))
-        self.loans.append((array.layout, array, True, array))
-        return array.layout
+    cdef ArrayView allocate_own(self, ArrayView layout):
+        """Allocates memory that belongs to no other framework."""
+        cdef ArrayView view = layout
+        if self.place.gpu == FK_HOST:
+            view.owner = np.empty(fk_array_bytes(&view.array), np.uint8)
+            view.array.data = cnp.PyArray_BYTES(view.owner)
+        else:
+            view = new_device_array(self.place, layout).view()
+        self.views.append(view)
+        return view
 
-    cdef object finish(self, result):
-        """Settles the streams, and returns the result, or pair of them, as the caller's type."""
-        cdef char message[c.FK_MESSAGE_BYTES]
-        cdef void *mark = NULL
-        for stream in self.other_streams or ():
-            order(self.place, <void *><uintptr_t>stream)
-        if self.must_wait:
-            transfer(self.place, NULL, NULL, 0)
-        elif self.must_hold:
-            check_gpu(gpu_for_arrays().mark(self.place, &mark, message), message)
-            held.append((<uintptr_t>mark, self.loans))
-        if held and self.place.gpu != FK_HOST:
-            let_go_of_finished()
-        if self.written_tensor is not None:  # so that autograd notices the change
-            self.written_tensor[0].autograd.graph.increment_version(self.written_tensor[1])
-        if type(result) is tuple:
-            return self.hand_over((<tuple>result)[0]), self.hand_over((<tuple>result)[1])
-        return self.hand_over(result)
+    def memory_error(self, str reason):
+        """Returns the error to raise when the GPU library could not allocate."""
+        error, self.allocation_error = self.allocation_error, None
+        if error is None and self.scratch_framework.kind == TORCH:
+            return self.scratch_framework.tensors.memory_error(reason)
+        return MemoryError(reason) if error is None else error
 
-    cdef object hand_over(self, result):
-        for loan in self.loans:
-            if (<tuple>loan)[0] is result:
-                return (<tuple>loan)[1]
-        if result is None or type(result) is bytes:
-            return result
-        model = self.loans[0][1]
+    # ---- Returning ----
+
+    cdef object close(self, result):
+        """Orders the streams, and returns the result, or tuple of results, in the caller's type."""
+        cdef ArrayView view
         if self.place.gpu != FK_HOST:
-            result = (<object>result).base
-            if type(result) is not DeviceArray or self.library.family == FASTKERN:
+            for stream in self.other_streams or ():
+                stream_wait(self.place, <void *><uintptr_t>stream)
+            self.move_to_legacy_stream()
+            if self.needs_sync:
+                stream_sync(self.place)
+            elif self.needs_keep_alive:
+                keep_alive_until_done(
+                    self.place, [view for view in self.views if view.original is not None])
+            release_completed(self.place)
+        if self.written_tensor is not None:  # Autograd has to notice the change.
+            self.written_tensor[0].autograd.graph.increment_version(self.written_tensor[1])
+        if isinstance(result, tuple):
+            return new_tuple(type(result), [self.export_result(item) for item in result])
+        return self.export_result(result)
+
+    cdef int move_to_legacy_stream(self) except -1:
+        """A new DeviceArray may outlive the stream that it was computed on, so it changes to the
+        legacy stream, which first waits for that one."""
+        cdef ArrayView view
+        cdef bint has_waited = False
+        if self.place.stream == <void *>LEGACY_STREAM:
+            return 0
+        for view in self.views:
+            if view.original is None and type(view.owner) is DeviceArray:
+                if not has_waited and not is_capturing(self.place):
+                    stream_wait(self.place, <void *>LEGACY_STREAM)
+                has_waited = True
+                (<DeviceArray>view.owner).memory.place.stream = <void *>LEGACY_STREAM
+        return 0
+
+    cdef object export_result(self, result):
+        if result is None or type(result) is bytes or result is self.numpy_out:
+            return result
+        if cnp.PyArray_CheckExact(result) and type(result.base) is ArrayView:
+            if (<ArrayView>result.base).original is not None:  # NumPy returned its argument.
+                result = result.base
+        if type(result) is ArrayView and (<ArrayView>result).original is not None:
+            return (<ArrayView>result).original
+        if is_gpu_array(result):
+            exporter = result = (<ArrayView>result).owner
+            if self.framework.kind == FASTKERN:
                 return result
-            adopted = self.library.adopt(result, model)
+        elif type(result) is ArrayView:
+            exporter = HostExport(result)
         else:
             array = np.asarray(result)
             if array.dtype.kind in "iu":
-                check_narrowing(array, self.library.kept_dtype(array.dtype))
-            adopted = self.library.adopt(HostExport(array), model)
-        return result if adopted is None else adopted
+                check_narrowing(array, self.framework.kept_dtype(array.dtype))
+            exporter = HostExport(array)
+        imported = self.framework.from_dlpack(exporter, (<ArrayView>self.views[0]).original)
+        return as_ndarray(result) if imported is None else imported

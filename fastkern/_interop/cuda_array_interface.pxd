@@ -1,6 +1,5 @@
-cimport numpy as cnp
-
+from fastkern._core.arrays cimport ArrayView
 from fastkern._core.call cimport fk_device_stream
 
 
-cdef cnp.ndarray borrow_by_interface(a, fk_device_stream *place)
+cdef ArrayView from_cuda_array_interface(a, fk_device_stream *place)

@@ -5,6 +5,9 @@ import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
 @final
+class GpuMemory: ...
+
+@final
 class DeviceArray:
     def __init__(self, *args: NoReturn, **kwargs: NoReturn) -> None: ...
     def __array__(self, dtype: object = None, copy: object = None) -> NoReturn: ...

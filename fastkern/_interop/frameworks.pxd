@@ -1,26 +1,25 @@
-cimport numpy as cnp
+from fastkern._core.arrays cimport ArrayView
+from fastkern._interop.dlpack cimport DLPackExchangeAPI
+from fastkern._interop.torch_tensors cimport TorchTensors, Use
 
-from fastkern._interop.dlpack cimport ExchangeApi
-from fastkern._interop.torch_tensors cimport Tensors, Use
 
-
-cdef enum Family:
+cdef enum FrameworkKind:
     UNKNOWN, FASTKERN, TORCH, CUPY, JAX
 
 
-cdef class Library:
-    cdef Family family
-    cdef const ExchangeApi *api  # or NULL
+cdef class Framework:
+    cdef FrameworkKind kind
+    cdef const DLPackExchangeAPI *api  # or NULL
     cdef object module
-    cdef Tensors tensors  # for PyTorch; else None
+    cdef TorchTensors tensors  # None except for PyTorch
 
     cdef object prepare(self, a, Use use)
     cdef void *current_stream(self, int gpu) except? NULL
-    cdef object allocate(self, int gpu, cnp.ndarray layout, void **data)
+    cdef object allocate(self, int gpu, ArrayView view)
     cdef object kept_dtype(self, dtype)
-    cdef object adopt(self, exporter, model)
+    cdef object from_dlpack(self, exporter, model)
 
 
-cdef Library library_of(a)
+cdef Framework framework_of(a)
 cdef bint is_dask_array(a) except -1
 cdef const char *why_not_plain(a) except NULL

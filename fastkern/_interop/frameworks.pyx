@@ -1,9 +1,13 @@
-"""What we know of each array library, beyond the protocols. None is ever imported from here."""
+"""What fastkern knows of each array framework, beyond the protocols. It imports none of them."""
 
+cimport numpy as cnp
 from libc.stdint cimport uintptr_t
 
-from fastkern._interop.device_array cimport LEGACY_STREAM, DeviceArray
-from fastkern._interop.dlpack cimport DL_CPU, DL_CUDA, allocate_by_exchange, exchange_api_of
+from fastkern._core.call cimport fk_array_bytes
+from fastkern._core.dtypes cimport numpy_dtype
+from fastkern._interop.device_array cimport DeviceArray
+from fastkern._interop.dlpack cimport allocate_by_exchange, exchange_api_of, kDLCPU, kDLCUDA
+from fastkern._interop.streams cimport LEGACY_STREAM
 from fastkern._interop.torch_tensors cimport WRITE
 
 import sys
@@ -12,10 +16,11 @@ import numpy as np
 
 cnp.import_array()
 
-cdef dict FAMILIES = {"torch": TORCH, "cupy": CUPY, "jax": JAX, "jaxlib": JAX}
+cdef dict KINDS_BY_PACKAGE = {"torch": TORCH, "cupy": CUPY, "jax": JAX, "jaxlib": JAX}
+# Each access is a single dict operation, and a race only detects a type twice.
 cdef dict known_types = {}
-# Stands for the types whose functions fastkern._dask supplies.
-cdef Library DASK = Library.__new__(Library)
+# This stands for Dask's array types, which have no memory to import.
+cdef Framework DASK = Framework.__new__(Framework)
 
 
 cdef int check_jax_array(jax, a, Use use) except -1:
@@ -34,49 +39,50 @@ cdef int check_jax_array(jax, a, Use use) except -1:
     return 0
 
 
-cdef class Library:
+cdef class Framework:
     cdef object prepare(self, a, Use use):
-        """Refuses an array that must not be used so, and returns the one to borrow."""
-        if self.family == JAX:
+        """Refuses an array that must not be used so, and returns the one to import."""
+        if self.kind == JAX:
             check_jax_array(self.module, a, use)
-        return self.tensors.prepare(a, use) if self.family == TORCH else a
+        return self.tensors.prepare(a, use) if self.kind == TORCH else a
 
     cdef void *current_stream(self, int gpu) except? NULL:
-        """The stream on which the library queues its own work, or NULL if it does not tell."""
+        """The stream on which the framework queues its own work, or NULL if it does not tell."""
         cdef void *stream = NULL
         if self.api:
-            self.api.current_stream(DL_CUDA, gpu, &stream)
-        elif self.family == TORCH:
+            self.api.current_work_stream(kDLCUDA, gpu, &stream)
+        elif self.kind == TORCH:
             stream = <void *><uintptr_t>self.module.cuda.current_stream(gpu).cuda_stream
-        elif self.family == CUPY:
+        elif self.kind == CUPY:
             stream = <void *><uintptr_t>self.module.cuda.get_current_stream(gpu).ptr
         else:
             return NULL
         return stream if stream else <void *>LEGACY_STREAM
 
-    cdef object allocate(self, int gpu, cnp.ndarray layout, void **data):
-        """An array like `layout` from the library's own allocator, or None if it lends none."""
-        if self.family == TORCH:
-            return self.tensors.allocate(gpu, layout, data)
+    cdef object allocate(self, int gpu, ArrayView view):
+        """Returns a new array with the layout of `view`, and points `view` to its memory. Returns
+        None if the framework offers no allocator."""
+        if self.kind == TORCH:
+            return self.tensors.allocate(gpu, view)
         if self.api:
-            return allocate_by_exchange(self.api, gpu, layout, data)
-        if self.family != CUPY:
+            return allocate_by_exchange(self.api, gpu, view)
+        if self.kind != CUPY:
             return None
-        described = <object>layout
         with self.module.cuda.Device(gpu):
-            memory = self.module.cuda.alloc(described.nbytes)
-            data[0] = <void *><uintptr_t>memory.ptr
-            return self.module.ndarray(described.shape, described.dtype, memory, described.strides)
+            memory = self.module.cuda.alloc(fk_array_bytes(&view.array))
+            if memory.ptr:
+                view.array.data = <char *><uintptr_t>memory.ptr
+            return self.module.ndarray(view.shape, numpy_dtype(view.dtype), memory, view.strides)
 
     cdef object kept_dtype(self, dtype):
-        """What a result of this dtype becomes in the library. JAX narrows 64 bits by default."""
-        return self.module.dtypes.canonicalize_dtype(dtype) if self.family == JAX else dtype
+        """What a result of this dtype becomes in the framework. JAX narrows 64 bits by default."""
+        return self.module.dtypes.canonicalize_dtype(dtype) if self.kind == JAX else dtype
 
-    cdef object adopt(self, exporter, model):
+    cdef object from_dlpack(self, exporter, model):
         """`exporter` as the type of `model`, or None if that type has no `from_dlpack`."""
-        if self.family == JAX:
+        if self.kind == JAX:
             return self.module.dlpack.from_dlpack(exporter)
-        if self.family == TORCH:  # the clone is in PyTorch's own memory
+        if self.kind == TORCH:  # The clone is in PyTorch's own memory.
             return self.module.from_dlpack(exporter).clone()
         if self.module is not None:
             return self.module.from_dlpack(exporter)
@@ -85,40 +91,40 @@ cdef class Library:
         return None
 
 
-cdef bint speaks_a_protocol(subject) except -1:
+cdef bint has_array_protocol(subject) except -1:
     return hasattr(subject, "__dlpack__") or hasattr(subject, "__cuda_array_interface__")
 
 
-cdef Library study(type kind):
+cdef Framework detect_framework(type cls):
     """None for a type whose instances are NumPy's to handle."""
-    if issubclass(kind, (np.ndarray, np.generic, list, tuple, int, float, type(None))):
+    if issubclass(cls, (np.ndarray, np.generic, list, tuple, int, float, type(None))):
         return None
-    if hasattr(kind, "__dask_graph__") and hasattr(kind, "map_blocks") and hasattr(kind, "blocks"):
+    if hasattr(cls, "__dask_graph__") and hasattr(cls, "map_blocks") and hasattr(cls, "blocks"):
         return DASK
-    if hasattr(kind, "__array__") and not speaks_a_protocol(kind):
+    if hasattr(cls, "__array__") and not has_array_protocol(cls):
         return None
-    cdef Library library = Library.__new__(Library)
-    library.api = exchange_api_of(kind)
-    library.family = FASTKERN if kind is DeviceArray else UNKNOWN
-    for base in kind.__mro__:
+    cdef Framework framework = Framework.__new__(Framework)
+    framework.api = exchange_api_of(cls)
+    framework.kind = FASTKERN if cls is DeviceArray else UNKNOWN
+    for base in cls.__mro__:
         package = str(base.__module__).partition(".")[0]
-        if package in FAMILIES:
-            library.family = FAMILIES[package]
-            library.module = sys.modules[package.removesuffix("lib")]
-    if library.family == TORCH:
-        if not issubclass(kind, library.module.Tensor):
+        if package in KINDS_BY_PACKAGE:
+            framework.kind = KINDS_BY_PACKAGE[package]
+            framework.module = sys.modules[package.removesuffix("lib")]
+    if framework.kind == TORCH:
+        if not issubclass(cls, framework.module.Tensor):
             return None
-        library.tensors = Tensors(library.module, kind)
-    return library
+        framework.tensors = TorchTensors(framework.module, cls)
+    return framework
 
 
-cdef inline Library look_up(type kind):
-    found = known_types.get(kind, kind)
-    if found is kind:
-        if len(known_types) > 256:  # a program may make types without end
+cdef inline Framework look_up(type cls):
+    found = known_types.get(cls, cls)
+    if found is cls:
+        if len(known_types) > 256:  # A program may make types without end.
             known_types.clear()
-        found = known_types[kind] = study(kind)
-    return <Library>found
+        found = known_types[cls] = detect_framework(cls)
+    return <Framework>found
 
 
 cdef bint is_dask_array(a) except -1:
@@ -136,14 +142,14 @@ cdef const char *why_not_plain(a) except NULL:
     return b"an argument is not a NumPy array"
 
 
-cdef Library library_of(a):
+cdef Framework framework_of(a):
     """None unless `a` is to be read through DLPack or the CUDA array interface."""
-    cdef Library library = look_up(type(a))
-    if library is DASK:
+    cdef Framework framework = look_up(type(a))
+    if framework is DASK:
         return None
-    if library is None or library.family != UNKNOWN or library.api:
-        return library
+    if framework is None or framework.kind != UNKNOWN or framework.api:
+        return framework
     if hasattr(a, "__array__") and hasattr(a, "__dlpack_device__"):
-        if a.__dlpack_device__()[0] == DL_CPU:  # NumPy knows it, and any gaps that it may have
+        if a.__dlpack_device__()[0] == kDLCPU:  # NumPy also knows of any missing values.
             return None
-    return library if speaks_a_protocol(a) else None
+    return framework if has_array_protocol(a) else None

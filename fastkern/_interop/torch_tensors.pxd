@@ -1,20 +1,22 @@
 cimport cython
-cimport numpy as cnp
+
+from fastkern._core.arrays cimport ArrayView
 
 
 # What a call does with an argument.
 cdef enum Use:
-    READ  # and no gradient could flow through the result
-    DIFFERENTIABLE
-    TRANSFORMED  # differentiable too, and fastkern.torch has its gradient
-    SIGNS  # the same, and it may stay on the host
+    READ  # It is read, and no gradient could flow through the result.
+    DIFFERENTIABLE  # It is read, and a gradient would be lost.
+    TRANSFORMED  # The same, but fastkern.torch has the gradient.
+    SIGNS  # The same, and it may stay on the host while the input is on a GPU.
     WRITE
 
 
 @cython.final
-cdef class Tensors:
+cdef class TorchTensors:
     cdef object torch, forward_ad, is_tracing, count_dispatch_modes, count_function_modes
     cdef object is_in_functorch, empty_strided, empty_on_current_gpu, current_gpu
+    cdef object out_of_memory_type
     cdef bint has_own_dispatch
     cdef dict devices, dtypes
 
@@ -22,6 +24,7 @@ cdef class Tensors:
     cdef int refuse_functorch(self, tensor) except -1
     cdef object prepare(self, tensor, Use use)
     cdef object unreadable(self, tensor, error)
-    cdef int check_storage(self, tensor, cnp.ndarray view) except -1
+    cdef int check_storage(self, tensor, ArrayView view) except -1
     cdef object new_tensor(self, int gpu, tuple shape, tuple strides, dtype)
-    cdef object allocate(self, int gpu, cnp.ndarray layout, void **data)
+    cdef object allocate(self, int gpu, ArrayView view)
+    cdef object memory_error(self, str reason)

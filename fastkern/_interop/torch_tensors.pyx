@@ -1,19 +1,15 @@
 """PyTorch's tensors: which of them may be read as plain memory, and how results are allocated."""
 
 cimport cython
-from libc.stddef cimport ptrdiff_t
 from libc.stdint cimport uintptr_t
 
 from fastkern._core cimport call as c
-from fastkern._core.ndarray cimport byte_range, bytes_of_view, dtype_of
-from fastkern._core.runtime cimport prefer_huge_pages
+from fastkern._core.runtime cimport prefer_huge_pages, span_of
 
-cnp.import_array()
 
-# In the order of fk_dtype.
-cdef tuple DTYPE_NAMES = (
-    "bool", "int8", "int16", "int32", "int64", "uint8", "uint16", "uint32", "uint64", "float16",
-    "bfloat16", "float32", "float64", "complex64", "complex128")
+def reduce_memory_error(error):
+    """The class is made at run time, so a pickle names its built-in base."""
+    return MemoryError, error.args
 
 
 cdef str way_to_keep_gradient(Use use):
@@ -21,7 +17,7 @@ cdef str way_to_keep_gradient(Use use):
 
 
 @cython.final
-cdef class Tensors:
+cdef class TorchTensors:
     """For one subclass of torch.Tensor. What every call needs is looked up once."""
 
     def __init__(self, torch, kind):
@@ -34,6 +30,9 @@ cdef class Tensors:
         # torch.compile's way into the same allocator. It saves a tenth of a small CUDA call.
         self.empty_on_current_gpu = getattr(torch._C._dynamo.guards, "_empty_strided_cuda", None)
         self.current_gpu = getattr(torch._C, "_cuda_getDevice", None)
+        self.out_of_memory_type = type(
+            "OutOfMemoryError", (MemoryError, torch.cuda.OutOfMemoryError),
+            {"__module__": "fastkern", "__reduce__": reduce_memory_error})
         self.has_own_dispatch = kind.__torch_dispatch__ is not torch.Tensor.__torch_dispatch__
 
     cdef bint is_traced(self) except -1:
@@ -56,7 +55,7 @@ cdef class Tensors:
         return 0
 
     cdef object prepare(self, tensor, Use use):
-        """Refuses a tensor that must not be used so, and returns the one to borrow."""
+        """Refuses a tensor that must not be used so, and returns the one to import."""
         if self.has_own_dispatch:
             raise TypeError(
                 f"a {type(tensor).__name__} defines its own operations, so its memory is not its "
@@ -91,11 +90,11 @@ cdef class Tensors:
             f"fastkern cannot read the memory of this {tensor.layout} tensor on {tensor.device} "
             f"({cause}); pass a dense tensor that has storage")
 
-    cdef int check_storage(self, tensor, cnp.ndarray view) except -1:
+    cdef int check_storage(self, tensor, ArrayView view) except -1:
         """A storage can be freed or shrunk under its tensors, as FSDP does."""
-        cdef byte_range used = bytes_of_view(view)
+        cdef c.fk_byte_range used = span_of(&view.array)
         storage = tensor.untyped_storage()
-        cdef uintptr_t start = storage.data_ptr(), size = storage.nbytes()
+        cdef Py_ssize_t start = storage.data_ptr(), size = storage.nbytes()
         if used.start != used.end and not (0 < start <= used.start and used.end <= start + size):
             raise ValueError(f"the tensor reaches beyond its storage of {size} bytes, which was "
                              "freed or resized; restore the storage first")
@@ -111,22 +110,29 @@ cdef class Tensors:
         with self.torch._C._DisableFuncTorch():
             return self.empty_strided(shape, strides, dtype=dtype, device=self.devices[gpu])
 
-    cdef object allocate(self, int gpu, cnp.ndarray layout, void **data):
-        """A tensor like `layout`. Only one from PyTorch's own allocator can be resized, or be
-        protected by record_stream."""
-        cdef int axis, kind = dtype_of(layout.descr), ndim = cnp.PyArray_NDIM(layout)
-        cdef ptrdiff_t itemsize = cnp.PyArray_ITEMSIZE(layout)
-        if kind not in self.dtypes:
-            self.dtypes[kind] = getattr(self.torch, DTYPE_NAMES[kind])
-        strides = tuple([cnp.PyArray_STRIDE(layout, axis) // itemsize for axis in range(ndim)])
+    cdef object allocate(self, int gpu, ArrayView view):
+        """Returns a tensor with the layout of `view`, and points `view` to its memory. Only a tensor
+        from PyTorch's own allocator can be resized, or be protected by record_stream."""
+        cdef c.fk_array *array = &view.array
+        cdef int axis, code = array.dtype
+        if code not in self.dtypes:
+            self.dtypes[code] = getattr(self.torch, c.fk_dtype_info[code].name.decode())
+        shape = tuple([array.shape[axis] for axis in range(array.ndim)])
+        strides = tuple([array.strides[axis] // array.itemsize for axis in range(array.ndim)])
         try:
-            tensor = self.new_tensor(gpu, (<object>layout).shape, strides, self.dtypes[kind])
+            tensor = self.new_tensor(gpu, shape, strides, self.dtypes[code])
         except RuntimeError as error:
-            raise MemoryError(str(error)) from error
+            raise self.memory_error(str(error)) from error
         if type(tensor) is not self.torch.Tensor:
             raise TypeError(f"an active PyTorch mode made the result a {type(tensor).__name__}, "
                             "whose memory fastkern cannot write; call fastkern outside that mode")
-        data[0] = <void *><uintptr_t>tensor.data_ptr()
+        cdef uintptr_t address = tensor.data_ptr()
+        if address:
+            array.data = <char *>address
         if gpu == c.FK_HOST:
-            prefer_huge_pages(data[0], cnp.PyArray_NBYTES(layout))
+            prefer_huge_pages(array.data, c.fk_array_bytes(array))
         return tensor
+
+    cdef object memory_error(self, str reason):
+        """Returns an error that is both a MemoryError and a torch.OutOfMemoryError."""
+        return self.out_of_memory_type(reason)

@@ -1,288 +1,543 @@
-"""argmax and its relatives."""
+"""The public functions for argmax and the related reductions."""
 
-cimport cython
 cimport numpy as cnp
+from cpython.object cimport PyObject
 
-from fastkern._reduce.fallback cimport name_of, reduce_by_numpy, refuse_on_gpu
-from fastkern._driver.driver cimport Batch, answer, out_in_hand, take_up
-from fastkern._interop.frameworks cimport is_dask_array
-from fastkern._reduce.frame cimport (
-    BOTH_ENDS, INDICES, MAGNITUDE, MAXIMUM, MINIMUM, SKIP_NAN, VALUES, finish_deferred,
-    has_two_results, reduce_natively)
-from fastkern._core.runtime cimport record_dask_route
-from fastkern._interop.torch_tensors cimport DIFFERENTIABLE, READ
-from fastkern._interop.context cimport Visit, is_on_gpu, start_visit
+from fastkern._driver.driver cimport apply
+from fastkern._reduce.frame cimport Arguments, Reduction
 
 import numpy as np
 
-from fastkern._reduce import ArgMinMax, MinMax, ValuesAndIndices
-from fastkern._reduce.dask import reduce_lazily
+from fastkern._driver.driver import implements
 
 cnp.import_array()
 
 cdef object NO_VALUE = np._NoValue
-cdef object new_tuple = tuple.__new__
 
 
-cdef inline named(int wanted, result):
-    if not has_two_results(wanted):
-        return result
-    return new_tuple(
-        (MinMax if wanted & VALUES else ArgMinMax) if wanted & BOTH_ENDS else ValuesAndIndices,
-        result)
+cdef inline object reduce(Reduction op, a, axis, out, keepdims, initial=NO_VALUE, where=NO_VALUE):
+    cdef Arguments arguments = Arguments(
+        <PyObject *>initial, <PyObject *>where, <PyObject *>axis, <PyObject *>keepdims)
+    return apply(op, a, out, &arguments)
 
 
-cdef reduce_otherwise(int wanted, Batch batch, a, axis, out, keepdims, initial, where):
-    """What is no plain NumPy array, or has no kernel."""
-    cdef bint is_plain_call = initial is NO_VALUE and where is NO_VALUE
-    if is_plain_call and out is None and is_dask_array(a):
-        result = reduce_lazily(
-            name_of(wanted), a, axis, keepdims is not NO_VALUE and bool(keepdims))
-        record_dask_route()
-        return result
-    cdef Visit visit = start_visit(a, out)
-    result = None
-    if visit is not None:
-        a, out = visit.borrow_both(a, DIFFERENTIABLE if wanted & VALUES else READ, out)
-        if is_plain_call:
-            result = reduce_natively(wanted, batch, visit, a, axis, out, keepdims)
-        if result is None and is_on_gpu(visit):
-            refuse_on_gpu(wanted, a, axis, out, keepdims)
-    if result is None and batch is not None and isinstance(out, np.ndarray) and out.flags.writeable:
-        found = reduce_by_numpy(wanted, a, axis, out.copy(), keepdims, initial, where)
-        batch.copy_later(None, out, found)
-        result = out
-    elif result is None:
-        result = reduce_by_numpy(wanted, a, axis, out, keepdims, initial, where)
-    return answer(batch, visit, result)
+cdef Reduction ARGMAX = Reduction("argmax", "max", indices=True)
 
 
-cdef inline reduce_one(int wanted, Batch batch, a, axis, out, keepdims, initial, where):
-    if initial is NO_VALUE and where is NO_VALUE:
-        result = reduce_natively(wanted, batch, None, a, axis, out, keepdims)
-        if result is not None:
-            return result
-    return reduce_otherwise(wanted, batch, a, axis, out, keepdims, initial, where)
-
-
-@cython.boundscheck(False)
-@cython.wraparound(False)
-cdef list reduce_each(int wanted, Batch batch, axis, keepdims, initial, where):
-    cdef Py_ssize_t i
-    for i in range(batch.count):
-        a = take_up(batch, i)
-        batch.results[i] = reduce_one(
-            wanted, batch, a, axis, out_in_hand(batch), keepdims, initial, where)
-    batch.run()
-    finish_deferred(wanted, batch)
-    results = batch.finish()
-    for i in range(batch.count if has_two_results(wanted) else 0):
-        results[i] = named(wanted, results[i])
-    return results
-
-
-cdef inline reduce_any(int wanted, a, axis, out, keepdims, initial=NO_VALUE, where=NO_VALUE):
-    if type(a) is Batch:
-        return reduce_each(wanted, <Batch>a, axis, keepdims, initial, where)
-    return named(wanted, reduce_one(wanted, None, a, axis, out, keepdims, initial, where))
-
-
+@implements(ARGMAX)
 def argmax(a, axis=None, out=None, *, keepdims=NO_VALUE):
     """Return the indices of the maxima, as `numpy.argmax` does.
 
-    The first of equal maxima wins, and the first NaN or NaT beats every number.
+    The first of equal maxima wins. A NaN or NaT counts as larger than every number.
 
     Parameters
     ----------
     a : array_like
+        The input. It may also be another framework's array, on the CPU or on a GPU.
     axis : int, optional
-        By default the index counts all items in C order.
+        The axis to search along. By default, the index counts all items in C order.
     out : ndarray, optional
-        Of the result's shape. Its dtype casts safely to `numpy.intp`, and holds every index.
+        An array of the result's shape to write into. Its dtype must cast safely to `numpy.intp`,
+        and must be able to hold every index.
     keepdims : bool, optional
-        Whether the reduced axes remain, with length 1.
+        If true, each reduced axis stays in the result, with length 1.
+
+    Returns
+    -------
+    ndarray of intp, or intp
+        The position of each maximum. It is `out` if that was given.
+
+    See Also
+    --------
+    argmin : The indices of the minima.
+    nanargmax : The same search, skipping NaN.
+    max_with_index : The maxima and their indices, from one pass.
 
     Examples
     --------
     >>> fk.argmax(np.array([[1, 9, 3], [7, 9, 2]]), axis=0)
     array([1, 0, 0])
     """
-    return reduce_any(MAXIMUM | INDICES, a, axis, out, keepdims)
+    return reduce(ARGMAX, a, axis, out, keepdims)
 
 
+cdef Reduction ARGMIN = Reduction("argmin", "min", indices=True)
+
+
+@implements(ARGMIN)
 def argmin(a, axis=None, out=None, *, keepdims=NO_VALUE):
-    """Return the indices of the minima, as `numpy.argmin` does. See `argmax`.
+    """Return the indices of the minima, as `numpy.argmin` does.
+
+    The first of equal minima wins. A NaN or NaT counts as smaller than every number.
+
+    Parameters
+    ----------
+    a : array_like
+        The input. It may also be another framework's array, on the CPU or on a GPU.
+    axis : int, optional
+        The axis to search along. By default, the index counts all items in C order.
+    out : ndarray, optional
+        An array of the result's shape to write into. Its dtype must cast safely to `numpy.intp`,
+        and must be able to hold every index.
+    keepdims : bool, optional
+        If true, each reduced axis stays in the result, with length 1.
+
+    Returns
+    -------
+    ndarray of intp, or intp
+        The position of each minimum. It is `out` if that was given.
+
+    See Also
+    --------
+    argmax : The indices of the maxima.
+    nanargmin : The same search, skipping NaN.
+    min_with_index : The minima and their indices, from one pass.
 
     Examples
     --------
     >>> fk.argmin(np.array([[1, 9, 3], [7, 9, 2]]), axis=1)
     array([0, 2])
     """
-    return reduce_any(MINIMUM | INDICES, a, axis, out, keepdims)
+    return reduce(ARGMIN, a, axis, out, keepdims)
 
 
+cdef Reduction NANARGMAX = Reduction("nanargmax", "max", indices=True, skips_nan=True)
+
+
+@implements(NANARGMAX)
 def nanargmax(a, axis=None, out=None, *, keepdims=NO_VALUE):
     """Return the indices of the maxima, taking NaN as -inf, as `numpy.nanargmax` does.
 
-    The parameters are those of `argmax`.
+    Parameters
+    ----------
+    a : array_like
+        The input. It may also be another framework's array, on the CPU or on a GPU.
+    axis : int, optional
+        The axis to search along. By default, the index counts all items in C order.
+    out : ndarray, optional
+        An array of the result's shape to write into. Its dtype must cast safely to `numpy.intp`,
+        and must be able to hold every index.
+    keepdims : bool, optional
+        If true, each reduced axis stays in the result, with length 1.
+
+    Returns
+    -------
+    ndarray of intp, or intp
+        The position of each maximum. It is `out` if that was given.
 
     Raises
     ------
     ValueError
         If a slice holds only NaN. `out` is then unchanged.
 
+    See Also
+    --------
+    argmax : The same search, in which a NaN wins.
+    nanmax : The maxima themselves.
+
     Examples
     --------
     >>> int(fk.nanargmax(np.array([1.0, np.nan, 3.0])))
     2
     """
-    return reduce_any(MAXIMUM | SKIP_NAN | INDICES, a, axis, out, keepdims)
+    return reduce(NANARGMAX, a, axis, out, keepdims)
 
 
+cdef Reduction NANARGMIN = Reduction("nanargmin", "min", indices=True, skips_nan=True)
+
+
+@implements(NANARGMIN)
 def nanargmin(a, axis=None, out=None, *, keepdims=NO_VALUE):
-    """Return the indices of the minima, taking NaN as inf. See `nanargmax`.
+    """Return the indices of the minima, taking NaN as inf, as `numpy.nanargmin` does.
+
+    Parameters
+    ----------
+    a : array_like
+        The input. It may also be another framework's array, on the CPU or on a GPU.
+    axis : int, optional
+        The axis to search along. By default, the index counts all items in C order.
+    out : ndarray, optional
+        An array of the result's shape to write into. Its dtype must cast safely to `numpy.intp`,
+        and must be able to hold every index.
+    keepdims : bool, optional
+        If true, each reduced axis stays in the result, with length 1.
+
+    Returns
+    -------
+    ndarray of intp, or intp
+        The position of each minimum. It is `out` if that was given.
+
+    Raises
+    ------
+    ValueError
+        If a slice holds only NaN. `out` is then unchanged.
+
+    See Also
+    --------
+    argmin : The same search, in which a NaN wins.
+    nanmin : The minima themselves.
 
     Examples
     --------
     >>> int(fk.nanargmin(np.array([np.nan, 1.0, 3.0])))
     1
     """
-    return reduce_any(MINIMUM | SKIP_NAN | INDICES, a, axis, out, keepdims)
+    return reduce(NANARGMIN, a, axis, out, keepdims)
 
 
+cdef Reduction MAX = Reduction("max", "max", values=True)
+
+
+@implements(MAX)
 def max(a, axis=None, out=None, keepdims=NO_VALUE, initial=NO_VALUE, where=NO_VALUE):
-    """Return the maxima, as `numpy.max` does. A slice that holds a NaN gives NaN.
+    """Return the maxima, as `numpy.max` does.
+
+    A slice that holds a NaN gives NaN. `amax` is another name for this function.
 
     Parameters
     ----------
     a : array_like
+        The input. It may also be another framework's array, on the CPU or on a GPU.
     axis : int or tuple of ints, optional
-        By default, all axes.
+        The axes to reduce. By default, all axes are reduced.
     out : ndarray, optional
-        Of the result's shape. One of another dtype than `a` is left to NumPy.
+        An array of the result's shape to write into. If its dtype differs from that of `a`, NumPy
+        runs the call.
     keepdims : bool, optional
-        Whether the reduced axes remain, with length 1.
-    initial, where : optional
-        A call with either is left to NumPy.
+        If true, each reduced axis stays in the result, with length 1.
+    initial : scalar, optional
+        The smallest value that a result can have. NumPy runs a call that gives it.
+    where : array_like of bool, optional
+        The items to include in the maximum. NumPy runs a call that gives it.
+
+    Returns
+    -------
+    ndarray or scalar
+        The maxima, in the dtype of `a`. It is `out` if that was given.
+
+    See Also
+    --------
+    nanmax : The maxima, skipping NaN.
+    argmax : The indices of the maxima.
+    minmax : The minima and the maxima, from one pass.
 
     Examples
     --------
     >>> fk.max(np.array([[1, 9, 3], [7, 9, 2]]), axis=0)
     array([7, 9, 3])
     """
-    return reduce_any(MAXIMUM | VALUES, a, axis, out, keepdims, initial, where)
+    return reduce(MAX, a, axis, out, keepdims, initial, where)
 
 
+cdef Reduction MIN = Reduction("min", "min", values=True)
+
+
+@implements(MIN)
 def min(a, axis=None, out=None, keepdims=NO_VALUE, initial=NO_VALUE, where=NO_VALUE):
-    """Return the minima, as `numpy.min` does. See `max`.
+    """Return the minima, as `numpy.min` does.
+
+    A slice that holds a NaN gives NaN. `amin` is another name for this function.
+
+    Parameters
+    ----------
+    a : array_like
+        The input. It may also be another framework's array, on the CPU or on a GPU.
+    axis : int or tuple of ints, optional
+        The axes to reduce. By default, all axes are reduced.
+    out : ndarray, optional
+        An array of the result's shape to write into. If its dtype differs from that of `a`, NumPy
+        runs the call.
+    keepdims : bool, optional
+        If true, each reduced axis stays in the result, with length 1.
+    initial : scalar, optional
+        The largest value that a result can have. NumPy runs a call that gives it.
+    where : array_like of bool, optional
+        The items to include in the minimum. NumPy runs a call that gives it.
+
+    Returns
+    -------
+    ndarray or scalar
+        The minima, in the dtype of `a`. It is `out` if that was given.
+
+    See Also
+    --------
+    nanmin : The minima, skipping NaN.
+    argmin : The indices of the minima.
+    minmax : The minima and the maxima, from one pass.
 
     Examples
     --------
     >>> fk.min(np.array([[1, 9, 3], [7, 9, 2]]), axis=1)
     array([1, 2])
     """
-    return reduce_any(MINIMUM | VALUES, a, axis, out, keepdims, initial, where)
+    return reduce(MIN, a, axis, out, keepdims, initial, where)
 
 
+cdef Reduction NANMAX = Reduction("nanmax", "max", values=True, skips_nan=True)
+
+
+@implements(NANMAX)
 def nanmax(a, axis=None, out=None, keepdims=NO_VALUE, initial=NO_VALUE, where=NO_VALUE):
     """Return the maxima, skipping NaN and NaT, as `numpy.nanmax` does.
 
-    A slice that holds nothing else gives NaN, with a RuntimeWarning. The parameters are those of
-    `max`.
+    A slice that holds nothing else gives NaN, with a RuntimeWarning.
+
+    Parameters
+    ----------
+    a : array_like
+        The input. It may also be another framework's array, on the CPU or on a GPU.
+    axis : int or tuple of ints, optional
+        The axes to reduce. By default, all axes are reduced.
+    out : ndarray, optional
+        An array of the result's shape to write into. If its dtype differs from that of `a`, NumPy
+        runs the call.
+    keepdims : bool, optional
+        If true, each reduced axis stays in the result, with length 1.
+    initial : scalar, optional
+        The smallest value that a result can have. NumPy runs a call that gives it.
+    where : array_like of bool, optional
+        The items to include in the maximum. NumPy runs a call that gives it.
+
+    Returns
+    -------
+    ndarray or scalar
+        The maxima, in the dtype of `a`. It is `out` if that was given.
+
+    See Also
+    --------
+    max : The same reduction, in which a NaN wins.
+    nanargmax : The indices of the maxima.
 
     Examples
     --------
     >>> float(fk.nanmax(np.array([1.0, np.nan, 3.0])))
     3.0
     """
-    return reduce_any(MAXIMUM | SKIP_NAN | VALUES, a, axis, out, keepdims, initial, where)
+    return reduce(NANMAX, a, axis, out, keepdims, initial, where)
 
 
+cdef Reduction NANMIN = Reduction("nanmin", "min", values=True, skips_nan=True)
+
+
+@implements(NANMIN)
 def nanmin(a, axis=None, out=None, keepdims=NO_VALUE, initial=NO_VALUE, where=NO_VALUE):
-    """Return the minima, skipping NaN and NaT, as `numpy.nanmin` does. See `nanmax`.
+    """Return the minima, skipping NaN and NaT, as `numpy.nanmin` does.
+
+    A slice that holds nothing else gives NaN, with a RuntimeWarning.
+
+    Parameters
+    ----------
+    a : array_like
+        The input. It may also be another framework's array, on the CPU or on a GPU.
+    axis : int or tuple of ints, optional
+        The axes to reduce. By default, all axes are reduced.
+    out : ndarray, optional
+        An array of the result's shape to write into. If its dtype differs from that of `a`, NumPy
+        runs the call.
+    keepdims : bool, optional
+        If true, each reduced axis stays in the result, with length 1.
+    initial : scalar, optional
+        The largest value that a result can have. NumPy runs a call that gives it.
+    where : array_like of bool, optional
+        The items to include in the minimum. NumPy runs a call that gives it.
+
+    Returns
+    -------
+    ndarray or scalar
+        The minima, in the dtype of `a`. It is `out` if that was given.
+
+    See Also
+    --------
+    min : The same reduction, in which a NaN wins.
+    nanargmin : The indices of the minima.
 
     Examples
     --------
     >>> float(fk.nanmin(np.array([1.0, np.nan, 3.0])))
     1.0
     """
-    return reduce_any(MINIMUM | SKIP_NAN | VALUES, a, axis, out, keepdims, initial, where)
+    return reduce(NANMIN, a, axis, out, keepdims, initial, where)
 
 
+cdef Reduction MAX_WITH_INDEX = Reduction("max_with_index", "max", values=True, indices=True)
+
+
+@implements(MAX_WITH_INDEX)
 def max_with_index(a, axis=None, *, keepdims=False):
     """Return the maxima and their indices, from one pass over the data.
 
+    Ties and NaN follow the rules of `argmax`.
+
     Parameters
     ----------
-    a, axis, keepdims
-        As for `argmax`, whose rules for ties and NaN apply.
+    a : array_like
+        The input. It may also be another framework's array, on the CPU or on a GPU.
+    axis : int, optional
+        The axis to search along. By default, the index counts all items in C order.
+    keepdims : bool, optional
+        If true, each reduced axis stays in the result, with length 1.
 
     Returns
     -------
-    values, indices : named tuple
+    values : ndarray or scalar
+        The maxima, in the dtype of `a`.
+    indices : ndarray of intp, or intp
+        The position of each maximum. The two results are the fields of a named tuple.
+
+    See Also
+    --------
+    max : The values alone.
+    argmax : The indices alone.
+    min_with_index : The same for the other extreme.
 
     Examples
     --------
     >>> fk.max_with_index(np.array([[1, 9, 3], [7, 9, 2]]), axis=0)
     ValuesAndIndices(values=array([7, 9, 3]), indices=array([1, 0, 0]))
     """
-    return reduce_any(MAXIMUM | VALUES | INDICES, a, axis, None, keepdims)
+    return reduce(MAX_WITH_INDEX, a, axis, None, keepdims)
 
 
+cdef Reduction MIN_WITH_INDEX = Reduction("min_with_index", "min", values=True, indices=True)
+
+
+@implements(MIN_WITH_INDEX)
 def min_with_index(a, axis=None, *, keepdims=False):
-    """Return the minima and their indices, from one pass over the data. See `max_with_index`.
+    """Return the minima and their indices, from one pass over the data.
+
+    Ties and NaN follow the rules of `argmin`.
+
+    Parameters
+    ----------
+    a : array_like
+        The input. It may also be another framework's array, on the CPU or on a GPU.
+    axis : int, optional
+        The axis to search along. By default, the index counts all items in C order.
+    keepdims : bool, optional
+        If true, each reduced axis stays in the result, with length 1.
+
+    Returns
+    -------
+    values : ndarray or scalar
+        The minima, in the dtype of `a`.
+    indices : ndarray of intp, or intp
+        The position of each minimum. The two results are the fields of a named tuple.
+
+    See Also
+    --------
+    min : The values alone.
+    argmin : The indices alone.
+    max_with_index : The same for the other extreme.
 
     Examples
     --------
     >>> fk.min_with_index(np.array([[1, 9, 3], [7, 9, 2]]), axis=1)
     ValuesAndIndices(values=array([1, 2]), indices=array([0, 2]))
     """
-    return reduce_any(MINIMUM | VALUES | INDICES, a, axis, None, keepdims)
+    return reduce(MIN_WITH_INDEX, a, axis, None, keepdims)
 
 
+cdef Reduction ARGMINMAX = Reduction("argminmax", "minmax", indices=True)
+
+
+@implements(ARGMINMAX)
 def argminmax(a, axis=None, *, keepdims=False):
     """Return the results of `argmin` and `argmax`, from one pass over the data.
 
+    Parameters
+    ----------
+    a : array_like
+        The input. It may also be another framework's array, on the CPU or on a GPU.
+    axis : int, optional
+        The axis to search along. By default, the index counts all items in C order.
+    keepdims : bool, optional
+        If true, each reduced axis stays in the result, with length 1.
+
     Returns
     -------
-    argmin, argmax : named tuple
+    argmin : ndarray of intp, or intp
+        The position of each minimum.
+    argmax : ndarray of intp, or intp
+        The position of each maximum. The two results are the fields of a named tuple.
+
+    See Also
+    --------
+    minmax : The values at those positions.
 
     Examples
     --------
     >>> fk.argminmax(np.array([[1, 9, 3], [7, 9, 2]]), axis=1)
     ArgMinMax(argmin=array([0, 2]), argmax=array([1, 1]))
     """
-    return reduce_any(BOTH_ENDS | INDICES, a, axis, None, keepdims)
+    return reduce(ARGMINMAX, a, axis, None, keepdims)
 
 
+cdef Reduction MINMAX = Reduction("minmax", "minmax", values=True)
+
+
+@implements(MINMAX)
 def minmax(a, axis=None, *, keepdims=False):
     """Return the results of `min` and `max`, from one pass over the data.
 
+    Parameters
+    ----------
+    a : array_like
+        The input. It may also be another framework's array, on the CPU or on a GPU.
+    axis : int or tuple of ints, optional
+        The axes to reduce. By default, all axes are reduced.
+    keepdims : bool, optional
+        If true, each reduced axis stays in the result, with length 1.
+
     Returns
     -------
-    min, max : named tuple
+    min : ndarray or scalar
+        The minima, in the dtype of `a`.
+    max : ndarray or scalar
+        The maxima. The two results are the fields of a named tuple.
+
+    See Also
+    --------
+    argminmax : The positions of those values.
 
     Examples
     --------
     >>> fk.minmax(np.array([[1, 9, 3], [7, 9, 2]]), axis=1)
     MinMax(min=array([1, 2]), max=array([9, 9]))
     """
-    return reduce_any(BOTH_ENDS | VALUES, a, axis, None, keepdims)
+    return reduce(MINMAX, a, axis, None, keepdims)
 
 
+cdef Reduction ARGABSMAX = Reduction("argabsmax", "absmax", indices=True)
+
+
+@implements(ARGABSMAX)
 def argabsmax(a, axis=None, *, keepdims=False):
     """Return the indices of the largest magnitudes, from one pass over the data.
 
-    The most negative integer has the largest magnitude, although `numpy.abs` leaves it negative.
+    Ties and NaN follow the rules of `argmax`. The most negative integer has the largest magnitude,
+    although `numpy.abs` leaves it negative.
 
     Parameters
     ----------
-    a, axis, keepdims
-        As for `argmax`, whose rules for ties and NaN apply.
+    a : array_like
+        The input. It may also be another framework's array, on the CPU or on a GPU.
+    axis : int, optional
+        The axis to search along. By default, the index counts all items in C order.
+    keepdims : bool, optional
+        If true, each reduced axis stays in the result, with length 1.
+
+    Returns
+    -------
+    ndarray of intp, or intp
+        The position of each largest magnitude.
+
+    See Also
+    --------
+    argmax : The indices of the largest signed values.
 
     Examples
     --------
     >>> int(fk.argabsmax(np.array([127, -128, 5], np.int8)))
     1
     """
-    return reduce_any(MAGNITUDE | INDICES, a, axis, None, keepdims)
+    return reduce(ARGABSMAX, a, axis, None, keepdims)

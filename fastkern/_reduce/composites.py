@@ -4,15 +4,20 @@ A container's own argmax and max are used where it has them. `keepdims` is a dic
 empty unless the caller asked for it, since other libraries refuse arguments that they lack.
 """
 
+from __future__ import annotations
+
 from collections.abc import Callable
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-# Bound now, because a program may replace NumPy's functions by fastkern's.
+# They are bound now, because a program may replace NumPy's functions by fastkern's.
 from numpy import amax, amin, argmax, argmin
 
 from fastkern._interop.containers import is_masked, to_plain
+
+if TYPE_CHECKING:
+    from fastkern._reduce.frame import Reduction
 
 _Options = dict[str, Any]
 
@@ -64,28 +69,36 @@ def _indices(search: Callable[..., Any], a: Any, axis: Any, keepdims: _Options) 
     return np.where(_values_at(a.mask, indices, axis), first_unmasked, indices)[()]
 
 
-def with_index(name: str, a: Any, axis: Any, keepdims: _Options) -> tuple[Any, Any]:
-    extreme, search = (amin, argmin) if name == "min_with_index" else (amax, argmax)
-    a = _searchable(name, a, keepdims)
+def _with_index(op: Reduction, a: Any, axis: Any, keepdims: _Options) -> tuple[Any, Any]:
+    extreme, search = (amin, argmin) if op.extremum == "min" else (amax, argmax)
+    a = _searchable(op.name, a, keepdims)
     indices = _indices(search, a, axis, keepdims)
     if isinstance(a, np.ndarray):
         return _values_at(a, indices, axis), indices
     return _call(extreme, a, axis, keepdims), indices
 
 
-def argminmax(name: str, a: Any, axis: Any, keepdims: _Options) -> tuple[Any, Any]:
+def _argminmax(name: str, a: Any, axis: Any, keepdims: _Options) -> tuple[Any, Any]:
     a = _searchable(name, a, keepdims)
     return _indices(argmin, a, axis, keepdims), _indices(argmax, a, axis, keepdims)
 
 
-def minmax(name: str, a: Any, axis: Any, keepdims: _Options) -> tuple[Any, Any]:
+def _minmax(name: str, a: Any, axis: Any, keepdims: _Options) -> tuple[Any, Any]:
     a = a if _has_own(a, "max") else to_plain(a, name, "a")
     return _call(amin, a, axis, keepdims), _call(amax, a, axis, keepdims)
 
 
-def argabsmax(name: str, a: Any, axis: Any, keepdims: _Options) -> Any:
+def _argabsmax(name: str, a: Any, axis: Any, keepdims: _Options) -> Any:
     magnitudes = np.abs(_searchable(name, a, keepdims))
     if getattr(getattr(magnitudes, "dtype", None), "kind", "") != "i":
         return _indices(argmax, magnitudes, axis, keepdims)
     # The most negative integer is its own absolute value, and its own negation.
     return _indices(argmin, np.negative(magnitudes), axis, keepdims)
+
+
+def compose(op: Reduction, a: Any, axis: Any, keepdims: _Options) -> Any:
+    if op.extremum == "absmax":
+        return _argabsmax(op.name, a, axis, keepdims)
+    if op.extremum != "minmax":
+        return op.result_type(*_with_index(op, a, axis, keepdims))
+    return op.result_type(*(_minmax if op.has_values else _argminmax)(op.name, a, axis, keepdims))

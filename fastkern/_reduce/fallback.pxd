@@ -1,3 +1,4 @@
-cdef str name_of(int wanted)
-cdef object reduce_by_numpy(int wanted, a, axis, out, keepdims, initial, where)
-cdef int refuse_on_gpu(int wanted, a, axis, out, keepdims) except -1
+# In each function, `op` is a Reduction.
+cdef object reduce_by_numpy(op, a, axis, out, keepdims, initial, where)
+cdef int check_arguments(op, shape, axis, keepdims) except -1
+cdef int check_index_type(Py_ssize_t length, dtype, str holder) except -1

@@ -1,22 +1,41 @@
-from fastkern._driver.driver cimport Batch
-from fastkern._interop.context cimport Visit
+cimport cython
+from cpython.object cimport PyObject
+from libc.stdint cimport uint64_t
+
+from fastkern._core.call cimport fk_dtype, fk_op
+from fastkern._driver.driver cimport Op
 
 
-# Flags that say what a reduction looks for, and what it returns.
-cdef enum:
-    MAXIMUM = 0
-    MINIMUM = 1
-    MAGNITUDE = 2
-    BOTH_ENDS = 4
-    VALUES = 8
-    INDICES = 16
-    SKIP_NAN = 32
+cdef extern from "fastkern.h" nogil:
+    const fk_op FK_REDUCE
+
+    ctypedef enum fk_reduce_kind:
+        FK_MAX, FK_MIN, FK_ABSMAX
+
+    ctypedef enum fk_nan_policy:
+        pass
+
+    ctypedef struct fk_reduce_params:
+        uint64_t axes
+        fk_nan_policy nan
+        bint has_values, has_indices
+        int n_extrema
+        fk_reduce_kind extrema[2]
+
+    fk_nan_policy fk_nan_policy_for(fk_dtype dtype, bint skips_nan, bint has_indices)
 
 
-cdef inline bint has_two_results(int wanted) noexcept:
-    return wanted & BOTH_ENDS != 0 or wanted & (VALUES | INDICES) == VALUES | INDICES
+cdef struct Arguments:
+    PyObject *initial
+    PyObject *where
+    PyObject *axis
+    PyObject *keepdims
 
 
-cdef object reduce_natively(int wanted, Batch batch, Visit visit, a, axis, out, keepdims)
-cdef int finish_deferred(int wanted, Batch batch) except -1
-cdef int check_index_type(Py_ssize_t length, dtype, str holder) except -1
+@cython.final
+cdef class Reduction(Op):
+    cdef readonly str extremum
+    cdef readonly bint has_values, has_indices, skips_nan
+    cdef readonly object result_type, numpy_function
+    cdef fk_reduce_params params  # the parameters that do not depend on the arguments
+    cdef int n_results

@@ -1,59 +1,62 @@
-"""Turns a reduction's arguments into a call frame. What it cannot take, bad arguments included, it
-leaves to NumPy, so that the errors are NumPy's own."""
+"""Turns a reduction's arguments into a call frame. It leaves to NumPy what no kernel takes,
+including bad arguments, so that the errors are NumPy's own."""
 
 cimport cython
 cimport numpy as cnp
 from cpython.long cimport PyLong_AsLongAndOverflow
-from cpython.object cimport PyObject
 from libc.stddef cimport ptrdiff_t
-from libc.stdint cimport INT32_MAX, int64_t, uint64_t
+from libc.stdint cimport INT32_MAX, int64_t
 
 from fastkern._core cimport call as c
-from fastkern._driver.driver cimport lasting_words
-from fastkern._core.ndarray cimport (
-    PyArray_FailUnlessWriteable, bytes_in, has_shape, is_plain, snapshot_of, view_of)
-from fastkern._core.runtime cimport may_overlap, may_overlap_itself, run
-from fastkern._interop.context cimport allocate, allocates, place_of
+from fastkern._core.arrays cimport (
+    check_writable, describe, dtype_of, has_shape, is_array, is_contiguous, is_writable,
+    strides_of_reduction)
+from fastkern._core.dtypes cimport are_equivalent, numpy_dtype
+from fastkern._core.runtime cimport may_overlap, may_overlap_itself
+from fastkern._driver.driver cimport (
+    Call, copy_to_out, describe_operand, start_frame, submit, take_words)
+from fastkern._interop.context cimport InteropContext, allocate
+from fastkern._interop.torch_tensors cimport DIFFERENTIABLE, READ
+from fastkern._reduce.fallback cimport check_arguments, check_index_type, reduce_by_numpy
 
+import operator
 import warnings
 
 import numpy as np
 
+from fastkern._driver.specs import InputAxis, ResultSpec
+from fastkern._reduce import ArgMinMax, MinMax, ValuesAndIndices
+from fastkern._reduce.dask import reduce_lazily
+
 cnp.import_array()
 
 
-cdef extern from "numpy/arrayscalars.h":
-    """
-    static PyObject *new_intp_scalar(npy_intp value) {
-        PyObject *scalar = PyArrayScalar_New(Long);
-        if (scalar) PyArrayScalar_ASSIGN(scalar, Long, value);
-        return scalar;
-    }
-    """
-    object new_intp_scalar(ptrdiff_t value)
+cdef extern from "numpy/arrayobject.h":
     object PyArray_Scalar(void *data, cnp.dtype dtype, PyObject *base)
 
 
 cdef object NO_VALUE = np._NoValue
 cdef object INTEGER = np.integer
+cdef object new_tuple = tuple.__new__
 cdef cnp.dtype INTP = np.dtype(np.intp)
-# Scalars are immutable, and making one is a seventh of a small call.
+# Scalars are immutable, and making one would take a seventh of a small call.
 cdef tuple SMALL_INDICES = tuple(np.arange(256, dtype=np.intp))
-cdef ptrdiff_t NO_STRIDES[c.FK_MAX_DIMS]
+cdef ptrdiff_t ZERO_STRIDES[c.FK_MAX_DIMS]
+cdef dict KINDS = {"max": FK_MAX, "min": FK_MIN, "absmax": FK_ABSMAX, "minmax": FK_MIN}
+cdef dict reductions_by_traits = {}
 
 
-cdef struct Reduction:
-    c.fk_call *call  # on the stack, or in its place in a batch
-    int wanted
+# The shape of a reduction's results.
+cdef struct Shape:
+    uint64_t axes  # the reduced axes
     bint keeps_dims
-    ptrdiff_t length  # the number of items that each result stands for
-    int ndim  # of a result
-    ptrdiff_t shape[c.FK_MAX_DIMS]
-    # A reduction has at most two results. Each is one item, or has strides over the input's axes.
-    ptrdiff_t *words
+    ptrdiff_t length  # the number of items that each result is reduced from
+    ptrdiff_t *in_frame  # with length 1 on the reduced axes
+    int ndim  # This and `returned` describe the array that the caller gets.
+    ptrdiff_t returned[c.FK_MAX_DIMS]
 
 
-cdef bint add_axis(uint64_t *axes, axis, int ndim) except -1:
+cdef inline bint add_axis(uint64_t *axes, axis, int ndim) except -1:
     cdef int overflow = 0
     if type(axis) is not int and not isinstance(axis, INTEGER):
         return False
@@ -66,229 +69,238 @@ cdef bint add_axis(uint64_t *axes, axis, int ndim) except -1:
     return True
 
 
-cdef inline bint read_axes(Reduction *r, axis) except -1:
-    cdef uint64_t *axes = &r.call.reduce.axes
+cdef inline bint read_axes(uint64_t *axes, axis, int ndim, bint allows_tuple) except -1:
     axes[0] = ~(<uint64_t>0) if axis is None else 0
     if axis is None:
         return True
-    if type(axis) is not tuple or r.wanted & INDICES:
-        return add_axis(axes, axis, r.call.input.ndim)
+    if type(axis) is not tuple or not allows_tuple:
+        return add_axis(axes, axis, ndim)
     for one in <tuple>axis:
-        if not add_axis(axes, one, r.call.input.ndim):
+        if not add_axis(axes, one, ndim):
             return False
     return True
 
 
-cdef inline bint is_reduced(const Reduction *r, int axis) noexcept:
-    return r.call.reduce.axes >> axis & 1
+cdef inline bint is_returned(const Shape *shape, int axis) noexcept:
+    return shape.keeps_dims or not shape.axes >> axis & 1
 
 
-cdef inline bint shape_result(Reduction *r) noexcept:
-    """False if a reduced axis is empty."""
+cdef inline bint find_shape(Shape *shape, const c.fk_array *source) noexcept:
+    """Returns False if a reduced axis is empty."""
     cdef int axis
-    r.ndim, r.length = 0, 1
-    for axis in range(r.call.input.ndim):
-        if is_reduced(r, axis):
-            r.length *= r.call.input.shape[axis]
-        if r.keeps_dims or not is_reduced(r, axis):
-            r.shape[r.ndim] = 1 if is_reduced(r, axis) else r.call.input.shape[axis]
-            r.ndim += 1
-    return r.length != 0
+    shape.ndim, shape.length = 0, 1
+    for axis in range(source.ndim):
+        shape.in_frame[axis] = source.shape[axis]
+        if shape.axes >> axis & 1:
+            shape.length *= source.shape[axis]
+            shape.in_frame[axis] = 1
+        if is_returned(shape, axis):
+            shape.returned[shape.ndim] = shape.in_frame[axis]
+            shape.ndim += 1
+    return shape.length != 0
 
 
-cdef void follow_layout(const Reduction *r, ptrdiff_t *strides) noexcept:
-    """The strides that NumPy gives a result of values: the input's axes, sorted by their strides.
-    An axis of length 1 or stride 0 has no say in that."""
-    cdef const c.fk_array *a = &r.call.input
-    cdef int inner_first[c.FK_MAX_DIMS]
-    cdef ptrdiff_t weights[c.FK_MAX_DIMS]
-    cdef ptrdiff_t by_axis[c.FK_MAX_DIMS]
-    cdef int count, axis, place, other
-    for count in range(a.ndim):
-        axis, place = a.ndim - 1 - count, count
-        weights[axis] = abs(a.strides[axis]) if a.shape[axis] != 1 else 0
-        for other in reversed(range(count)):
-            if weights[axis] and weights[inner_first[other]]:
-                if weights[inner_first[other]] <= weights[axis]:
-                    break
-                place = other
-        for other in reversed(range(place, count)):
-            inner_first[other + 1] = inner_first[other]
-        inner_first[place] = axis
-    cdef ptrdiff_t step = a.itemsize
-    for place in range(a.ndim):
-        axis = inner_first[place]
-        by_axis[axis] = step
-        step *= 1 if is_reduced(r, axis) else a.shape[axis]
-    place = 0
-    for axis in range(a.ndim):
-        if r.keeps_dims or not is_reduced(r, axis):
-            strides[place] = by_axis[axis]
-            place += 1
+cdef inline bint is_index_output(Reduction op, int k) noexcept:
+    return op.has_indices and not (op.has_values and k == 0)
 
 
-cdef inline bint holds_indices(int wanted, int result) noexcept:
-    return wanted & INDICES and not (wanted & VALUES and result == 0)
+cdef inline void bind_output(Call *call, int k, c.fk_array array, const Shape *shape) noexcept:
+    """Makes a result the frame's output `k`, with the reduced axes put back."""
+    cdef int axis, returned = 0, ndim = call.frame.inputs[0].ndim
+    cdef ptrdiff_t *strides = take_words(call, ndim)
+    for axis in range(ndim):
+        strides[axis] = 0 if shape.axes >> axis & 1 else array.strides[returned]
+        returned += is_returned(shape, axis)
+    array.ndim, array.shape, array.strides = ndim, shape.in_frame, strides
+    call.frame.outputs[k] = array
 
 
-cdef inline c.fk_array *slot_of(int wanted, c.fk_call *call, int result) noexcept:
-    cdef c.fk_extremum *goal = &call.reduce.extrema[result if wanted & BOTH_ENDS else 0]
-    return &goal.indices if holds_indices(wanted, result) else &goal.values
+cdef inline void bind_scalar(Reduction op, Call *call, int k, const Shape *shape) noexcept:
+    """The output is one word, which `complete` turns into a NumPy scalar."""
+    cdef const c.fk_array *source = &call.frame.inputs[0]
+    cdef bint is_index = is_index_output(op, k)
+    call.frame.outputs[k] = c.fk_array(
+        <char *>take_words(call, 1), shape.in_frame, &ZERO_STRIDES[0],
+        8 if is_index else source.itemsize, source.ndim, c.FK_INT64 if is_index else source.dtype)
 
 
-cdef void aim_at(Reduction *r, int result, c.fk_array view) noexcept:
-    cdef ptrdiff_t *strides = r.words + result * r.call.input.ndim
-    cdef int axis, kept = 0
-    for axis in range(r.call.input.ndim):
-        strides[axis] = 0 if is_reduced(r, axis) else view.strides[kept]
-        kept += r.keeps_dims or not is_reduced(r, axis)
-    view.ndim, view.shape, view.strides = r.call.input.ndim, r.call.input.shape, strides
-    slot_of(r.wanted, r.call, result)[0] = view
-
-
-cdef inline make_result(Reduction *r, Visit visit, int result, cnp.ndarray a):
-    """A new array, or None where the result is a NumPy scalar."""
+cdef inline object new_result(Reduction op, Call *call, InteropContext context, int k, a,
+                              const Shape *shape):
+    """NumPy's values follow the input's order of axes, and its indices are in C order."""
     cdef ptrdiff_t strides[c.FK_MAX_DIMS]
-    cdef bint indices = holds_indices(r.wanted, result)
-    if r.ndim == 0 and not allocates(visit):
-        slot_of(r.wanted, r.call, result)[0] = c.fk_array(
-            <char *>&r.words[result], r.call.input.shape, &NO_STRIDES[0],
-            8 if indices else r.call.input.itemsize, r.call.input.ndim,
-            c.FK_INT64 if indices else r.call.input.dtype)
-        return None
-    cdef bint follows = not r.wanted & INDICES and r.ndim > 1 and not cnp.PyArray_IS_C_CONTIGUOUS(a)
-    if follows:
-        follow_layout(r, strides)
-    cdef cnp.ndarray array = allocate(
-        visit, INTP if indices else a.descr, r.ndim, r.shape, &strides[0] if follows else NULL)
-    aim_at(r, result, view_of(array))
-    return array
+    cdef int axis, returned = 0
+    cdef bint follows_input = not op.has_indices and shape.ndim > 1 and not is_contiguous(a, False)
+    if follows_input:
+        strides_of_reduction(strides, &call.frame.inputs[0], shape.in_frame)
+        for axis in range(call.frame.inputs[0].ndim):
+            strides[returned] = strides[axis]
+            returned += is_returned(shape, axis)
+    result = allocate(context, INTP if is_index_output(op, k) else dtype_of(a), shape.ndim,
+                      shape.returned, &strides[0] if follows_input else NULL)
+    bind_output(call, k, describe(result), shape)
+    return result
 
 
 @cython.boundscheck(False)
 @cython.wraparound(False)
-cdef inline object scalar_of(int wanted, const c.fk_call *call, int result, cnp.dtype dtype):
-    cdef const c.fk_array *slot = slot_of(wanted, <c.fk_call *>call, result)
-    if not holds_indices(wanted, result):
-        return PyArray_Scalar(slot.data, dtype, NULL)
-    cdef int64_t index = (<int64_t *>slot.data)[0]
-    return SMALL_INDICES[index] if index < 256 else new_intp_scalar(index)
+cdef inline object scalar_of(Reduction op, const c.fk_call *frame, int k, cnp.dtype dtype):
+    cdef char *data = frame.outputs[k].data
+    if not is_index_output(op, k):
+        return PyArray_Scalar(data, dtype, NULL)
+    cdef int64_t index = (<int64_t *>data)[0]
+    return SMALL_INDICES[index] if index < 256 else PyArray_Scalar(data, INTP, NULL)
 
 
-cdef inline object scalars_of(int wanted, const c.fk_call *call, cnp.dtype dtype):
-    first = scalar_of(wanted, call, 0, dtype)
-    return (first, scalar_of(wanted, call, 1, dtype)) if has_two_results(wanted) else first
-
-
-cdef int tell_of_nan(int wanted) except -1:
-    if wanted & INDICES:
-        raise ValueError("All-NaN slice encountered")
-    warnings.warn("All-NaN slice encountered", RuntimeWarning, stacklevel=1)
-    return 0
-
-
-cdef inline int run_reduction(Reduction *r, Batch batch) except -1:
-    if batch is not None:
-        batch.statuses[batch.position] = c.FK_PENDING
-    elif run(r.call, bytes_in(&r.call.input)) == c.FK_ALL_NAN:
-        tell_of_nan(r.wanted)
-    return 0
-
-
-@cython.boundscheck(False)
-@cython.wraparound(False)
-cdef int finish_deferred(int wanted, Batch batch) except -1:
-    """Makes the scalars, whose dtype stands in for them until now, and tells of slices that held
-    only NaN."""
-    cdef ptrdiff_t i
-    for i in range(batch.count):
-        if batch.statuses[i] == c.FK_ALL_NAN:
-            batch.position = i
-            tell_of_nan(wanted)
-        if cnp.PyArray_DescrCheck(batch.results[i]):
-            batch.results[i] = scalars_of(wanted, &batch.calls[i], <cnp.dtype>batch.results[i])
-    return 0
-
-
-cdef int check_index_type(Py_ssize_t length, dtype, str holder) except -1:
-    if dtype.kind in "biu" and length - 1 > (1 if dtype.kind == "b" else np.iinfo(dtype).max):
-        raise ValueError(f"{holder} has dtype {dtype}, which cannot hold every index of {length} "
-                         f"items; that needs {np.min_scalar_type(-length)} or a wider integer")
-    return 0
-
-
-cdef reduce_into(Reduction *r, Batch batch, Visit visit, cnp.ndarray a, out):
-    if not is_plain(out):
-        return None
-    cdef cnp.ndarray target = <cnp.ndarray>out
-    cdef ptrdiff_t words[2 * c.FK_MAX_DIMS]
-    cdef c.fk_array view = snapshot_of(target, words)
-    if not has_shape(&view, r.ndim, r.shape) or not cnp.PyArray_ISWRITEABLE(target):
-        return None
-    if may_overlap_itself(&view) or not (view.dtype < c.FK_UINT64 if r.wanted & INDICES
-                                         else cnp.PyArray_EquivTypes(target.descr, a.descr)):
-        return None
-    cdef int bits = 1 if view.dtype == c.FK_BOOL else 8 * view.itemsize - (view.dtype < c.FK_UINT8)
-    if r.wanted & INDICES and (r.length - 1) >> bits:
-        check_index_type(r.length, target.descr, "out")
-    PyArray_FailUnlessWriteable(target, b"output array")
-    # In a batch, any of the calls can raise.
-    cdef bint may_raise = (r.wanted & SKIP_NAN and r.wanted & INDICES
-                           and (batch is not None or c.fk_is_float(r.call.input.dtype)))
-    if may_raise or may_overlap(&view, &r.call.input):
-        target = allocate(visit, target.descr, r.ndim, r.shape, NULL)
-    aim_at(r, 0, view if target is out else view_of(target))
-    run_reduction(r, batch)
-    if target is not out and batch is not None:
-        batch.copy_later(visit, out, target)
-    elif target is not out:
-        r.call.op, r.call.input, r.call.out = c.FK_COPY, view_of(target), view
-        run(r.call, bytes_in(&view))
+cdef object reduce_into(Reduction op, Call *call, InteropContext context, a, out,
+                        const Shape *shape):
+    if not is_array(out):
+        return NotImplemented
+    cdef c.fk_array target = describe_operand(call, out)
+    if not has_shape(&target, shape.ndim, shape.returned) or not is_writable(out):
+        return NotImplemented
+    cdef bint has_right_dtype = (
+        c.fk_is_integer(target.dtype) and target.dtype != c.FK_UINT64 if op.has_indices
+        else are_equivalent(dtype_of(out), dtype_of(a)))
+    if not has_right_dtype or may_overlap_itself(&target):
+        return NotImplemented
+    cdef int bits = (1 if target.dtype == c.FK_BOOL
+                     else 8 * target.itemsize - c.fk_is_signed(target.dtype))
+    if op.has_indices and (shape.length - 1) >> bits:
+        check_index_type(shape.length, dtype_of(out), "out")
+    check_writable(out, b"output array")
+    # `out` must not change if the call raises. In a batch, any of the calls may raise.
+    cdef bint may_raise = op.skips_nan and op.has_indices and (
+        call.batch != NULL or c.fk_is_float(call.frame.inputs[0].dtype))
+    if not may_raise and not may_overlap(&target, &call.frame.inputs[0]):
+        bind_output(call, 0, target, shape)
+        return submit(op, call, out)
+    staged = allocate(context, dtype_of(out), shape.ndim, shape.returned, NULL)
+    bind_output(call, 0, describe(staged), shape)
+    submit(op, call, out)
+    copy_to_out(call, context, target, out, staged)
     return out
 
 
-cdef object reduce_natively(int wanted, Batch batch, Visit visit, a, axis, out, keepdims):
-    """The result, a tuple of two results, or None if the call is NumPy's to answer or refuse."""
-    cdef Reduction r
-    cdef c.fk_call frame
-    cdef ptrdiff_t own_words[4 * c.FK_MAX_DIMS]
-    if not is_plain(a) or not (keepdims is NO_VALUE or keepdims is False or keepdims is True):
-        return None
-    cdef int ndim = cnp.PyArray_NDIM(<cnp.ndarray>a)
-    cdef ptrdiff_t *words = &own_words[0] if batch is None else lasting_words(batch, 4 * ndim + 2)
-    cdef cnp.dtype dtype = (<cnp.ndarray>a).descr
-    r.call = &frame if batch is None else &batch.calls[batch.position]
-    r.words = words + 2 * ndim
-    cdef c.fk_reduce_params *args = &r.call.reduce
-    r.wanted, r.keeps_dims = wanted, keepdims is True
-    r.call.op, r.call.input = c.FK_REDUCE, snapshot_of(<cnp.ndarray>a, words)
-    if r.call.input.dtype == c.FK_BYTES or c.fk_is_complex(r.call.input.dtype):
-        return None
-    if wanted & MAGNITUDE and cnp.PyArray_TYPE(<cnp.ndarray>a) == cnp.NPY_DATETIME:
-        return None
-    if not read_axes(&r, axis) or not shape_result(&r):
-        return None
-    r.call.place = place_of(visit)
-    args.skip_nan = wanted & SKIP_NAN != 0
-    args.sync_for_nan = wanted & INDICES != 0
-    args.n_extrema = 2 if wanted & BOTH_ENDS else 1
-    args.extrema[0].kind = (c.FK_ABSMAX if wanted & MAGNITUDE
-                             else c.FK_MIN if wanted & (MINIMUM | BOTH_ENDS) else c.FK_MAX)
-    args.extrema[1].kind = c.FK_MAX
-    args.extrema[0].values.data = args.extrema[0].indices.data = NULL
-    args.extrema[1].values.data = args.extrema[1].indices.data = NULL
-    if out is not None:
-        return reduce_into(&r, batch, visit, <cnp.ndarray>a, out)
-    if visit is not None and wanted & INDICES and r.length > INT32_MAX:
-        check_index_type(r.length, visit.library.kept_dtype(INTP), "without jax_enable_x64, JAX")
+@cython.final
+cdef class Reduction(Op):
+    """`extremum` is "max", "min", "absmax" or "minmax". `numpy_function` is None if NumPy lacks the
+    reduction, and `result_type` is None if it has one result."""
 
-    first = make_result(&r, visit, 0, <cnp.ndarray>a)
-    second = make_result(&r, visit, 1, <cnp.ndarray>a) if has_two_results(wanted) else None
-    # The scalars of another library's array are made at once, to be handed over with the rest.
-    if first is None and batch is not None and visit is None:
-        run_reduction(&r, batch)
-        return dtype
-    run_reduction(&r, None if first is None else batch)
-    if first is None:
-        return scalars_of(wanted, r.call, dtype)
-    return first if second is None else (first, second)
+    def __init__(self, str name, str extremum, *, bint values=False, bint indices=False,
+                 bint skips_nan=False):
+        self.name, self.extremum, self.skips_nan = name, extremum, skips_nan
+        self.has_values = self.params.has_values = values
+        self.has_indices = self.params.has_indices = indices
+        self.params.n_extrema = 2 if extremum == "minmax" else 1
+        self.params.extrema[0], self.params.extrema[1] = KINDS[extremum], FK_MAX
+        self.n_results = self.params.n_extrema * (values + indices)
+        self.n_arguments, self.n_array_arguments = sizeof(Arguments) // sizeof(PyObject *), 2
+        self.use = DIFFERENTIABLE if values else READ
+        if extremum == "minmax":
+            self.result_type = MinMax if values else ArgMinMax
+        elif values and indices:
+            self.result_type = ValuesAndIndices
+        elif extremum != "absmax":
+            # It is bound now, because a program may replace NumPy's functions by fastkern's.
+            self.numpy_function = getattr(np, name)
+        reductions_by_traits[extremum, values, indices, skips_nan] = self
+
+    def variant(self, *, extremum=None, values=None, indices=None, skips_nan=None):
+        """Returns the reduction that differs from this one in the given traits."""
+        return reductions_by_traits[
+            self.extremum if extremum is None else extremum,
+            self.has_values if values is None else values,
+            self.has_indices if indices is None else indices,
+            self.skips_nan if skips_nan is None else skips_nan]
+
+    cdef object run(self, Call *call, InteropContext context, a, out):
+        cdef const Arguments *given = <Arguments *>call.arguments
+        cdef Shape shape
+        shape.keeps_dims = <object>given.keepdims is True
+        if (not is_array(a) or <object>given.initial is not NO_VALUE
+                or <object>given.where is not NO_VALUE
+                or not (<object>given.keepdims is NO_VALUE or <object>given.keepdims is False
+                        or shape.keeps_dims)):
+            return NotImplemented
+        cdef c.fk_call *frame = start_frame(call.frame, FK_REDUCE, context)
+        cdef c.fk_array *source = &frame.inputs[0]
+        source[0] = describe_operand(call, a)
+        dtype = dtype_of(a)
+        if not c.fk_is_ordered(source.dtype):
+            return NotImplemented
+        if source.dtype == c.FK_TIME and self.extremum == "absmax" and dtype.kind == "M":
+            return NotImplemented
+        shape.in_frame = take_words(call, source.ndim)
+        if not (read_axes(&shape.axes, <object>given.axis, source.ndim, not self.has_indices)
+                and find_shape(&shape, source)):
+            return NotImplemented
+        cdef fk_reduce_params *params = <fk_reduce_params *>&frame.params
+        params[0] = self.params
+        params.axes = shape.axes
+        params.nan = fk_nan_policy_for(source.dtype, self.skips_nan, self.has_indices)
+        frame.n_out, frame.sync_for_nan = self.n_results, self.has_indices
+        if out is not None:
+            return reduce_into(self, call, context, a, out, &shape)
+        if context is not None and self.has_indices and shape.length > INT32_MAX:
+            check_index_type(shape.length, context.framework.kept_dtype(INTP),
+                             "without jax_enable_x64, JAX")
+
+        if shape.ndim == 0 and (context is None or context.gives_numpy_results(dtype)):
+            bind_scalar(self, call, 0, &shape)
+            if self.n_results == 2:
+                bind_scalar(self, call, 1, &shape)
+            return submit(self, call, dtype if context is None else numpy_dtype(dtype))
+        result = new_result(self, call, context, 0, a, &shape)
+        if self.n_results == 2:
+            result = new_tuple(
+                self.result_type, (result, new_result(self, call, context, 1, a, &shape)))
+        return submit(self, call, result)
+
+    cdef object complete(self, const c.fk_call *frame, c.fk_status status, result):
+        """Where the results are scalars, `result` is the input's dtype."""
+        if status == c.FK_ALL_NAN:
+            if self.has_indices:
+                raise ValueError("All-NaN slice encountered")
+            warnings.warn("All-NaN slice encountered", RuntimeWarning, stacklevel=1)
+        if cnp.PyArray_CheckExact(result) or not cnp.PyArray_DescrCheck(result):
+            return result
+        first = scalar_of(self, frame, 0, <cnp.dtype>result)
+        if self.n_results == 1:
+            return first
+        return new_tuple(self.result_type, (first, scalar_of(self, frame, 1, <cnp.dtype>result)))
+
+    cdef object fallback(self, a, out, void *arguments):
+        cdef const Arguments *given = <Arguments *>arguments
+        return reduce_by_numpy(self, a, <object>given.axis, out, <object>given.keepdims,
+                               <object>given.initial, <object>given.where)
+
+    cdef int refuse_on_gpu(self, a, out, void *arguments) except -1:
+        cdef const Arguments *given = <Arguments *>arguments
+        check_arguments(self, a.shape, <object>given.axis, <object>given.keepdims)
+        if out is not None:
+            shape = self.result_specs(a.ndim, a.dtype, arguments)[0].shape(a.shape)
+            kind = "an integer dtype below uint64" if self.has_indices else f"dtype {a.dtype}"
+            raise ValueError(f"on a GPU, out needs the result's shape {shape} and {kind}; "
+                             f"it has shape {out.shape} and dtype {out.dtype}")
+        raise TypeError(f"no GPU kernel reduces {a.dtype} with these arguments; "
+                        "copy the array to the host to have NumPy do it")
+
+    cdef object lazy(self, a, out, void *arguments):
+        cdef const Arguments *given = <Arguments *>arguments
+        keepdims = <object>given.keepdims
+        if (out is not None or <object>given.initial is not NO_VALUE
+                or <object>given.where is not NO_VALUE):
+            return NotImplemented
+        return reduce_lazily(
+            self, a, <object>given.axis, keepdims is not NO_VALUE and bool(keepdims))
+
+    cdef list result_specs(self, int ndim, dtype, void *arguments):
+        cdef const Arguments *given = <Arguments *>arguments
+        axis, keepdims = <object>given.axis, <object>given.keepdims
+        check_arguments(self, (1,) * ndim, axis, keepdims)
+        listed = range(ndim) if axis is None else axis if isinstance(axis, tuple) else (axis,)
+        reduced = {operator.index(one) % max(ndim, 1) for one in listed}
+        axes = [1 if position in reduced else InputAxis(position) for position in range(ndim)
+                if position not in reduced or (keepdims is not NO_VALUE and keepdims)]
+        return [ResultSpec(INTP if is_index_output(self, k) else dtype, axes)
+                for k in range(self.n_results)]

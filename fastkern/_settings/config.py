@@ -1,4 +1,4 @@
-"""Threads, device and instruction set: per process, per thread, and from the environment."""
+"""The settings of the process and of `config` blocks, and their defaults from the environment."""
 
 from __future__ import annotations
 
@@ -10,43 +10,28 @@ from contextlib import contextmanager
 
 from fastkern import records
 from fastkern._core import runtime
-from fastkern._core.runtime import INHERIT, MAX_THREADS
-from fastkern._settings.system import usable_cores
+from fastkern._core.system import usable_cores
 
 _ISAS = runtime.available_isas()
 
 
-def _thread_count(threads: int | None) -> int:
-    if threads is None:
-        return INHERIT
+def _checked(threads: int | None, device: str | None, isa: str | None) -> tuple[int | None, str | None, str | None]:
     if isinstance(threads, bool):
         raise TypeError(f"threads must be an integer, not {threads}")
-    if operator.index(threads) < 1:
+    if threads is not None and operator.index(threads) < 1:
         raise ValueError(f"threads must be at least 1, not {threads}")
-    return min(threads, MAX_THREADS)
-
-
-def _device_code(device: str | None) -> int:
-    if device is None:
-        return INHERIT
-    if device not in runtime.DEVICES:
+    if device is not None and device not in runtime.DEVICES:
         raise ValueError(f"device must be one of {', '.join(runtime.DEVICES)}, not {device!r}")
-    return runtime.DEVICES.index(device)
-
-
-def _isa_code(isa: str | None) -> int:
-    if isa is None:
-        return INHERIT
-    if isa not in _ISAS:
+    if isa is not None and isa not in _ISAS:
         raise ValueError(f"isa {isa!r} is not available on this CPU; use one of {', '.join(_ISAS)}")
-    return runtime.BACKENDS.index(isa)
+    return None if threads is None else min(threads, runtime.MAX_THREADS), device, isa
 
 
 @contextmanager
 def config(
     *, threads: int | None = None, device: str | None = None, isa: str | None = None
 ) -> Iterator[None]:
-    """Change settings for this thread only, inside a ``with`` block.
+    """Change settings inside a ``with`` block, for this thread or asyncio task only.
 
     Blocks nest, and a setting that is not given keeps its value.
 
@@ -55,9 +40,20 @@ def config(
     threads : int, optional
         The most threads that a call may use. More than 256 count as 256.
     device : {"auto", "cpu", "cuda", "metal"}, optional
-        Where host arrays are processed. Naming a GPU makes a call raise if it cannot run there.
+        Where arrays on the host are processed. "auto" uses a GPU only where it is predicted to be
+        faster. Naming a GPU makes a call raise if it cannot run there.
     isa : {"scalar", "avx2", "avx512", "neon"}, optional
-        The CPU kernels to use. One that this CPU lacks is a ValueError.
+        The instruction set of the CPU kernels. One that this CPU lacks is a ValueError.
+
+    Returns
+    -------
+    context manager
+        It restores the previous settings when the block ends.
+
+    See Also
+    --------
+    set_config : Changes the settings of the whole process.
+    get_config : Returns the settings in force.
 
     Examples
     --------
@@ -65,31 +61,60 @@ def config(
     ...     fk.get_config()
     Config(threads=1, device='cpu', isa='scalar')
     """
-    given = (_thread_count(threads), _device_code(device), _isa_code(isa))
-    outer = runtime.get_overrides()
-    runtime.set_overrides(
-        *[old if new == INHERIT else new for new, old in zip(given, outer, strict=True)]
-    )
+    outer = runtime.push_overrides(*_checked(threads, device, isa))
     try:
         yield
     finally:
-        runtime.set_overrides(*outer)
+        runtime.restore_overrides(outer)
 
 
 def set_config(
     *, threads: int | None = None, device: str | None = None, isa: str | None = None
 ) -> None:
-    """Change settings for the whole process. The parameters are those of `config`, which wins.
+    """Change settings for the whole process.
+
+    A setting that is not given keeps its value. An enclosing `config` block overrides these.
+
+    Parameters
+    ----------
+    threads : int, optional
+        The most threads that a call may use. More than 256 count as 256.
+    device : {"auto", "cpu", "cuda", "metal"}, optional
+        Where arrays on the host are processed. "auto" uses a GPU only where it is predicted to be
+        faster. Naming a GPU makes a call raise if it cannot run there.
+    isa : {"scalar", "avx2", "avx512", "neon"}, optional
+        The instruction set of the CPU kernels. One that this CPU lacks is a ValueError.
+
+    Returns
+    -------
+    None
+
+    See Also
+    --------
+    config : Changes settings inside a ``with`` block.
 
     Examples
     --------
-    >>> fk.set_config(threads=fk.get_config().threads)
+    >>> before = fk.get_config().threads
+    >>> fk.set_config(threads=2)
+    >>> fk.get_config().threads
+    2
+    >>> fk.set_config(threads=before)
     """
-    runtime.set_process_config(_thread_count(threads), _device_code(device), _isa_code(isa))
+    runtime.set_process_config(*_checked(threads, device, isa))
 
 
 def get_config() -> records.Config:
-    """Return the settings in force on this thread.
+    """Return the settings that a call would use here.
+
+    Returns
+    -------
+    fastkern.records.Config
+        The `threads`, `device` and `isa` of this thread or asyncio task.
+
+    See Also
+    --------
+    config, set_config
 
     Examples
     --------

@@ -15,7 +15,17 @@ def _duration(seconds: float) -> str:
 
 
 def last_route() -> records.Route | None:
-    """Return the route of this thread's last call, or None if it has made none.
+    """Return where this thread's last call ran, and why.
+
+    Returns
+    -------
+    fastkern.records.Route or None
+        The `backend`, the number of CPU `threads`, and the `reason`. The backend is an instruction
+        set, "cuda", "metal", "numpy" or "dask". It is None if this thread has made no call.
+
+    See Also
+    --------
+    config : Chooses the device and the instruction set.
 
     Examples
     --------
@@ -37,6 +47,15 @@ def info() -> records.Info:
     """Return the version, settings and GPUs, and why each missing backend is missing.
 
     This starts the GPU's driver, which children that are forked later then cannot use.
+
+    Returns
+    -------
+    fastkern.records.Info
+        Printing it gives a short table.
+
+    See Also
+    --------
+    get_config : Returns the settings without starting the driver.
 
     Examples
     --------

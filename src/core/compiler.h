@@ -36,6 +36,7 @@ typedef int16_t fk_unaligned_i16 __attribute__((aligned(1), may_alias));
 typedef int32_t fk_unaligned_i32 __attribute__((aligned(1), may_alias));
 typedef int64_t fk_unaligned_i64 __attribute__((aligned(1), may_alias));
 typedef float fk_unaligned_f32 __attribute__((aligned(1), may_alias));
+typedef double fk_unaligned_f64 __attribute__((aligned(1), may_alias));
 
 enum { FK_CACHE_LINE = 64, FK_PAGE_BYTES = 4096 };
 

@@ -5,6 +5,8 @@
 #include <stdint.h>
 #include <string.h>
 
+#include "core/bit_formats.h"
+
 static inline float fk_float_of_bits(uint32_t bits) {
     float value;
     memcpy(&value, &bits, sizeof value);
@@ -22,9 +24,7 @@ static inline float fk_from_bfloat16(uint16_t half) {
 }
 
 static inline uint16_t fk_to_bfloat16(float value) {
-    uint32_t bits = fk_bits_of_float(value);
-    if (value != value) return (uint16_t)(bits >> 16 | 0x40);
-    return (uint16_t)((bits + 0x7fff + (bits >> 16 & 1)) >> 16);
+    return (uint16_t)fk_round_to_bfloat16(fk_bits_of_float(value));
 }
 
 static inline float fk_from_float16(uint16_t half) {

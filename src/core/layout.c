@@ -1,15 +1,10 @@
 #include "core/layout.h"
 
 #include "core/intmath.h"
-#include "core/system.h"
-
-typedef struct {
-    intptr_t start, end;
-} byte_range;
 
 /* The bytes that an array spans, leaving out the axes whose strides are multiples of `period`. */
-static byte_range span_within(const fk_array *array, ptrdiff_t period) {
-    byte_range range = {(intptr_t)array->data, (intptr_t)array->data + array->itemsize};
+static fk_byte_range span_within(const fk_array *array, ptrdiff_t period) {
+    fk_byte_range range = {(intptr_t)array->data, (intptr_t)array->data + array->itemsize};
     for (int axis = 0; axis < array->ndim; axis++) {
         if (period && array->strides[axis] % period == 0) continue;
         ptrdiff_t reach = (array->shape[axis] - 1) * array->strides[axis];
@@ -18,16 +13,18 @@ static byte_range span_within(const fk_array *array, ptrdiff_t period) {
     return range;
 }
 
+fk_byte_range fk_span_of(const fk_array *array) { return span_within(array, 0); }
+
 /* Views such as the left and right halves of a matrix interleave without touching: modulo some
  * stride, their bytes fall in separate ranges. */
 static bool are_disjoint_modulo(const fk_array *a, const fk_array *b, ptrdiff_t period) {
-    byte_range first = span_within(a, period), second = span_within(b, period);
+    fk_byte_range first = span_within(a, period), second = span_within(b, period);
     ptrdiff_t gap = ((second.start - first.start) % period + period) % period;
     return gap >= first.end - first.start && gap + second.end - second.start <= period;
 }
 
 bool fk_may_overlap(const fk_array *a, const fk_array *b) {
-    byte_range first = span_within(a, 0), second = span_within(b, 0);
+    fk_byte_range first = span_within(a, 0), second = span_within(b, 0);
     if (first.end <= second.start || second.end <= first.start) return false;
     if (fk_array_size(a) == 0 || fk_array_size(b) == 0) return false;
     for (int axis = 0; axis < a->ndim; axis++)
@@ -87,16 +84,14 @@ int fk_outermost_axis(const fk_array *array, uint64_t axes) {
     return found;
 }
 
-bool fk_temporary_like(fk_temporary *temporary, const fk_array *model, fk_dtype dtype,
-                       ptrdiff_t itemsize) {
-    ptrdiff_t bytes;
-    if (__builtin_mul_overflow(fk_array_size(model), itemsize, &bytes)) return false;
-    fk_dense_strides(temporary->strides, model, itemsize);
-    temporary->array = (fk_array){fk_allocate(fk_max(bytes, 1)),
-                                  model->shape,
-                                  temporary->strides,
-                                  itemsize,
-                                  model->ndim,
-                                  dtype};
-    return temporary->array.data != NULL;
+fk_aliasing fk_aliasing_of(const fk_array *in, const fk_array *out) {
+    if (in->itemsize == out->itemsize && fk_same_layout(out, in)) return FK_IN_PLACE;
+    return fk_may_overlap(out, in) ? FK_OVERLAPPING : FK_DISJOINT;
+}
+
+bool fk_is_aligned(const fk_array *array) {
+    ptrdiff_t bits = (intptr_t)array->data;
+    for (int axis = 0; axis < array->ndim; axis++)
+        bits |= array->shape[axis] > 1 ? array->strides[axis] : 0;
+    return bits % fk_dtype_size(fk_part_dtype(array->dtype)) == 0;
 }

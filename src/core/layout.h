@@ -2,17 +2,18 @@
 #ifndef FK_CORE_LAYOUT_H
 #define FK_CORE_LAYOUT_H
 
-#include "fastkern.h"
+#include "core/array.h"
 
-static inline ptrdiff_t fk_array_size(const fk_array *array) {
-    ptrdiff_t size = 1;
-    for (int axis = 0; axis < array->ndim; axis++) size *= array->shape[axis];
-    return size;
-}
+#ifdef __cplusplus
+extern "C" {
+#endif
 
-static inline ptrdiff_t fk_array_bytes(const fk_array *array) {
-    return fk_array_size(array) * array->itemsize;
-}
+typedef struct {
+    intptr_t start, end;
+} fk_byte_range;
+
+/* The addresses from the lowest byte of any item to the highest. The array is not empty. */
+fk_byte_range fk_span_of(const fk_array *array);
 
 /* False only if the arrays are sure to share no byte. */
 bool fk_may_overlap(const fk_array *a, const fk_array *b);
@@ -34,15 +35,20 @@ bool fk_is_dense(const fk_array *array);
  * there is none. */
 int fk_outermost_axis(const fk_array *array, uint64_t axes);
 
-/* An array with no gaps, in memory of its own. */
-typedef struct {
-    fk_array array;
-    ptrdiff_t strides[FK_MAX_DIMS];
-} fk_temporary;
+typedef enum {
+    FK_DISJOINT,
+    FK_IN_PLACE,   /* each output item replaces the input item with the same indices */
+    FK_OVERLAPPING /* in any other way, so the input has to be copied to a temporary first */
+} fk_aliasing;
 
-/* Allocates a temporary with the shape and axis order of `model`. False if there is no room.
- * Release it with fk_free(array.data). */
-bool fk_temporary_like(fk_temporary *temporary, const fk_array *model, fk_dtype dtype,
-                       ptrdiff_t itemsize);
+fk_aliasing fk_aliasing_of(const fk_array *in, const fk_array *out);
+
+/* Whether each item, or each part of a complex item, is aligned to its size. The dtype is not
+ * FK_BYTES. */
+bool fk_is_aligned(const fk_array *array);
+
+#ifdef __cplusplus
+}
+#endif
 
 #endif

@@ -6,7 +6,10 @@
 #include "fastkern.h"
 
 /* A reduction has the most: its input, and values and indices for each of two extrema. */
-enum { FK_OPERANDS = 5 };
+enum { FK_OPERANDS = 1 + FK_MAX_OUTPUTS };
+
+/* The first two operands of a nest that moves data. */
+enum { FK_DST, FK_SRC };
 
 /* Plans split axes into tiles and digits, which adds a few loops. */
 enum { FK_MAX_LOOPS = FK_MAX_DIMS + 6 };

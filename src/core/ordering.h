@@ -1,9 +1,11 @@
-/* The order of items, in plain C: what every reduce kernel must agree with. */
+/* The order of items, in plain C. Every kernel that compares items must agree with it. */
 #ifndef FK_CORE_ORDERING_H
 #define FK_CORE_ORDERING_H
 
 #include "core/compiler.h"
 #include "core/dtypes.h"
+
+typedef enum { FK_MAX, FK_MIN, FK_ABSMAX } fk_reduce_kind;
 
 typedef enum {
     FK_NAN_WINS,
@@ -17,15 +19,8 @@ typedef struct {
     fk_nan_policy nan;
 } fk_ordering;
 
-/* The bits of a floating dtype's infinity; larger magnitudes are NaN. */
-static inline int64_t fk_infinity(fk_dtype dtype) {
-    switch (dtype) {
-    case FK_FLOAT16: return 0x7c00;
-    case FK_BFLOAT16: return 0x7f80;
-    case FK_FLOAT32: return 0x7f800000;
-    default: return 0x7ff0000000000000;
-    }
-}
+/* For a floating dtype: the largest magnitude that is not a NaN, as an integer. */
+FK_INLINE int64_t fk_max_non_nan(fk_dtype dtype) { return fk_dtype_info[dtype].max_non_nan_bits; }
 
 /* An item's bits, extended as a signed integer's. */
 FK_INLINE int64_t fk_read_bits(const char *item, ptrdiff_t size) {
@@ -51,14 +46,15 @@ FK_INLINE int64_t fk_largest_signed(ptrdiff_t size) { return INT64_MAX >> (64 - 
 /* NaT counts as a NaN. */
 FK_INLINE bool fk_is_nan(int64_t bits, fk_dtype dtype, ptrdiff_t size) {
     if (dtype == FK_TIME) return bits == INT64_MIN;
-    return fk_is_float(dtype) && (bits & fk_largest_signed(size)) > fk_infinity(dtype);
+    return fk_is_float(dtype) && (bits & fk_largest_signed(size)) > fk_max_non_nan(dtype);
 }
 
 /* Returns an item's sort key. The item with the greater key wins, and equal keys are a tie. */
 FK_INLINE int64_t fk_sort_key(int64_t bits, ptrdiff_t size, fk_ordering order) {
     fk_dtype dtype = order.dtype;
     if (fk_is_nan(bits, dtype, size)) {
-        if (order.nan == FK_NAN_AS_WORST) return -fk_infinity(dtype);
+        if (order.nan == FK_NAN_AS_WORST)
+            return -fk_max_non_nan(dtype) - !fk_dtype_info[dtype].has_infinity;
         return order.nan == FK_NAN_WINS ? INT64_MAX : INT64_MIN;
     }
     if (fk_is_float(dtype)) {

@@ -1,64 +1,34 @@
-/* What steers fk_run, and what it reports. */
+/* The entry points of the C core, which run calls and record where they ran. */
 #ifndef FK_RUNTIME_DISPATCH_H
 #define FK_RUNTIME_DISPATCH_H
 
-#include "core/parallel.h"
-#include "runtime/cost_model.h"
-#include "runtime/gpu_library.h"
-#include "runtime/offload.h"
+#include "runtime/config.h"
+#include "runtime/route.h"
 
-typedef enum { FK_DEVICE_AUTO, FK_DEVICE_CPU, FK_DEVICE_CUDA, FK_DEVICE_METAL } fk_device;
+/* Whether the call has to run on a GPU: its data is there, or its settings name one. */
+static inline bool fk_requires_gpu(const fk_call *call) {
+    return fk_is_on_device(call) || call->config.device > FK_DEVICE_CPU;
+}
 
-typedef struct {
-    int threads;
-    fk_device device;
-    fk_isa isa;
-} fk_config;
+/* Whether the call may run on a GPU, given its fk_call_bytes. Before the first such call, the
+ * caller sets the cost model's rates and attaches the GPU library. */
+static inline bool fk_may_use_gpu(const fk_call *call, ptrdiff_t bytes) {
+    return fk_requires_gpu(call) ||
+           (call->config.device == FK_DEVICE_AUTO && bytes >= fk_process_thresholds.offload_bytes);
+}
 
-/* In a thread's overrides: use the process's setting. */
-enum { FK_INHERIT = -1 };
+/* Runs a call where it is best run, and records that as this thread's route. After a status that
+ * concerns the GPU, the route's reason holds the explanation. */
+fk_status fk_run(const fk_call *call);
 
-typedef struct {
-    int threads, device, isa;
-} fk_overrides;
+/* Returns FK_GPU_UNSUPPORTED if fk_run would, and otherwise FK_OK. It runs nothing. */
+fk_status fk_check(const fk_call *call);
 
-/* The CPU backends are the values of fk_isa. */
-enum { FK_BACKEND_CUDA = FK_ISA_COUNT, FK_BACKEND_METAL, FK_BACKEND_NUMPY, FK_BACKEND_DASK };
-
-typedef struct {
-    int backend, threads;
-    const char *reason;              /* NULL before the thread's first call */
-    double gpu_seconds, cpu_seconds; /* the predictions behind the choice, or 0 */
-} fk_route;
-
-/* Tests shrink these, so that small arrays take the paths of large ones. */
-typedef struct {
-    fk_tuning cpu;
-    ptrdiff_t offload_bytes; /* less work than this stays on the CPU without a prediction */
-    ptrdiff_t chunk_bytes;   /* of a pipelined call */
-} fk_thresholds;
-
-typedef struct {
-    fk_overrides overrides;
-    fk_route route;
-    char *scratch;  /* NULL before the first call on the CPU */
-    bool times_gpu; /* whether to fill `gpu_times` */
-    fk_gpu_times gpu_times;
-    char message[2 * FK_MESSAGE_BYTES]; /* holds the route's reason, where that is no constant */
-} fk_thread_state;
-
-extern fk_config fk_process_config;
-extern fk_thresholds fk_process_thresholds;
-
-/* Call once, before anything else. */
-void fk_init(void);
-
-fk_thread_state *fk_this_thread(void);
-
-/* The process's settings under this thread's overrides. */
-fk_config fk_current_config(void);
-
-/* Answers FK_NEED_RATES. */
-void fk_set_rates(const fk_rates *rates);
+/* Runs the calls whose status is FK_PENDING, in any order, and sets those statuses. They have the
+ * same settings and have passed fk_check, and no call's output overlaps another call's arrays. If a
+ * call fails or falls back to the CPU, this returns its status and `position`, and other calls may
+ * still be pending. */
+fk_status fk_run_batch(const fk_call *calls, fk_status *statuses, ptrdiff_t count,
+                       ptrdiff_t *position);
 
 #endif

@@ -9,20 +9,20 @@
 
 static struct {
     const fk_gpu_plugin *_Atomic plugin;
-    const char *_Atomic absence;
+    const char *_Atomic unavailable_reason;
     atomic_bool is_starting, has_message;
     atomic_int devices;
     char message[FK_MESSAGE_BYTES];
 } gpu;
 
-/* Several threads may find out at once; one of them writes the reason. */
-static void give_up(const char *reason) {
+/* Several threads may find a failure at once. The first one writes the reason. */
+static void set_unavailable(const char *reason) {
     if (atomic_exchange(&gpu.has_message, true)) {
-        while (!atomic_load(&gpu.absence)) continue;
+        while (!atomic_load(&gpu.unavailable_reason)) continue;
         return;
     }
     snprintf(gpu.message, sizeof gpu.message, "%s", reason);
-    atomic_store(&gpu.absence, gpu.message);
+    atomic_store(&gpu.unavailable_reason, gpu.message);
 }
 
 #ifdef __linux__
@@ -33,15 +33,16 @@ static void lock_loader(void) { pthread_mutex_lock(&loader_lock); }
 static void unlock_loader(void) { pthread_mutex_unlock(&loader_lock); }
 #endif
 
-static void leave_gpu_to_parent(void) {
+static void disable_gpu_in_child(void) {
     /* A thread that was writing the reason does not exist in the child. */
-    if (!atomic_load(&gpu.absence)) atomic_store(&gpu.has_message, false);
-    if (atomic_load(&gpu.is_starting) && !atomic_load(&gpu.absence))
-        atomic_store(&gpu.absence, "this process was forked after its parent had started the GPU");
+    if (!atomic_load(&gpu.unavailable_reason)) atomic_store(&gpu.has_message, false);
+    if (atomic_load(&gpu.is_starting) && !atomic_load(&gpu.unavailable_reason))
+        atomic_store(&gpu.unavailable_reason,
+                     "this process was forked after its parent had started the GPU");
 }
 
 void fk_gpu_init(void) {
-    fk_on_fork(leave_gpu_to_parent);
+    fk_on_fork(disable_gpu_in_child);
 #ifdef __linux__
     pthread_atfork(lock_loader, unlock_loader, unlock_loader);
 #endif
@@ -51,14 +52,18 @@ void fk_attach_gpu(const fk_gpu_plugin *plugin, const char *why_not) {
     if (plugin)
         atomic_store(&gpu.plugin, plugin);
     else
-        give_up(why_not);
+        set_unavailable(why_not);
 }
 
-const char *fk_gpu_unavailable_reason(void) { return atomic_load(&gpu.absence); }
+const char *fk_gpu_unavailable_reason(void) {
+    const char *reason = atomic_load(&gpu.unavailable_reason);
+    return reason || atomic_load(&gpu.plugin) ? reason : "no GPU library is attached";
+}
+
 const fk_gpu_plugin *fk_gpu_library(void) {
     return fk_gpu_unavailable_reason() ? NULL : atomic_load(&gpu.plugin);
 }
-bool fk_gpu_is_attached(void) { return fk_gpu_unavailable_reason() || atomic_load(&gpu.plugin); }
+
 bool fk_gpu_is_started(void) { return atomic_load(&gpu.devices) > 0; }
 
 int fk_start_gpu(void) {
@@ -71,7 +76,7 @@ int fk_start_gpu(void) {
     if (devices)
         atomic_store(&gpu.devices, devices);
     else
-        give_up(message);
+        set_unavailable(message);
     return devices;
 }
 

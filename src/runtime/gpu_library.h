@@ -7,17 +7,16 @@
 /* Call once, before anything else. */
 void fk_gpu_init(void);
 
-/* Answers FK_NEED_GPU_LIBRARY with a library's table, or with NULL and why there is none. Call it
- * once: the library is never unloaded. */
+/* Attaches a library's table, or records why there is none if `plugin` is NULL. Call it once: the
+ * library is never unloaded. */
 void fk_attach_gpu(const fk_gpu_plugin *plugin, const char *why_not);
 
-bool fk_gpu_is_attached(void);
 bool fk_gpu_is_started(void);
 
-/* The attached library. NULL before it is attached, or once it is known to be of no use. */
+/* Returns the attached library, or NULL if there is none that can be used. */
 const fk_gpu_plugin *fk_gpu_library(void);
 
-/* Why it is known to be of no use, or NULL. */
+/* Returns why no GPU library can be used, or NULL if one can. */
 const char *fk_gpu_unavailable_reason(void);
 
 /* Starts the attached library's driver if need be. Returns the number of devices, which is 0 if

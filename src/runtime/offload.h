@@ -2,6 +2,7 @@
 #ifndef FK_RUNTIME_OFFLOAD_H
 #define FK_RUNTIME_OFFLOAD_H
 
+#include "core/layout.h"
 #include "core/parallel.h"
 #include "gpu/plugin.h"
 
@@ -9,12 +10,18 @@ typedef struct {
     double upload, kernel, download; /* seconds */
 } fk_gpu_times;
 
-/* Why the call cannot be sent, or NULL. */
-const char *fk_pipeline_refusal(const fk_call *call);
+/* The bytes of all inputs and outputs together. */
+ptrdiff_t fk_operand_bytes(const fk_call *call);
 
-/* Returns when the results are in place. Where the call can be cut into chunks of `chunk_bytes`,
- * their uploads, kernels and downloads overlap; unless `times` is given, to which they are added.
- * The status is FK_GPU_PARTIAL_WRITE if a failure came after some result was written. */
+/* The worst aliasing of any output with any input. */
+fk_aliasing fk_call_aliasing(const fk_call *call);
+
+/* Returns why the call cannot be offloaded, or NULL. */
+const char *fk_offload_unsupported_reason(const fk_call *call);
+
+/* Returns when the outputs have been written. Where the call can be cut into chunks of
+ * `chunk_bytes`, their uploads, kernels and downloads overlap. If `times` is not NULL, those phases
+ * do not overlap, and their durations are added to it. */
 fk_status fk_offload(const fk_gpu_plugin *plugin, fk_cpu_context *cpu, const fk_call *call,
                      ptrdiff_t chunk_bytes, fk_gpu_times *times, char *message);
 

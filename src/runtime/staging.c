@@ -6,92 +6,93 @@
 #include "core/layout.h"
 #include "ops/copy/plan.h"
 
-/* Allocating page-locked memory takes milliseconds. */
-static char *_Atomic spare_ring;
+/* The ring's memory is kept between calls, because allocating pinned memory takes milliseconds. */
+static char *_Atomic spare_memory;
 
-static void clear_berth(fk_ferry *ferry, fk_berth *berth) {
-    if (!berth->mark) return;
+static void empty_slot(fk_staging_ring *ring, fk_staging_slot *slot) {
+    if (!slot->event) return;
     char ignored[FK_MESSAGE_BYTES];
-    fk_status status =
-        ferry->plugin->pass(berth->mark, ferry->status == FK_OK ? ferry->message : ignored);
-    berth->mark = NULL;
-    if (!fk_ferry_check(ferry, status) || !berth->holds_results) return;
-    ferry->has_written = true;
-    fk_copy(ferry->cpu, &berth->host, &berth->buffer);
+    fk_status status = ring->plugin->event_sync_destroy(
+        slot->event, ring->status == FK_OK ? ring->message : ignored);
+    slot->event = NULL;
+    if (!fk_staging_check(ring, status) || !slot->holds_download) return;
+    ring->has_written = true;
+    fk_copy(ring->cpu, &slot->host, &slot->buffer);
 }
 
-/* The oldest berth, emptied; or NULL after a failure. */
-static fk_berth *take_berth(fk_ferry *ferry) {
-    void *ring = ferry->ring ? ferry->ring : atomic_exchange(&spare_ring, NULL);
-    if (!ring)
-        fk_ferry_check(ferry,
-                       ferry->plugin->allocate((fk_device_stream){FK_HOST, NULL},
-                                               FK_BERTHS * FK_BERTH_BYTES, &ring, ferry->message));
-    if (ferry->status == FK_OK) ferry->ring = ring;
-    fk_berth *berth = &ferry->berths[ferry->next];
-    ferry->next = (ferry->next + 1) % FK_BERTHS;
-    clear_berth(ferry, berth);
-    return ferry->status == FK_OK ? berth : NULL;
+/* Empties and returns the oldest slot. Returns NULL after a failure. */
+static fk_staging_slot *take_slot(fk_staging_ring *ring) {
+    void *memory = ring->memory ? ring->memory : atomic_exchange(&spare_memory, NULL);
+    if (!memory)
+        fk_staging_check(ring, ring->plugin->allocate((fk_device_stream){FK_HOST, NULL},
+                                                      FK_RING_SLOTS * FK_SLOT_BYTES, &memory,
+                                                      ring->message));
+    if (ring->status == FK_OK) ring->memory = memory;
+    fk_staging_slot *slot = &ring->slots[ring->next];
+    ring->next = (ring->next + 1) % FK_RING_SLOTS;
+    empty_slot(ring, slot);
+    return ring->status == FK_OK ? slot : NULL;
 }
 
-static bool transfer(fk_ferry *ferry, fk_device_stream place, const fk_array *device, char *host,
-                     bool down) {
-    return fk_ferry_check(ferry, ferry->plugin->transfer(place, down ? host : device->data,
-                                                         down ? device->data : host,
-                                                         fk_array_bytes(device), ferry->message));
+static bool transfer(fk_staging_ring *ring, fk_device_stream place, const fk_array *device,
+                     char *host, fk_direction direction) {
+    return fk_staging_check(
+        ring, ring->plugin->memcpy_async(place, direction == FK_DOWNLOAD ? host : device->data,
+                                         direction == FK_DOWNLOAD ? device->data : host,
+                                         fk_array_bytes(device), ring->message));
 }
 
-static void move_piece(fk_ferry *ferry, fk_device_stream place, const fk_array *device,
-                       const fk_array *host, bool down) {
-    fk_berth *berth = take_berth(ferry);
-    if (!berth) return;
+static void copy_piece(fk_staging_ring *ring, fk_device_stream place, const fk_array *device,
+                       const fk_array *host, fk_direction direction) {
+    fk_staging_slot *slot = take_slot(ring);
+    if (!slot) return;
     size_t bytes = host->ndim * sizeof(ptrdiff_t);
-    berth->holds_results = down;
-    berth->host = berth->buffer = *host;
-    berth->host.shape = berth->buffer.shape = memcpy(berth->shape, host->shape, bytes);
-    berth->host.strides = memcpy(berth->host_strides, host->strides, bytes);
-    berth->buffer.strides = memcpy(berth->buffer_strides, device->strides, bytes);
-    berth->buffer.data = ferry->ring + (berth - ferry->berths) * FK_BERTH_BYTES;
-    if (!down) fk_copy(ferry->cpu, &berth->buffer, &berth->host);
-    if (transfer(ferry, place, device, berth->buffer.data, down))
-        fk_ferry_check(ferry, ferry->plugin->mark(place, &berth->mark, ferry->message));
+    slot->holds_download = direction == FK_DOWNLOAD;
+    slot->host = slot->buffer = *host;
+    slot->host.shape = slot->buffer.shape = memcpy(slot->shape, host->shape, bytes);
+    slot->host.strides = memcpy(slot->host_strides, host->strides, bytes);
+    slot->buffer.strides = memcpy(slot->buffer_strides, device->strides, bytes);
+    slot->buffer.data = ring->memory + (slot - ring->slots) * FK_SLOT_BYTES;
+    if (direction == FK_UPLOAD) fk_copy(ring->cpu, &slot->buffer, &slot->host);
+    if (transfer(ring, place, device, slot->buffer.data, direction))
+        fk_staging_check(ring, ring->plugin->event_record(place, &slot->event, ring->message));
 }
 
 /* A piece is one range of the device's memory, so it is cut along the outermost axis there. */
-static void move_pieces(fk_ferry *ferry, fk_device_stream place, fk_array device, fk_array host,
-                        bool down) {
+static void copy_pieces(fk_staging_ring *ring, fk_device_stream place, fk_array device,
+                        fk_array host, fk_direction direction) {
     int axis = fk_outermost_axis(&device, UINT64_MAX);
-    if (axis < 0 || fk_array_bytes(&device) <= ferry->piece_bytes) {
-        move_piece(ferry, place, &device, &host, down);
+    if (axis < 0 || fk_array_bytes(&device) <= ring->piece_bytes) {
+        copy_piece(ring, place, &device, &host, direction);
         return;
     }
     ptrdiff_t shape[FK_MAX_DIMS], extent = host.shape[axis];
     device.shape = host.shape = memcpy(shape, host.shape, host.ndim * sizeof *shape);
-    for (ptrdiff_t done = 0; done < extent && ferry->status == FK_OK; done += shape[axis]) {
-        shape[axis] = fk_min(extent - done, fk_max(1, ferry->piece_bytes / device.strides[axis]));
-        move_pieces(ferry, place, device, host, down);
+    for (ptrdiff_t done = 0; done < extent && ring->status == FK_OK; done += shape[axis]) {
+        shape[axis] = fk_min(extent - done, fk_max(1, ring->piece_bytes / device.strides[axis]));
+        copy_pieces(ring, place, device, host, direction);
         device.data += shape[axis] * device.strides[axis];
         host.data += shape[axis] * host.strides[axis];
     }
 }
 
-void fk_ferry_move(fk_ferry *ferry, fk_device_stream place, const fk_array *device,
-                   const fk_array *host, bool is_pinned, bool down) {
-    if (ferry->status != FK_OK || fk_array_bytes(host) == 0) return;
+void fk_stage_copy(fk_staging_ring *ring, fk_device_stream place, const fk_array *device,
+                   const fk_array *host, bool is_pinned, fk_direction direction) {
+    if (ring->status != FK_OK || fk_array_bytes(host) == 0) return;
     if (is_pinned && fk_is_dense(host)) {
-        ferry->has_written |= down;
-        transfer(ferry, place, device, host->data, down);
+        ring->has_written |= direction == FK_DOWNLOAD;
+        transfer(ring, place, device, host->data, direction);
     } else {
-        move_pieces(ferry, place, *device, *host, down);
+        copy_pieces(ring, place, *device, *host, direction);
     }
 }
 
-void fk_ferry_flush(fk_ferry *ferry) {
-    for (int i = 0; i < FK_BERTHS; i++)
-        clear_berth(ferry, &ferry->berths[(ferry->next + i) % FK_BERTHS]);
+void fk_staging_flush(fk_staging_ring *ring) {
+    for (int i = 0; i < FK_RING_SLOTS; i++)
+        empty_slot(ring, &ring->slots[(ring->next + i) % FK_RING_SLOTS]);
 }
 
-void fk_ferry_close(fk_ferry *ferry) {
-    char *surplus = ferry->ring ? atomic_exchange(&spare_ring, ferry->ring) : NULL;
-    if (surplus) ferry->plugin->release((fk_device_stream){FK_HOST, NULL}, surplus, false);
+void fk_staging_close(fk_staging_ring *ring) {
+    char *surplus = ring->memory ? atomic_exchange(&spare_memory, ring->memory) : NULL;
+    if (surplus) ring->plugin->release((fk_device_stream){FK_HOST, NULL}, surplus, false);
 }

@@ -1,49 +1,51 @@
-/* Moves host arrays of any layout to and from packed memory on a GPU. Pageable arrays pass, piece
- * by piece, through a ring of page-locked buffers, which the pool fills and empties. */
+/* Copies host arrays of any layout to and from dense memory on a GPU. A pageable array goes piece
+ * by piece through a ring of pinned buffers, which the thread pool fills and empties. */
 #ifndef FK_RUNTIME_STAGING_H
 #define FK_RUNTIME_STAGING_H
 
 #include "core/parallel.h"
 #include "gpu/plugin.h"
 
-enum { FK_BERTHS = 8, FK_BERTH_BYTES = 4 << 20 };
+enum { FK_RING_SLOTS = 8, FK_SLOT_BYTES = 4 << 20 };
+
+typedef enum { FK_UPLOAD, FK_DOWNLOAD } fk_direction;
 
 /* One buffer of the ring. */
 typedef struct {
-    void *mark; /* NULL unless a transfer is using it */
-    bool holds_results;
-    fk_array host, buffer; /* the results' place, and where they arrive */
+    void *event; /* NULL unless a transfer is using the slot */
+    bool holds_download;
+    fk_array host, buffer; /* for a download: its destination, and where it arrives */
     ptrdiff_t shape[FK_MAX_DIMS], host_strides[FK_MAX_DIMS], buffer_strides[FK_MAX_DIMS];
-} fk_berth;
+} fk_staging_slot;
 
-/* After the first failure, which `status` and `message` keep, nothing more is moved. */
+/* `status` and `message` keep the first failure, after which nothing more is copied. */
 typedef struct {
     const fk_gpu_plugin *plugin;
     fk_cpu_context *cpu;
-    ptrdiff_t piece_bytes; /* at most FK_BERTH_BYTES */
+    ptrdiff_t piece_bytes; /* at most FK_SLOT_BYTES */
     char *message;
     fk_status status;
-    bool has_written; /* to some result on the host */
-    char *ring;
+    bool has_written; /* whether some output on the host has been written */
+    char *memory;
     int next;
-    fk_berth berths[FK_BERTHS];
-} fk_ferry;
+    fk_staging_slot slots[FK_RING_SLOTS];
+} fk_staging_ring;
 
-/* Keeps a failure, and returns whether there has been none. */
-static inline bool fk_ferry_check(fk_ferry *ferry, fk_status status) {
-    if (ferry->status == FK_OK) ferry->status = status;
-    return ferry->status == FK_OK;
+/* Records `status` if it is the first failure. Returns whether there has been none. */
+static inline bool fk_staging_check(fk_staging_ring *ring, fk_status status) {
+    if (ring->status == FK_OK) ring->status = status;
+    return ring->status == FK_OK;
 }
 
-/* Queues a move. `device` has the shape of `host` and no gaps. If `is_pinned`, the host memory is
- * page-locked, and the GPU may use it until the stream has been waited for. */
-void fk_ferry_move(fk_ferry *ferry, fk_device_stream place, const fk_array *device,
-                   const fk_array *host, bool is_pinned, bool down);
+/* Queues a copy. `device` is dense, and has the shape of `host`. If `is_pinned`, the GPU may access
+ * the host memory until the stream has been synchronised. */
+void fk_stage_copy(fk_staging_ring *ring, fk_device_stream place, const fk_array *device,
+                   const fk_array *host, bool is_pinned, fk_direction direction);
 
-/* Waits for the ring, and delivers the results that it holds. */
-void fk_ferry_flush(fk_ferry *ferry);
+/* Waits for every slot, and copies the downloads that they hold to their destinations. */
+void fk_staging_flush(fk_staging_ring *ring);
 
-/* Call it last, when the GPU has been waited for. The ring is kept for the next call. */
-void fk_ferry_close(fk_ferry *ferry);
+/* Call it last, after synchronising the GPU. The ring's memory is kept for the next call. */
+void fk_staging_close(fk_staging_ring *ring);
 
 #endif

@@ -54,10 +54,10 @@ FK_INLINE vec vec_interleave_v128s(const vec *v, int count, int which) {
         masks[lane] = source % 2 * 8 + place / count * 2 + lane % 2;
         in_second_pair |= (source >= 2) << lane;
     }
-    vec woven = _mm512_permutex2var_epi64(v[0], masks, v[1]);
-    if (count == 2) return woven;
-    if (count == 3) return _mm512_mask_permutexvar_epi64(woven, in_second_pair, masks, v[2]);
-    return _mm512_mask_blend_epi64(in_second_pair, woven,
+    vec interleaved = _mm512_permutex2var_epi64(v[0], masks, v[1]);
+    if (count == 2) return interleaved;
+    if (count == 3) return _mm512_mask_permutexvar_epi64(interleaved, in_second_pair, masks, v[2]);
+    return _mm512_mask_blend_epi64(in_second_pair, interleaved,
                                    _mm512_permutex2var_epi64(v[2], masks, v[3]));
 }
 

@@ -9,7 +9,7 @@ import pytest
 
 import fastkern as fk
 from fastkern._cli.main import main
-from fastkern._settings import cost_model
+from fastkern._core import cost_model
 from fastkern.records import Config, Gpu, Info, Route
 
 HERE = Path(__file__).parent

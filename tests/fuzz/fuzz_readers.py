@@ -16,7 +16,7 @@ from types import SimpleNamespace
 import numpy as np
 
 import fastkern as fk
-from fastkern._settings import cost_model
+from fastkern._core import cost_model
 
 MEMORY = np.random.default_rng(0).integers(0, 100, 4096, np.uint8)
 REFUSALS = (BufferError, TypeError, ValueError)

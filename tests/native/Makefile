@@ -9,19 +9,18 @@ ifdef SANITIZE
 FLAGS += -gline-tables-only -fsanitize=$(SANITIZE) -fno-sanitize-recover=all
 endif
 
-avx2 := -mavx2 -mfma -mf16c -mbmi -mbmi2
-avx512 := $(avx2) -mavx512f -mavx512bw -mavx512dq -mavx512vl
+list = $(shell python3 ../../build_support/sources.py $(1))
 ISAS := $(if $(findstring x86_64,$(shell $(CC) -dumpmachine)),avx2 avx512,neon)
 LIBS := -lm $(if $(findstring windows,$(CC)),,-ldl)
-OPS := copy hadamard reduce
-PLAIN := $(filter-out %/vector.c,$(wildcard $(SRC)/*/*.c $(SRC)/ops/*/*.c))
-CORE := $(PLAIN:$(SRC)/%.c=$(OUT)/%.o) $(foreach isa,$(ISAS),$(OPS:%=$(OUT)/$(isa)/%.o))
-HEADERS := $(wildcard $(SRC)/*.h $(SRC)/*/*.h $(SRC)/ops/*/*.h)
+VECTOR := $(call list,vector)
+CORE := $(patsubst %.c,$(OUT)/%.o,$(call list,plain) $(foreach isa,$(ISAS),$(VECTOR:%=$(isa)/%)))
+HEADERS := $(addprefix $(SRC)/,$(call list,headers))
+KERNEL_CHECKS := $(patsubst %,check_%.c,$(notdir $(VECTOR:/vector.c=)))
 
 check_isa check_kernels check_pool fuzz_plans: %: $(OUT)/%
 	$(RUN) $< $(ARGS)
 
-$(OUT)/check_kernels: check_kernels.c $(OPS:%=check_%.c) $(CORE) guarded.h
+$(OUT)/check_kernels: check_kernels.c $(KERNEL_CHECKS) $(CORE) guarded.h
 	$(CC) $(FLAGS) $(filter-out %.h,$^) $(LIBS) -o $@
 
 $(OUT)/check_isa $(OUT)/check_pool: $(OUT)/%: %.c $(CORE)
@@ -32,9 +31,9 @@ $(OUT)/fuzz_plans: fuzz_plans.c $(CORE)
 	$(CC) $(FLAGS) -fsanitize=fuzzer $^ $(LIBS) -o $@
 
 define vector_rule
-$(OUT)/$(1)/%.o: $(SRC)/ops/%/vector.c $(HEADERS)
+$(OUT)/$(1)/%.o: $(SRC)/%.c $(HEADERS)
 	@mkdir -p $$(@D)
-	$(CC) $(FLAGS) $($(1)) $(VECTOR_FLAGS) -c $$< -o $$@
+	$(CC) $(FLAGS) $(call list,$(1)) $(VECTOR_FLAGS) -c $$< -o $$@
 endef
 $(foreach isa,$(ISAS),$(eval $(call vector_rule,$(isa))))
 

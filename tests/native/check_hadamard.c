@@ -1,4 +1,4 @@
-#include "core/dtypes.h"
+#include "convert/kernels.h"
 #include "core/intmath.h"
 #include "guarded.h"
 #include "ops/hadamard/kernels.h"
@@ -14,7 +14,7 @@ static const char *place_source(const pair *p, ptrdiff_t items, int at) {
     static char small[ARENA_BYTES / 4];
     for (ptrdiff_t i = 0; i < items; i++) small[i] = (char)(noise(128) | 1);
     char *source = place(p->h->source, items * p->plain->size, at);
-    p->plain->widen(source, small, items, FK_INT8);
+    fk_convert_tables[FK_SCALAR][p->work].widen(source, small, items, FK_INT8);
     return source;
 }
 
@@ -36,8 +36,9 @@ static void check_in_register_stages(const pair *p, int first, int end, ptrdiff_
     p->plain->in_register_stages(&job);
     job.dst.data = t.got;
     p->vector->in_register_stages(&job);
-    expect(p->h, twins_agree(t), "head of dtype %d, stages %d to %d, width %td, placement %d",
-           p->work, first, end, width, at);
+    expect(p->h, twins_agree(t),
+           "in-register stages of dtype %d, stages %d to %d, width %td, placement %d", p->work,
+           first, end, width, at);
 }
 
 static fk_strided3 points_at(const char *data, ptrdiff_t point_stride) {
@@ -81,8 +82,8 @@ static void check_base_matmul(const pair *p, ptrdiff_t order, ptrdiff_t width, i
     p->plain->base_matmul(&job);
     job.dst.data = t.got;
     p->vector->base_matmul(&job);
-    expect(p->h, twins_agree(t), "mix of dtype %d, order %td, width %td, placement %d", p->work,
-           order, width, at);
+    expect(p->h, twins_agree(t), "base matrix of dtype %d, order %td, width %td, placement %d",
+           p->work, order, width, at);
 }
 
 static void check_multiply(const pair *p, ptrdiff_t step, ptrdiff_t width, int at) {
@@ -92,26 +93,6 @@ static void check_multiply(const pair *p, ptrdiff_t step, ptrdiff_t width, int a
     p->vector->multiply((fk_view2d){t.got, 0}, factors, factors, step * p->plain->size, 1, width);
     expect(p->h, twins_agree(t), "multiply of dtype %d, step %td, width %td, placement %d", p->work,
            step, width, at);
-}
-
-static void check_conversions(const pair *p, fk_dtype other, ptrdiff_t count, int at) {
-    const ptrdiff_t size = fk_dtype_size(other);
-    char *source = place(p->h->source, count * size, at);
-    for (ptrdiff_t i = 0; i < count * size; i++)
-        source[i] = (char)(noise(256) & 0xbf); /* never NaN */
-    twin t = place_result(p, count, at);
-    p->plain->widen(t.want, source, count, other);
-    p->vector->widen(t.got, source, count, other);
-    expect(p->h, twins_agree(t), "widening dtype %d to %d, count %td, placement %d", other, p->work,
-           count, at);
-    if (!fk_is_float(other)) return;
-    source = place(p->h->source, count * p->plain->size, at);
-    for (ptrdiff_t i = 0; i < count * p->plain->size; i++) source[i] = (char)(noise(256) & 0xbf);
-    t = place_twin(p->h, count * size, at);
-    p->plain->narrow(t.want, source, count, other);
-    p->vector->narrow(t.got, source, count, other);
-    expect(p->h, twins_agree(t), "narrowing dtype %d to %d, count %td, placement %d", p->work,
-           other, count, at);
 }
 
 static int64_t floor_of(__int128 sum, int64_t divisor) {
@@ -174,9 +155,6 @@ static void check_type(const pair *p, int at) {
         if (!fk_is_float(p->work)) check_division(p, (1 + width % 9) << width % 27, width, at);
         for (int beyond = -1; p->work == FK_INT64 && beyond <= 1; beyond++)
             check_division_to_int32(p, (1 + width % 9) << width % 33, width, beyond, at);
-        for (fk_dtype other = FK_BOOL;
-             other < (fk_is_float(p->work) ? p->work : FK_FLOAT16) && width <= 5 * lanes; other++)
-            check_conversions(p, other, width, at);
     }
 }
 

@@ -19,17 +19,17 @@ void expect(harness *h, bool is_right, const char *format, ...) {
 }
 
 int main(int count, char **arguments) {
-    static const char *const names[] = {"scalar", "neon", "avx2", "avx512"};
     harness h = {
         .is_quick = count > 1 && arguments[1], .source = new_arena(), new_arena(), new_arena()};
     fk_init();
     for (h.isa = FK_NEON; h.isa < FK_ISA_COUNT; h.isa++) {
         if (!fk_cpu_has(h.isa)) continue;
         h.vector_bytes = 8 << h.isa, h.cases = 0;
+        check_convert_kernels(&h);
         check_copy_kernels(&h);
         check_hadamard_kernels(&h);
         check_reduce_kernels(&h);
-        printf("%s: %ld cases agree\n", names[h.isa], h.cases);
+        printf("%s: %ld cases agree\n", fk_backend_names[h.isa], h.cases);
     }
     return 0;
 }

@@ -8,8 +8,9 @@ enum { MAX_SLICES = 1024 };
 static int64_t contested(fk_dtype dtype, bool with_nan) {
     const int64_t largest = fk_largest_signed(fk_dtype_size(dtype)), sign = noise(2) ? ~largest : 0;
     if (with_nan && noise(40) == 0)
-        return fk_is_float(dtype) ? sign | (fk_infinity(dtype) + 1) : ~largest;
-    if (noise(40) == 0) return fk_is_float(dtype) ? sign | fk_infinity(dtype) : largest - noise(2);
+        return fk_is_float(dtype) ? sign | (fk_max_non_nan(dtype) + 1) : ~largest;
+    if (noise(40) == 0)
+        return fk_is_float(dtype) ? sign | fk_max_non_nan(dtype) : largest - noise(2);
     return dtype == FK_BOOL ? (noise(30) == 0) * 7 : dtype == FK_TIME ? noise(9) : sign | noise(9);
 }
 
@@ -40,11 +41,12 @@ static void check_job(harness *h, fk_reduce_kernel *kernel, fk_reduce_job job,
                     : fk_sort_key(fk_read_bits((char *)got[e] + i * size, size), size, order) ==
                           fk_sort_key(fk_read_bits((char *)want[e] + i * size, size), size, order);
     }
-    expect(h, is_right,
-           "scan of dtype %d for %d, NaN rule %d, index %d, %td slices %td apart, %td items %td "
-           "apart, placement %d",
-           job.dtype, job.extrema[0].kind, job.nan, job.wants_index, job.count, between_slices,
-           job.length, between_items, at);
+    expect(
+        h, is_right,
+        "reduction of dtype %d for %d, NaN rule %d, index %d, %td slices %td apart, %td items %td "
+        "apart, placement %d",
+        job.dtype, job.extrema[0].kind, job.nan, job.wants_index, job.count, between_slices,
+        job.length, between_items, at);
 }
 
 static void check_variant(harness *h, fk_reduce_job job) {
@@ -77,8 +79,8 @@ static void check_variant(harness *h, fk_reduce_job job) {
 }
 
 void check_reduce_kernels(harness *h) {
-    for (fk_dtype dtype = FK_BOOL; dtype <= FK_TIME; dtype++) {
-        if (fk_is_complex(dtype)) continue;
+    for (int dtype = 0; dtype < FK_DTYPE_COUNT; dtype++) {
+        if (!fk_is_ordered(dtype)) continue;
         fk_reduce_job job = {.dtype = dtype,
                              .wants_index = true,
                              .n_extrema = 1,

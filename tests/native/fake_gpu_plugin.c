@@ -1,24 +1,19 @@
 /* A GPU library that runs the plain C kernels, for testing everything around a GPU where there is
  * none. Like a GPU, it starts with garbage in its memory, and puts off transfers until it must.
  *
- * TEST_PLUGIN_BYTES caps its memory. TEST_PLUGIN_FAULT is "abi", "driver", "refusal", or a step and
- * how many times it works before it fails for good, such as "upload 2". */
+ * TEST_PLUGIN_BYTES caps its memory. TEST_PLUGIN_FAULT is "abi", "driver", "unsupported", or a step
+ * and how many times it works before it fails for good, such as "upload 2". */
 #include <pthread.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
 #include "gpu/plugin.h"
-#include "ops/copy/kernels.h"
-#include "ops/copy/plan.h"
-#include "ops/hadamard/kernels.h"
-#include "ops/hadamard/plan.h"
-#include "ops/reduce/kernels.h"
-#include "ops/reduce/plan.h"
+#include "ops/op.h"
 
 /* For the tests to read. */
 __attribute__((visibility("default"))) struct {
-    int64_t starts, crossings, calls, staged_bytes, used_bytes, max_used_bytes, pins;
+    int64_t starts, entries, calls, staged_bytes, used_bytes, max_used_bytes, pins;
 } test_plugin_counts;
 #define counts test_plugin_counts
 
@@ -50,10 +45,10 @@ static bool has_fault(const char *name) {
 
 static bool fails(const char *step, char *message) {
     if (!has_fault(step)) return false;
-    char later[64];
+    char next[64];
     int lives = atoi(getenv("TEST_PLUGIN_FAULT") + strlen(step));
-    snprintf(later, sizeof later, "%s %d", step, lives - 1);
-    setenv("TEST_PLUGIN_FAULT", later, true);
+    snprintf(next, sizeof next, "%s %d", step, lives - 1);
+    setenv("TEST_PLUGIN_FAULT", next, true);
     snprintf(message, FK_MESSAGE_BYTES, "a planted fault in %s", step);
     return lives <= 0;
 }
@@ -105,32 +100,31 @@ static void describe_device(int index, fk_gpu_device *device) {
     device->memory_bytes = (int64_t)1 << 30;
 }
 
-static const char *refusal(const fk_call *call) {
-    return has_fault("refusal") && call->in.dtype == FK_FLOAT64 ? "the test plug-in lacks float64"
-                                                                : NULL;
+static const char *unsupported_reason(const fk_call *call) {
+    return has_fault("unsupported") && call->in->dtype == FK_FLOAT64
+               ? "the test plug-in lacks float64"
+               : NULL;
 }
 
 static fk_status run_one(const fk_call *call) {
     static _Alignas(4096) char scratch[FK_SCRATCH_BYTES];
     fk_cpu_context cpu = {
         FK_SCALAR, 1, 1, {1 << 20, PTRDIFF_MAX, PTRDIFF_MAX, PTRDIFF_MAX, 0}, scratch};
-    if (call->op == FK_HADAMARD) return fk_hadamard(&cpu, &call->hadamard, &call->out, &call->in);
-    if (call->op == FK_COPY) return fk_copy(&cpu, &call->out, &call->in);
-    fk_status status = fk_reduce(&cpu, &call->reduce, &call->in);
-    return status == FK_ALL_NAN && !call->reduce.sync_for_nan ? FK_OK : status;
+    fk_status status = fk_ops[call->op]->run_cpu(&cpu, call);
+    return status == FK_ALL_NAN && !call->sync_for_nan ? FK_OK : status;
 }
 
 static fk_status run(const fk_call *calls, ptrdiff_t count, ptrdiff_t *done, char *message) {
     fk_status status = FK_OK;
     pthread_mutex_lock(&lock);
     complete(queued);
-    counts.crossings++;
+    counts.entries++;
     for (*done = 0; *done < count && status == FK_OK; *done += status == FK_OK, counts.calls++)
         status = fails("launch", message) ? FK_GPU_FAILED : run_one(&calls[*done]);
     return unlock_with(status);
 }
 
-static fk_status find_gpu(const void *address, int *gpu, char *message) {
+static fk_status device_of(const void *address, int *gpu, char *message) {
     return (void)address, (void)message, *gpu = 0, FK_OK;
 }
 
@@ -150,10 +144,10 @@ static fk_status allocate(fk_device_stream place, int64_t bytes, void **block, c
     return unlock_with(FK_OK);
 }
 
-static void release(fk_device_stream place, void *block, bool shared) {
+static void release(fk_device_stream place, void *block, bool was_exported) {
     pthread_mutex_lock(&lock);
     place.gpu == FK_HOST ? free_block(block, PAGE_LOCKED) : enqueue((command){block, NULL, 0});
-    if (shared || completed + 1 == queued) complete(queued);
+    if (was_exported || completed + 1 == queued) complete(queued);
     pthread_mutex_unlock(&lock);
 }
 
@@ -181,8 +175,8 @@ static bool is_pinned(const char *start, int64_t bytes) {
     return pthread_mutex_unlock(&lock), found;
 }
 
-static fk_status transfer(fk_device_stream place, void *dst, const void *src, int64_t bytes,
-                          char *message) {
+static fk_status memcpy_async(fk_device_stream place, void *dst, const void *src, int64_t bytes,
+                              char *message) {
     enum { RING_BYTES = 32 << 20 };
     pthread_mutex_lock(&lock);
     bool is_upload = range_around(dst, bytes, ON_GPU);
@@ -193,41 +187,57 @@ static fk_status transfer(fk_device_stream place, void *dst, const void *src, in
     return (void)place, unlock_with(FK_OK);
 }
 
-static fk_status pass(void *mark, char *message) {
+static fk_status event_sync_destroy(void *event, char *message) {
     pthread_mutex_lock(&lock);
-    complete(mark ? (intptr_t)mark - 1 : queued);
+    complete(event ? (intptr_t)event - 1 : queued);
     return unlock_with(fails("wait", message) ? FK_GPU_FAILED : FK_OK);
 }
 
-static fk_status wait(fk_device_stream place, char *message) {
-    return (void)place, pass(NULL, message);
+static fk_status stream_sync(fk_device_stream place, char *message) {
+    return (void)place, event_sync_destroy(NULL, message);
 }
-static fk_status order(fk_device_stream place, void *later, char *message) {
-    return (void)later, wait(place, message);
+static fk_status stream_wait(fk_device_stream place, void *next, char *message) {
+    return (void)next, stream_sync(place, message);
 }
-static bool is_reached(void *mark) { return (intptr_t)mark - 1 <= completed; }
+static bool event_query(void *event) { return (intptr_t)event - 1 <= completed; }
 
-static fk_status mark(fk_device_stream place, void **made, char *message) {
+static fk_status event_record(fk_device_stream place, void **made, char *message) {
     pthread_mutex_lock(&lock);
-    if (fails("mark", message)) return unlock_with(FK_GPU_FAILED);
+    if (fails("event", message)) return unlock_with(FK_GPU_FAILED);
     *made = (void *)(queued + 1);
     return (void)place, unlock_with(FK_OK);
 }
 
-static fk_status find_lanes(fk_device_stream lanes[FK_GPU_STREAMS], char *message) {
-    for (int lane = 0; lane < FK_GPU_STREAMS; lane++)
-        lanes[lane] = (fk_device_stream){0, &lanes[lane]};
-    return fails("lanes", message) ? FK_GPU_FAILED : FK_OK;
+static fk_status streams(fk_device_stream found[FK_GPU_STREAMS], char *message) {
+    for (int i = 0; i < FK_GPU_STREAMS; i++) found[i] = (fk_device_stream){0, &found[i]};
+    return fails("streams", message) ? FK_GPU_FAILED : FK_OK;
 }
+
+static bool is_capturing(fk_device_stream place) { return (void)place, has_fault("capture"); }
 
 const fk_gpu_plugin *fk_gpu_open(uint32_t abi_version) {
     static const fk_gpu_plugin plugin = {
-        FK_GPU_CUDA, false,      count_devices, describe_device, refusal,   run,      find_gpu,
-        allocate,    release,    pin,           unpin,           is_pinned, transfer, wait,
-        order,       find_lanes, mark,          is_reached,      pass};
-    fk_copy_kernels_scalar(&fk_copy_tables[FK_SCALAR]);
-    fk_hadamard_kernels_scalar(fk_hadamard_tables[FK_SCALAR]);
-    fk_reduce_tables[FK_SCALAR] = fk_reduce_kernels_scalar;
-    uint32_t built_for = FK_GPU_ABI_VERSION + has_fault("abi");
+        .kind = FK_GPU_CUDA,
+        .count_devices = count_devices,
+        .describe_device = describe_device,
+        .unsupported_reason = unsupported_reason,
+        .run = run,
+        .device_of = device_of,
+        .allocate = allocate,
+        .release = release,
+        .pin = pin,
+        .unpin = unpin,
+        .is_pinned = is_pinned,
+        .memcpy_async = memcpy_async,
+        .stream_sync = stream_sync,
+        .stream_wait = stream_wait,
+        .is_capturing = is_capturing,
+        .streams = streams,
+        .event_record = event_record,
+        .event_query = event_query,
+        .event_sync_destroy = event_sync_destroy,
+    };
+    fk_init_kernels(FK_SCALAR);
+    uint32_t built_for = FK_GPU_ABI_VERSION - has_fault("abi");
     return abi_version == built_for ? &plugin : NULL;
 }

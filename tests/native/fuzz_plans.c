@@ -5,6 +5,7 @@
 
 #include "core/dtypes.h"
 #include "core/layout.h"
+#include "core/temporary.h"
 #include "runtime/dispatch.h"
 
 enum { MEMORY_BYTES = 256 << 10, MAX_DIMS = 6, MAX_ITEMS = 20000 };
@@ -54,9 +55,8 @@ static void copy_items(const fk_array *dst, const fk_array *src, int axis, char 
 }
 
 static fk_status run_on(fk_call call, char *in, char *out, fk_isa isa, int threads) {
-    fk_process_config = (fk_config){threads, FK_DEVICE_CPU, isa};
-    call.in.data = in, call.out.data = out;
-    if (call.op == FK_REDUCE) call.reduce.extrema[0].indices.data = out;
+    call.config = (fk_config){threads, FK_DEVICE_CPU, isa};
+    call.in->data = in, call.out->data = out;
     return fk_run(&call);
 }
 
@@ -68,13 +68,14 @@ static fk_dtype choose_call(fk_call *call, fk_dtype dtype, int ndim, ptrdiff_t *
     const int axis = take(ndim);
     if (call->op == FK_COPY) return dtype;
     if (call->op == FK_REDUCE) {
-        call->reduce = (fk_reduce_params){take(3) ? 1u << axis : UINT64_MAX, .n_extrema = 1,
-                                          .extrema = {{.kind = take(3)}}};
-        call->reduce.skip_nan = call->reduce.extrema[0].kind != FK_ABSMAX && take(2);
-        for (int i = 0; i < ndim; i++) shape[i] = call->reduce.axes >> i & 1 ? 1 : shape[i];
+        fk_reduce_params *reduce = &call->params.reduce;
+        *reduce = (fk_reduce_params){take(3) ? 1u << axis : UINT64_MAX, .has_indices = true,
+                                     .n_extrema = 1, .extrema = {take(3)}};
+        reduce->nan = fk_nan_policy_for(dtype, reduce->extrema[0] != FK_ABSMAX && take(2), true);
+        for (int i = 0; i < ndim; i++) shape[i] = reduce->axes >> i & 1 ? 1 : shape[i];
         return FK_INT8 + take(4);
     }
-    fk_hadamard_params *params = &call->hadamard;
+    fk_hadamard_params *params = &call->params.hadamard;
     *params = (fk_hadamard_params){
         1u << axis,       .factor = 1,       .divisor = 1 + take(3), .work = FK_INT32 + take(2),
         .order = take(3), .inverse = take(2)};
@@ -104,7 +105,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
             pristine[i] = (char)(rand() % 4 ? rand() : -(rand() % 2));
     }
     unread = data, end = data + size;
-    fk_call call = {.op = take(3), .place = {FK_HOST, NULL}};
+    fk_call call = {.op = take(FK_OP_COUNT), .place = {FK_HOST, NULL}, .n_in = 1, .n_out = 1};
     const int ndim = 1 + take(MAX_DIMS), threads = 1 + take(5);
     const fk_dtype dtype =
         call.op == FK_COPY ? FK_BYTES : take(call.op == FK_REDUCE ? FK_COMPLEX64 : FK_FLOAT16);
@@ -121,9 +122,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
         return -1;
     in.array.data = got + in.offset, out.array.data = got + out.offset;
     if (call.op == FK_REDUCE && fk_may_overlap(&in.array, &out.array)) return -1;
-    call.in = in.array, call.out = out.array;
-    if (call.op == FK_REDUCE)
-        call.reduce.extrema[0].indices = out.array, call.reduce.extrema[0].indices.shape = in.shape;
+    call.in[0] = in.array, call.out[0] = out.array;
 
     memcpy(got, pristine, MEMORY_BYTES), memcpy(want, pristine, MEMORY_BYTES);
     fk_process_thresholds.cpu = (fk_tuning){fk_pow2(take(20)), fk_pow2(take(24)), fk_pow2(take(24)),
@@ -132,7 +131,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
     fk_temporary packed;
     fk_temporary_like(&packed, &in.array, dtype, item);
     copy_items(&packed.array, &in.array, 0, packed.array.data, pristine + in.offset);
-    call.in = packed.array;
+    call.in[0] = packed.array;
     if (call.op == FK_COPY)
         copy_items(&out.array, &packed.array, 0, want + out.offset, packed.array.data);
     else if (run_on(call, packed.array.data, want + out.offset, FK_SCALAR, 1) != status)

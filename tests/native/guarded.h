@@ -27,6 +27,7 @@ typedef struct {
     long cases;
 } harness;
 
+void check_convert_kernels(harness *h);
 void check_copy_kernels(harness *h);
 void check_hadamard_kernels(harness *h);
 void check_reduce_kernels(harness *h);

@@ -7,8 +7,8 @@ from support.interpreters import python, run_script, run_with_gpu
 import fastkern as fk
 from fastkern._cli import calibrate
 from fastkern._cli.main import main
-from fastkern._settings import cost_model
-from fastkern._settings.system import fingerprint
+from fastkern._core import cost_model
+from fastkern._core.system import fingerprint
 
 # So slow a CPU that only these rates can explain a choice of the GPU.
 SLOW = {work: [1e3] * 5 for work in cost_model.WORKS} | {"copy": [1e10] * 5}

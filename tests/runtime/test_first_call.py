@@ -11,7 +11,7 @@ from support.backends import require_module
 from support.interpreters import run_script
 
 import fastkern as fk
-from fastkern._settings.system import fingerprint
+from fastkern._core.system import fingerprint
 
 
 @pytest.fixture

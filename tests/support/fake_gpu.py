@@ -8,7 +8,7 @@ import numpy as np
 
 import fastkern as fk
 from fastkern._core import runtime
-from fastkern._settings import cost_model
+from fastkern._core import cost_model
 
 warnings.simplefilter("error")
 CPU = fk.get_config().isa

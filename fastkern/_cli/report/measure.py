@@ -21,7 +21,7 @@ from fastkern._cli.report.schema import Result, Timing
 from fastkern._cli.report.text import printable
 from fastkern._cli.timing import sample_seconds
 from fastkern._core import runtime
-from fastkern._settings.system import cpu_name
+from fastkern._core.system import cpu_name
 
 _SECONDS_PER_CONTENDER = 0.04
 

@@ -23,8 +23,8 @@ inline int ceil_log2(int64_t a) { return a > 1 ? floor_log2(a - 1) + 1 : 0; }
 struct DeviceProps {
     int multiprocessors, shared_bytes; /* the most that one block can ask for */
     int architecture; /* that the running code was compiled for, such as 90; the GPU may be newer */
-    cudaMemPool_t pool;
-    cudaStream_t lanes[FK_GPU_STREAMS];
+    cudaMemPool_t pool; /* NULL on a GPU that has no memory pools, such as a virtual one */
+    cudaStream_t offload_streams[FK_GPU_STREAMS], release_stream;
 };
 
 struct Grid {
@@ -45,7 +45,9 @@ __device__ inline void grid_dependency_sync() {
 #endif
 }
 
-/* Makes a GPU current for as long as it lives, and then restores the caller's. */
+/* A stream to queue work on. Its GPU is current for as long as this object lives, and the caller's
+ * context is then restored. FK_HOST stands for the thread's current GPU, or else for the first GPU
+ * that the process uses. */
 class StreamGuard {
   public:
     explicit StreamGuard(fk_device_stream place);
@@ -53,7 +55,15 @@ class StreamGuard {
     StreamGuard(const StreamGuard &) = delete;
 
     const DeviceProps &props() const;
+    bool is_capturing() const;
+
+    /* The library's own memory, which is valid in the stream's order. */
     void *allocate(int64_t bytes) const;
+    void release(void *block) const;
+
+    /* An operation calls this after queueing work that writes the array at `data`. If that is an
+     * output of the call, a later failure is reported as a partial write. */
+    void note_write(const void *data) const;
 
     /* Queues a copy of host memory that may be freed at once. It can be captured in a graph. */
     void upload(void *dst, const void *src, int64_t bytes) const;
@@ -83,25 +93,45 @@ class StreamGuard {
 
     const cudaStream_t handle;
     int gpu;
+    /* These are set while a call runs. */
+    const fk_call *call = nullptr;
+    bool *has_written_output = nullptr;
 
   private:
-    int previous;
+    void *previous_context;
+    bool has_switched;
     mutable const DeviceProps *cached_props = nullptr;
 };
 
-/* Device memory that is released, in the stream's order, when this goes out of scope. */
+/* Scratch memory for a call. It is released, in the stream's order, when this goes out of scope. */
 class DeviceBuffer {
   public:
     explicit DeviceBuffer(const StreamGuard &stream) : stream(stream) {}
-    ~DeviceBuffer() {
-        if (block) cudaFreeAsync(block, stream.handle);
-    }
+    ~DeviceBuffer();
     DeviceBuffer(const DeviceBuffer &) = delete;
 
     /* Call it once. */
-    char *allocate(int64_t bytes) { return block = static_cast<char *>(stream.allocate(bytes)); }
+    char *allocate(int64_t bytes);
 
   private:
     const StreamGuard &stream;
-    char *block = nullptr;
+    const fk_allocator *owner = nullptr; /* NULL for the library's own memory */
+    void *block = nullptr;
+};
+
+/* A flag that kernels can set, and that the host then waits for. */
+class DeviceFlag {
+  public:
+    explicit DeviceFlag(const StreamGuard &stream) : stream(stream), buffer(stream) {}
+
+    /* Call it once. Returns the flag's address on the GPU, where it is 0. */
+    int *allocate();
+
+    /* Synchronises the stream, unless the flag was never allocated. */
+    bool is_set() const;
+
+  private:
+    const StreamGuard &stream;
+    DeviceBuffer buffer;
+    int *address = nullptr;
 };

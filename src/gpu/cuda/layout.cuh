@@ -4,6 +4,7 @@
 #include <algorithm>
 #include <cstdlib>
 
+#include "core/layout.h"
 #include "gpu/cuda/device.cuh"
 
 /* An array that owns its shape and strides. */
@@ -20,27 +21,19 @@ struct View {
         std::copy_n(array.strides, ndim, strides);
     }
 
+    fk_array array() const { return {data, shape, strides, itemsize, ndim, dtype}; }
+
     int64_t size() const {
-        int64_t size = 1;
-        for (int axis = 0; axis < ndim; axis++) size *= shape[axis];
-        return size;
+        const fk_array self = array();
+        return fk_array_size(&self);
     }
 
-    /* The same shape and order of axes, with no gaps and no memory yet. */
-    View dense(fk_dtype type, int64_t bytes) const {
-        View view = *this;
-        view.data = nullptr, view.dtype = type, view.itemsize = bytes;
-        for (int axis = 0; axis < ndim; axis++) {
-            view.strides[axis] = bytes;
-            for (int inner = 0; inner < ndim; inner++) {
-                int64_t a = std::abs(strides[inner]), b = std::abs(strides[axis]);
-                if (a < b || (a == b && inner > axis)) view.strides[axis] *= shape[inner];
-            }
-        }
-        return view;
+    bool is_dense() const {
+        const fk_array self = array();
+        return fk_is_dense(&self);
     }
 
-    /* The same shape, and the same places counted in items. */
+    /* Whether both have the same shape, and the same strides when those are counted in items. */
     bool is_laid_out_like(const View &other) const {
         for (int axis = 0; axis < ndim; axis++) {
             if (shape[axis] != other.shape[axis]) return false;
@@ -49,40 +42,16 @@ struct View {
         }
         return true;
     }
-
-    bool is_dense() const { return is_laid_out_like(dense(dtype, itemsize)); }
-
-    bool is_in_place_of(const View &other) const {
-        return data == other.data && itemsize == other.itemsize && is_laid_out_like(other);
-    }
-
-    /* The GPU faults on an item that is not aligned to its size, or that of its parts. */
-    bool is_aligned() const {
-        uintptr_t bits = uintptr_t(data);
-        for (int axis = 0; axis < ndim; axis++) bits |= shape[axis] > 1 ? strides[axis] : 0;
-        return bits % (dtype == FK_COMPLEX64 || dtype == FK_COMPLEX128 ? itemsize / 2 : itemsize) ==
-               0;
-    }
-
-    /* The first byte, or the one after the last. */
-    uintptr_t bound(bool upper) const {
-        uintptr_t at = uintptr_t(data) + (upper ? itemsize : 0);
-        for (int axis = 0; axis < ndim; axis++)
-            if ((strides[axis] > 0) == upper) at += (shape[axis] - 1) * strides[axis];
-        return at;
-    }
-
-    bool may_overlap(const View &other) const {
-        return size() && other.size() && bound(false) < other.bound(true) &&
-               other.bound(false) < bound(true);
-    }
 };
 
-/* A dense view in scratch memory. */
-inline View temporary_like(DeviceBuffer &scratch, const View &model, fk_dtype dtype,
+/* Returns a dense view in the memory of `buffer`, with the shape and axis order of `model`. */
+inline View temporary_like(DeviceBuffer &buffer, const View &model, fk_dtype dtype,
                            int64_t itemsize) {
-    View view = model.dense(dtype, itemsize);
-    view.data = scratch.allocate(view.size() * itemsize);
+    const fk_array layout = model.array();
+    View view = model;
+    fk_dense_strides(view.strides, &layout, itemsize);
+    view.dtype = dtype, view.itemsize = itemsize,
+    view.data = buffer.allocate(view.size() * itemsize);
     return view;
 }
 

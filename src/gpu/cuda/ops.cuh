@@ -1,16 +1,24 @@
-/* The three operations on device memory. Each only queues work, and throws CudaError. */
+/* The operations on device memory. Each queues work on the stream, and throws CudaError. */
 #pragma once
 
 #include "gpu/cuda/layout.cuh"
 
-/* The arrays may overlap, and have any alignment. */
+/* Each takes arrays of any alignment, and returns FK_OK, FK_ALL_NAN or FK_OVERFLOW. */
+using OpFunction = fk_status(const StreamGuard &stream, const fk_call &call);
+OpFunction run_hadamard, run_reduce, run_copy;
+
+/* The table of operations. NULL means that CUDA has no kernel. */
+inline OpFunction *function_for(fk_op op) {
+    switch (op) {
+    case FK_HADAMARD: return run_hadamard;
+    case FK_REDUCE: return run_reduce;
+    case FK_COPY: return run_copy;
+    }
+    return nullptr;
+}
+
+/* The arrays may overlap, and may have any alignment. */
 void copy(const StreamGuard &stream, const View &dst, const View &src);
 
-/* The arrays are aligned, and either apart or in place. Returns false if it was to check the range,
- * and some result does not fit. */
-bool transform(const StreamGuard &stream, const fk_hadamard_params &params, const View &out,
-               const View &in);
-
-/* The input is aligned. Returns true if it was to wait for NaN, and some slice held nothing else.
- */
-bool reduce(const StreamGuard &stream, const fk_reduce_params &params, const View &in);
+/* Returns a dense, aligned copy of `view` in the memory of `buffer`. */
+View temporary_copy(const StreamGuard &stream, DeviceBuffer &buffer, const View &view);

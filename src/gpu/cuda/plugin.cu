@@ -1,12 +1,27 @@
-/* The CUDA library's table. Failures are thrown inside, and become statuses here. */
+/* The CUDA library's table. Errors are thrown inside the library, and become statuses here. */
 #include "gpu/plugin.h"
 
 #include <cstdio>
+#include <memory>
 
+#include "gpu/cuda/driver.cuh"
 #include "gpu/cuda/memory.cuh"
 #include "gpu/cuda/ops.cuh"
 
 namespace {
+
+constexpr fk_device_stream CURRENT_GPU = {FK_HOST, nullptr};
+
+/* While any stream is being captured, CUDA by default treats calls such as an event query as errors
+ * that invalidate the capture. This library makes such calls only on work outside the capture. */
+class RelaxedCaptureMode {
+  public:
+    RelaxedCaptureMode() { cudaThreadExchangeStreamCaptureMode(&other); }
+    ~RelaxedCaptureMode() { cudaThreadExchangeStreamCaptureMode(&other); }
+
+  private:
+    cudaStreamCaptureMode other = cudaStreamCaptureModeRelaxed;
+};
 
 template <class Body> fk_status catch_errors(char *message, Body body) noexcept {
     cudaError_t error = cudaErrorMemoryAllocation;
@@ -15,54 +30,46 @@ template <class Body> fk_status catch_errors(char *message, Body body) noexcept 
         return FK_OK;
     } catch (const CudaError &failure) {
         error = failure.error;
-    } catch (...) { /* the standard library, out of memory */
+    } catch (...) { /* The standard library is out of memory. */
     }
     cudaGetLastError();
     if (message) snprintf(message, FK_MESSAGE_BYTES, "CUDA: %s", cudaGetErrorString(error));
     return error == cudaErrorMemoryAllocation ? FK_GPU_OUT_OF_MEMORY : FK_GPU_FAILED;
 }
 
-/* ---- Calls ---- */
-
-const char *refusal(const fk_call *) { return nullptr; }
-
-View copy_of(const StreamGuard &stream, DeviceBuffer &scratch, const View &view) {
-    View saved = temporary_like(scratch, view, view.dtype, view.itemsize);
-    copy(stream, saved, view);
-    return saved;
+/* Calls body(stream) with the place's GPU current. Without that, CUDA would create a context on GPU
+ * 0 for a thread that has none. */
+template <class Body> fk_status on_gpu(fk_device_stream place, char *message, Body body) noexcept {
+    return catch_errors(message, [&] {
+        StreamGuard stream(place);
+        const RelaxedCaptureMode relaxed;
+        body(stream);
+    });
 }
 
-/* Misaligned and overlapping arrays go through a copy, which takes any. */
-fk_status run_call(const StreamGuard &stream, const fk_call &call) {
-    View in = call.in;
-    DeviceBuffer input(stream), output(stream);
-    if (call.op == FK_COPY) return copy(stream, call.out, in), FK_OK;
-    if (call.op == FK_REDUCE)
-        return reduce(stream, call.reduce, in.is_aligned() ? in : copy_of(stream, input, in))
-                   ? FK_ALL_NAN
-                   : FK_OK;
-    const View out = call.out;
-    if (!in.is_aligned() || (in.may_overlap(out) && !in.is_in_place_of(out)))
-        in = copy_of(stream, input, in);
-    const View target =
-        out.is_aligned() ? out : temporary_like(output, out, out.dtype, out.itemsize);
-    if (!transform(stream, call.hadamard, target, in)) return FK_OVERFLOW;
-    copy(stream, out, target);
-    return FK_OK;
+/* ---- Calls ---- */
+
+const char *unsupported_reason(const fk_call *call) {
+    return function_for(call->op) ? nullptr : "CUDA has no kernel for this operation";
+}
+
+fk_status run_call(const fk_call &call, char *message) {
+    fk_status outcome = FK_OK;
+    bool has_written = false;
+    const fk_status status = on_gpu(call.place, message, [&](StreamGuard &stream) {
+        stream.call = &call, stream.has_written_output = &has_written;
+        outcome = function_for(call.op)(stream, call);
+    });
+    return status == FK_OK ? outcome : has_written ? FK_GPU_PARTIAL_WRITE : status;
 }
 
 fk_status run(const fk_call *calls, ptrdiff_t count, ptrdiff_t *done, char *message) {
-    for (*done = 0; *done < count; ++*done) {
-        fk_status outcome = FK_OK;
-        fk_status status = catch_errors(
-            message, [&] { outcome = run_call(StreamGuard(calls[*done].place), calls[*done]); });
-        if (status != FK_OK) return status;
-        if (outcome != FK_OK) return outcome;
-    }
+    for (*done = 0; *done < count; ++*done)
+        if (fk_status status = run_call(calls[*done], message); status != FK_OK) return status;
     return FK_OK;
 }
 
-/* ---- Devices, memory and streams ---- */
+/* ---- Devices ---- */
 
 int count_devices(char *message) {
     int count = 0, driver = 0;
@@ -79,9 +86,10 @@ void describe_device(int index, fk_gpu_device *device) {
     device->memory_bytes = properties.totalGlobalMem;
 }
 
-fk_status find_gpu(const void *address, int *gpu, char *message) {
-    return catch_errors(message, [&] {
-        if (!address) return check(cudaGetDevice(gpu));
+fk_status device_of(const void *address, int *gpu, char *message) {
+    return on_gpu(CURRENT_GPU, message, [&](StreamGuard &stream) {
+        *gpu = stream.gpu;
+        if (!address) return;
         cudaPointerAttributes attributes;
         check(cudaPointerGetAttributes(&attributes, address));
         if (attributes.type == cudaMemoryTypeUnregistered)
@@ -90,97 +98,143 @@ fk_status find_gpu(const void *address, int *gpu, char *message) {
     });
 }
 
+/* ---- Streams and events ---- */
+
+struct Event {
+    explicit Event(const StreamGuard &stream) : gpu(stream.gpu) {
+        check(cudaEventCreateWithFlags(&handle, cudaEventDisableTiming));
+    }
+    ~Event() { cudaEventDestroy(handle); }
+    Event(const Event &) = delete;
+
+    const int gpu;
+    cudaEvent_t handle;
+};
+
+fk_status stream_sync(fk_device_stream place, char *message) {
+    return on_gpu(place, message,
+                  [](StreamGuard &stream) { check(cudaStreamSynchronize(stream.handle)); });
+}
+
+fk_status stream_wait(fk_device_stream place, void *waiting_stream, char *message) {
+    return on_gpu(place, message, [&](StreamGuard &stream) {
+        const Event event(stream);
+        check(cudaEventRecord(event.handle, stream.handle));
+        check(cudaStreamWaitEvent(static_cast<cudaStream_t>(waiting_stream), event.handle));
+    });
+}
+
+bool is_capturing(fk_device_stream place) {
+    bool captures = false;
+    on_gpu(place, nullptr, [&](StreamGuard &stream) { captures = stream.is_capturing(); });
+    return captures;
+}
+
+fk_status streams(fk_device_stream found[FK_GPU_STREAMS], char *message) {
+    return on_gpu(CURRENT_GPU, message, [&](StreamGuard &stream) {
+        for (int i = 0; i < FK_GPU_STREAMS; i++)
+            found[i] = {stream.gpu, stream.props().offload_streams[i]};
+    });
+}
+
+fk_status event_record(fk_device_stream place, void **recorded, char *message) {
+    return on_gpu(place, message, [&](StreamGuard &stream) {
+        auto event = std::make_unique<Event>(stream);
+        check(cudaEventRecord(event->handle, stream.handle));
+        *recorded = event.release();
+    });
+}
+
+bool event_query(void *recorded) {
+    const Event *event = static_cast<Event *>(recorded);
+    bool is_complete = true;
+    on_gpu({event->gpu, nullptr}, nullptr, [&](StreamGuard &) {
+        is_complete = cudaEventQuery(event->handle) != cudaErrorNotReady;
+        cudaGetLastError();
+    });
+    return is_complete;
+}
+
+fk_status event_sync_destroy(void *recorded, char *message) {
+    return on_gpu({static_cast<Event *>(recorded)->gpu, nullptr}, message, [&](StreamGuard &) {
+        const std::unique_ptr<Event> event(static_cast<Event *>(recorded));
+        check(cudaEventSynchronize(event->handle));
+    });
+}
+
+/* ---- Memory ---- */
+
 fk_status allocate(fk_device_stream place, int64_t bytes, void **block, char *message) {
-    return catch_errors(message, [&] {
+    return on_gpu(place, message, [&](StreamGuard &stream) {
         if (place.gpu != FK_HOST)
-            *block = StreamGuard(place).allocate(bytes);
+            *block = stream.allocate(bytes);
         else
             check(cudaHostAlloc(block, std::max<int64_t>(bytes, 1),
                                 cudaHostAllocPortable | cudaHostAllocMapped));
     });
 }
 
-void release(fk_device_stream place, void *block, bool shared) {
-    catch_errors(nullptr, [&] {
+/* The block is freed on a stream of its own, so that no other work waits for the unknown streams.
+ */
+void release_exported(const StreamGuard &stream, void *block) {
+    const StreamGuard release_stream({stream.gpu, stream.props().release_stream});
+    const Event event(stream);
+    check(record_context_event(event.handle)
+              ? cudaStreamWaitEvent(release_stream.handle, event.handle)
+              : cudaDeviceSynchronize());
+    release_stream.release(block);
+}
+
+void release(fk_device_stream place, void *block, bool was_exported) {
+    on_gpu(place, nullptr, [&](StreamGuard &stream) {
         if (place.gpu == FK_HOST) return check(cudaFreeHost(block));
-        const StreamGuard stream(place);
-        if (shared) check(cudaDeviceSynchronize());
-        check(cudaFreeAsync(block, stream.handle));
+        was_exported ? release_exported(stream, block) : stream.release(block);
     });
 }
 
 fk_status pin_range(char *start, int64_t bytes, bool *must_unpin, char *message) {
-    return catch_errors(message, [&] { *must_unpin = pin(start, bytes); });
+    return on_gpu(CURRENT_GPU, message, [&](StreamGuard &) { *must_unpin = pin(start, bytes); });
 }
 
 void unpin_range(char *start, int64_t bytes) {
-    catch_errors(nullptr, [&] { unpin(start, bytes); });
+    on_gpu(CURRENT_GPU, nullptr, [&](StreamGuard &) { unpin(start, bytes); });
 }
 
 bool is_range_pinned(const char *start, int64_t bytes) {
     bool pinned = false;
-    catch_errors(nullptr, [&] { pinned = is_pinned(start, bytes); });
+    on_gpu(CURRENT_GPU, nullptr, [&](StreamGuard &) { pinned = is_pinned(start, bytes); });
     return pinned;
 }
 
-fk_status transfer_bytes(fk_device_stream place, void *dst, const void *src, int64_t bytes,
-                         char *message) {
-    return catch_errors(message, [&] { transfer(StreamGuard(place), dst, src, bytes); });
-}
-
-fk_status wait(fk_device_stream place, char *message) {
-    return catch_errors(message, [&] { check(cudaStreamSynchronize(StreamGuard(place).handle)); });
-}
-
-fk_status find_lanes(fk_device_stream lanes[FK_GPU_STREAMS], char *message) {
-    return catch_errors(message, [&] {
-        const StreamGuard stream({FK_HOST, nullptr});
-        for (int lane = 0; lane < FK_GPU_STREAMS; lane++)
-            lanes[lane] = {stream.gpu, stream.props().lanes[lane]};
-    });
-}
-
-cudaEvent_t record_event(const StreamGuard &stream) {
-    cudaEvent_t event;
-    check(cudaEventCreateWithFlags(&event, cudaEventDisableTiming));
-    cudaError_t error = cudaEventRecord(event, stream.handle);
-    if (error) cudaEventDestroy(event);
-    return check(error), event;
-}
-
-fk_status order(fk_device_stream place, void *later, char *message) {
-    return catch_errors(message, [&] {
-        const StreamGuard stream(place);
-        cudaEvent_t event = record_event(stream);
-        cudaError_t error = cudaStreamWaitEvent(static_cast<cudaStream_t>(later), event);
-        cudaEventDestroy(event);
-        check(error);
-    });
-}
-
-fk_status mark(fk_device_stream place, void **event, char *message) {
-    return catch_errors(message, [&] { *event = record_event(StreamGuard(place)); });
-}
-
-bool is_reached(void *mark) {
-    bool reached = cudaEventQuery(static_cast<cudaEvent_t>(mark)) != cudaErrorNotReady;
-    cudaGetLastError();
-    return reached;
-}
-
-fk_status pass(void *mark, char *message) {
-    cudaError_t error = cudaEventSynchronize(static_cast<cudaEvent_t>(mark));
-    cudaEventDestroy(static_cast<cudaEvent_t>(mark));
-    return catch_errors(message, [&] { check(error); });
+fk_status memcpy_async(fk_device_stream place, void *dst, const void *src, int64_t bytes,
+                       char *message) {
+    return on_gpu(place, message, [&](StreamGuard &stream) { transfer(stream, dst, src, bytes); });
 }
 
 } // namespace
 
 const fk_gpu_plugin *fk_gpu_open(uint32_t abi_version) {
-    static const fk_gpu_plugin plugin = {FK_GPU_CUDA,    false,      count_devices, describe_device,
-                                         refusal,        run,        find_gpu,      allocate,
-                                         release,        pin_range,  unpin_range,   is_range_pinned,
-                                         transfer_bytes, wait,       order,         find_lanes,
-                                         mark,           is_reached, pass};
+    static const fk_gpu_plugin plugin = {
+        .kind = FK_GPU_CUDA,
+        .shares_memory = false,
+        .count_devices = count_devices,
+        .describe_device = describe_device,
+        .unsupported_reason = unsupported_reason,
+        .run = run,
+        .device_of = device_of,
+        .allocate = allocate,
+        .release = release,
+        .pin = pin_range,
+        .unpin = unpin_range,
+        .is_pinned = is_range_pinned,
+        .memcpy_async = memcpy_async,
+        .stream_sync = stream_sync,
+        .stream_wait = stream_wait,
+        .is_capturing = is_capturing,
+        .streams = streams,
+        .event_record = event_record,
+        .event_query = event_query,
+        .event_sync_destroy = event_sync_destroy,
+    };
     return abi_version == FK_GPU_ABI_VERSION ? &plugin : nullptr;
 }

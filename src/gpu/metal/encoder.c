@@ -51,22 +51,14 @@ BufferView new_array_like(Encoder *encoder, const fk_array *model, fk_dtype dtyp
     return (BufferView){array, new_buffer(encoder, NULL, fk_array_bytes(&array)), 0};
 }
 
-typedef struct {
-    intptr_t start, end;
-} page_range;
-
-static page_range pages_of(const fk_array *array) {
+static fk_byte_range pages_of(const fk_array *array) {
     const ptrdiff_t page = sysconf(_SC_PAGESIZE);
-    page_range range = {(intptr_t)array->data, (intptr_t)array->data + array->itemsize};
-    for (int axis = 0; axis < array->ndim; axis++) {
-        ptrdiff_t reach = (array->shape[axis] - 1) * array->strides[axis];
-        *(reach < 0 ? &range.start : &range.end) += reach;
-    }
-    return (page_range){range.start / page * page, fk_round_up(range.end, page)};
+    const fk_byte_range range = fk_span_of(array);
+    return (fk_byte_range){range.start / page * page, fk_round_up(range.end, page)};
 }
 
-static void bind_range(Encoder *encoder, BufferView *arrays, const page_range *ranges, int count,
-                       page_range range) {
+static void bind_range(Encoder *encoder, BufferView *arrays, const fk_byte_range *ranges, int count,
+                       fk_byte_range range) {
     const ptrdiff_t bytes = range.end - range.start;
     if (!may_allocate(encoder, bytes)) return;
     id shared = METHOD(id, void *, size_t, size_t, void *)(
@@ -82,18 +74,18 @@ static void bind_range(Encoder *encoder, BufferView *arrays, const page_range *r
 }
 
 void bind_arrays(Encoder *encoder, BufferView *arrays, int count) {
-    page_range ranges[FK_MAX_OPERANDS] = {{0, 0}};
+    fk_byte_range ranges[FK_MAX_OPERANDS] = {{0, 0}};
     for (int i = 0; i < count; i++)
         if (fk_array_size(&arrays[i].array)) ranges[i] = pages_of(&arrays[i].array);
     for (int i = 0; i < count; i++) {
-        page_range range = ranges[i];
+        fk_byte_range range = ranges[i];
         if (range.end == 0) arrays[i].buffer = new_buffer(encoder, NULL, 0);
         if (arrays[i].buffer) continue;
         for (int turn = 0; turn < count * count; turn++) {
-            page_range other = ranges[turn % count];
+            fk_byte_range other = ranges[turn % count];
             if (other.start < range.end && range.start < other.end)
                 range =
-                    (page_range){fk_min(range.start, other.start), fk_max(range.end, other.end)};
+                    (fk_byte_range){fk_min(range.start, other.start), fk_max(range.end, other.end)};
         }
         bind_range(encoder, arrays, ranges, count, range);
     }

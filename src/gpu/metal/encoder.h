@@ -6,7 +6,6 @@
 #include "core/loops.h"
 #include "gpu/metal/device.h"
 #include "gpu/metal/shader_types.h"
-#include "runtime/operands.h"
 
 enum { MAX_BUFFERS = 12 };
 

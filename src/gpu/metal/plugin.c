@@ -29,12 +29,9 @@ static void describe_device(int index, fk_gpu_device *device) {
 
 /* ---- Calls ---- */
 
-static bool is_aligned(const fk_array *array) {
-    ptrdiff_t bits = (intptr_t)array->data;
-    for (int axis = 0; axis < array->ndim; axis++)
-        bits |= array->shape[axis] > 1 ? array->strides[axis] : 0;
-    return bits % array->itemsize == 0;
-}
+/* The table of operations. Metal declines an operation that has no entry. */
+static const metal_op *const OPS[FK_OP_COUNT] = {
+    [FK_HADAMARD] = &hadamard_op, [FK_REDUCE] = &reduce_op, [FK_COPY] = &copy_op};
 
 /* The shaders count in 32 bits, with room to spare, and a plan adds up to two loops. */
 static bool fits_shaders(const fk_array *array, bool counts_bytes) {
@@ -44,30 +41,18 @@ static bool fits_shaders(const fk_array *array, bool counts_bytes) {
            (counts_bytes ? fk_array_bytes(array) : fk_array_size(array)) <= fk_pow2(31);
 }
 
-static bool is_short_float(fk_dtype dtype) { return fk_is_float(dtype) && dtype != FK_FLOAT64; }
-
-static const char *refusal(const fk_call *call) {
-    const fk_array *in = &call->in, *out = call->op == FK_REDUCE ? in : &call->out;
-    const bool copies = call->op == FK_COPY;
-    if (!fits_shaders(in, copies) || !fits_shaders(out, copies))
-        return "Metal takes at most 2^31 items (bytes, in a copy) on 10 axes";
-    if (copies) return NULL;
-    if (in->dtype == FK_FLOAT64 || out->dtype == FK_FLOAT64) return "Metal has no float64";
-    if (!is_aligned(in) || !is_aligned(out)) return "Metal computes only on aligned items";
-    if (call->op == FK_REDUCE) return NULL;
-    if (!is_short_float(in->dtype) || !is_short_float(out->dtype))
-        return "Metal transforms only float32, float16 and bfloat16";
-    return fk_is_power_of_two((ptrdiff_t)call->hadamard.axes)
-               ? NULL
-               : "Metal transforms one axis at a time";
+static const char *unsupported_reason(const fk_call *call) {
+    const metal_op *op = OPS[call->op];
+    if (!op) return "Metal has no kernel for this operation";
+    for (int k = 0; k < fk_operand_count(call); k++)
+        if (!fits_shaders(fk_operand_at(call, k), op->counts_bytes))
+            return "Metal takes at most 2^31 items (bytes, in a copy) on 10 axes";
+    return op->unsupported_reason ? op->unsupported_reason(call) : NULL;
 }
 
 static fk_status run(const fk_call *calls, ptrdiff_t count, ptrdiff_t *done, char *message) {
     for (*done = 0; *done < count; ++*done) {
-        const fk_call *call = &calls[*done];
-        fk_status status = (call->op == FK_HADAMARD ? run_transform
-                            : call->op == FK_REDUCE ? run_reduction
-                                                    : run_copy)(call, message);
+        fk_status status = OPS[calls[*done].op]->run(&calls[*done], message);
         if (status != FK_OK) return status;
     }
     return FK_OK;
@@ -75,7 +60,7 @@ static fk_status run(const fk_call *calls, ptrdiff_t count, ptrdiff_t *done, cha
 
 /* ---- Memory ---- */
 
-static fk_status find_gpu(const void *address, int *gpu, char *message) {
+static fk_status device_of(const void *address, int *gpu, char *message) {
     return (void)address, (void)message, *gpu = 0, FK_OK;
 }
 
@@ -85,39 +70,44 @@ static fk_status allocate(fk_device_stream place, int64_t bytes, void **block, c
     return (void)place, FK_GPU_OUT_OF_MEMORY;
 }
 
-static void release(fk_device_stream place, void *block, bool shared) {
-    (void)place, (void)shared, fk_free(block);
+static void release(fk_device_stream place, void *block, bool was_exported) {
+    (void)place, (void)was_exported, fk_free(block);
 }
 
 static fk_status pin(char *start, int64_t bytes, bool *must_unpin, char *message) {
     return (void)start, (void)bytes, (void)message, *must_unpin = false, FK_OK;
 }
 
-static fk_status transfer(fk_device_stream place, void *dst, const void *src, int64_t bytes,
-                          char *message) {
+static fk_status memcpy_async(fk_device_stream place, void *dst, const void *src, int64_t bytes,
+                              char *message) {
     return (void)place, (void)message, memmove(dst, src, (size_t)bytes), FK_OK;
 }
 
-static fk_status wait_for(fk_device_stream place, char *message) {
+static fk_status stream_sync(fk_device_stream place, char *message) {
     return (void)place, (void)message, FK_OK;
 }
-static fk_status order(fk_device_stream place, void *later, char *message) {
-    return (void)later, wait_for(place, message);
+static fk_status stream_wait(fk_device_stream place, void *waiting_stream, char *message) {
+    return (void)waiting_stream, stream_sync(place, message);
 }
 
+static bool is_capturing(fk_device_stream place) { return (void)place, false; }
+
 const fk_gpu_plugin *fk_gpu_open(uint32_t abi_version) {
-    static const fk_gpu_plugin plugin = {FK_GPU_METAL,
-                                         true,
-                                         count_devices,
-                                         describe_device,
-                                         refusal,
-                                         run,
-                                         find_gpu,
-                                         allocate,
-                                         release,
-                                         pin,
-                                         .transfer = transfer,
-                                         .wait = wait_for,
-                                         .order = order};
+    static const fk_gpu_plugin plugin = {
+        .kind = FK_GPU_METAL,
+        .shares_memory = true,
+        .count_devices = count_devices,
+        .describe_device = describe_device,
+        .unsupported_reason = unsupported_reason,
+        .run = run,
+        .device_of = device_of,
+        .allocate = allocate,
+        .release = release,
+        .pin = pin,
+        .memcpy_async = memcpy_async,
+        .stream_sync = stream_sync,
+        .stream_wait = stream_wait,
+        .is_capturing = is_capturing,
+    };
     return abi_version == FK_GPU_ABI_VERSION ? &plugin : NULL;
 }

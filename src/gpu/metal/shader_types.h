@@ -18,7 +18,7 @@ typedef struct {
 
 /* ---- Copies ---- */
 
-enum { DST = 0, SRC = 1 };
+enum { DST, SRC };
 
 typedef struct {
     Loops words;
@@ -30,7 +30,6 @@ typedef struct {
 
 enum { POSITION = 2 };
 enum { TYPE_FLOAT32, TYPE_FLOAT16, TYPE_BFLOAT16 };
-enum { ORDER_NATURAL, ORDER_SEQUENCY, ORDER_DYADIC };
 
 /* A thread of `base_matmul` forms this many rows of the product. */
 enum { MATMUL_ROWS = 4 };
@@ -68,10 +67,10 @@ typedef struct {
 typedef struct {
     Loops kept, reduced;
     int64_t origins[OPERANDS];
-    uint64_t keep, flip, bias, infinity; /* these and the next three are an fk_key_rule */
-    uint32_t is_bool, is_magnitude, skips_nan;
+    uint64_t keep, flip, bias, max_non_nan; /* these and the next four are an fk_key_rule */
+    uint32_t is_bool, is_magnitude, skips_nan, nan_ties_infinity;
     uint32_t item_bytes, wants_values, index_bytes, index_is_bool;
-    uint32_t first_rank_bit, rank_bits, parts, merges_parts, padding;
+    uint32_t first_rank_bit, rank_bits, parts, merges_parts;
 } Reduction;
 
 #endif

@@ -34,9 +34,7 @@ typedef struct {
 
 extern fk_copy_kernels fk_copy_tables[FK_ISA_COUNT];
 
-void fk_copy_kernels_scalar(fk_copy_kernels *table);
-void fk_copy_kernels_neon(fk_copy_kernels *table);
-void fk_copy_kernels_avx2(fk_copy_kernels *table);
-void fk_copy_kernels_avx512(fk_copy_kernels *table);
+typedef void fk_copy_installer(fk_copy_kernels *table);
+FK_DECLARE_PER_ISA(fk_copy_installer, fk_copy_kernels);
 
 #endif

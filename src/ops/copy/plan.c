@@ -5,6 +5,7 @@
 #include "core/compiler.h"
 #include "core/layout.h"
 #include "core/system.h"
+#include "core/temporary.h"
 #include "ops/copy/kernels.h"
 #include "ops/copy/tiles.h"
 

@@ -6,8 +6,6 @@
 #include "core/loops.h"
 #include "core/parallel.h"
 
-enum { FK_DST, FK_SRC };
-
 /* A copy in its simplest form: the loops are merged and run forwards through the destination in
  * its order, and an innermost contiguous loop has become the item. */
 typedef struct {

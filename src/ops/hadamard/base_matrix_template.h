@@ -37,7 +37,7 @@ FK_INLINE void NAME(form_sums)(VECTOR *sums, const char *src, ptrdiff_t point_st
 FK_INLINE void NAME(add_up_rows)(const fk_base_matmul_job *job, char *dst, ptrdiff_t row,
                                  ptrdiff_t bytes, const ITEM *scale) {
     static const ITEM signs[2] = {FLOATING, (ITEM)-1};
-    const ptrdiff_t order = job->base.order, row_bytes = (order + 3) >> 2;
+    const ptrdiff_t order = job->base.order, row_bytes = fk_packed_row_bytes(order);
     const VECTOR *sums = (const VECTOR *)job->buffer;
     VECTOR totals[MATMUL_ROWS * MATMUL_VECTORS] = {{0}};
     const uint8_t *entries[MATMUL_ROWS];

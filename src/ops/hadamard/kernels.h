@@ -7,8 +7,8 @@
 #define FK_OPS_HADAMARD_KERNELS_H
 
 #include "core/cpu.h"
-#include "fastkern.h"
 #include "ops/hadamard/divisor.h"
+#include "ops/hadamard/params.h"
 
 /* Lines of contiguous items, `pitch` bytes apart. */
 typedef struct {
@@ -79,9 +79,6 @@ typedef struct {
     /* The factors of a line are `step` bytes apart, which may be 0. */
     void (*multiply)(fk_view2d dst, fk_view2d src, fk_view2d factors, ptrdiff_t step,
                      ptrdiff_t lines, ptrdiff_t width);
-    /* Convert from another real dtype, or to another floating one. */
-    void (*widen)(char *dst, const char *src, ptrdiff_t count, fk_dtype src_dtype);
-    void (*narrow)(char *dst, const char *src, ptrdiff_t count, fk_dtype dst_dtype);
 
     /* For integers: floor division. */
     void (*divide)(char *dst, const char *src, ptrdiff_t count, const fk_divisor *divisor);
@@ -94,12 +91,10 @@ typedef struct {
 } fk_hadamard_kernels;
 
 /* Only the working types' entries are filled. */
-typedef fk_hadamard_kernels fk_hadamard_table[FK_FLOAT64 + 1];
+typedef fk_hadamard_kernels fk_hadamard_table[FK_DTYPE_COUNT];
 extern fk_hadamard_table fk_hadamard_tables[FK_ISA_COUNT];
 
-void fk_hadamard_kernels_scalar(fk_hadamard_table table);
-void fk_hadamard_kernels_neon(fk_hadamard_table table);
-void fk_hadamard_kernels_avx2(fk_hadamard_table table);
-void fk_hadamard_kernels_avx512(fk_hadamard_table table);
+typedef void fk_hadamard_installer(fk_hadamard_table table);
+FK_DECLARE_PER_ISA(fk_hadamard_installer, fk_hadamard_kernels);
 
 #endif

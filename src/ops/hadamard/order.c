@@ -8,12 +8,9 @@
 
 /* Returns the position of natural coefficient j in the order. The map is linear over XOR. */
 static ptrdiff_t permuted_index(ptrdiff_t j, int bits, fk_order order) {
-    ptrdiff_t position = 0;
-    for (; j; j &= j - 1) {
-        ptrdiff_t bit = fk_pow2(bits - 1 - __builtin_ctzll(j));
-        position ^= order == FK_SEQUENCY ? 2 * bit - 1 : bit;
-    }
-    return position;
+    ptrdiff_t reversed = 0;
+    for (; j; j &= j - 1) reversed |= fk_pow2(bits - 1 - __builtin_ctzll(j));
+    return order == FK_SEQUENCY ? (ptrdiff_t)fk_sequency_of_dyadic(reversed, bits) : reversed;
 }
 
 /* Returns the natural coefficient whose position is 2^bit. */
@@ -32,7 +29,7 @@ void fk_order_sources(uint16_t *sources, int bits, fk_order order, bool inverse)
     }
 }
 
-enum { DST, SRC, POSITION };
+enum { POSITION = FK_SRC + 1 };
 
 /* A square joins the lowest and the highest bits of the index, so that both orders are read and
  * written in runs. Items as wide as two cache lines are runs already. */
@@ -63,8 +60,8 @@ FK_INLINE void move_square(const reordering *r, const fk_cursor *at, char *squar
     const ptrdiff_t available = r->available - at->offsets[POSITION];
     const ptrdiff_t middle = at->indices[0] * side,
                     middle_index = permuted_index(middle, r->bits, r->order);
-    char *dst = r->dst + at->offsets[DST];
-    const char *src = r->src + at->offsets[SRC];
+    char *dst = r->dst + at->offsets[FK_DST];
+    const char *src = r->src + at->offsets[FK_SRC];
     for (ptrdiff_t run = 0; run < side; run++)
         for (ptrdiff_t i = 0; i < side; i++)
             read_item(square + (run * side + i) * item, src, src_step,
@@ -81,8 +78,8 @@ FK_INLINE void move_square(const reordering *r, const fk_cursor *at, char *squar
 
 static void move_item(const reordering *r, const fk_cursor *at) {
     ptrdiff_t natural = at->indices[0], ordered = permuted_index(natural, r->bits, r->order);
-    read_item(r->dst + at->offsets[DST] + (r->inverse ? natural : ordered) * r->dst_step,
-              r->src + at->offsets[SRC], r->src_step, r->inverse ? ordered : natural,
+    read_item(r->dst + at->offsets[FK_DST] + (r->inverse ? natural : ordered) * r->dst_step,
+              r->src + at->offsets[FK_SRC], r->src_step, r->inverse ? ordered : natural,
               r->available - at->offsets[POSITION], r->item);
 }
 
@@ -115,9 +112,10 @@ void fk_reorder(fk_cpu_context *cpu, const fk_array *dst, const fk_array *src, i
                          (fk_loop){dst->shape[other], {dst->strides[other], src->strides[other]}});
     fk_loops_add(&r.squares, fk_loop_of_pieces(
                                  (fk_loop){dst->shape[axis], {r.dst_step, r.src_step, 1}}, length));
-    fk_loops_simplify(&r.squares, DST);
+    fk_loops_simplify(&r.squares, FK_DST);
     const ptrdiff_t *inner = r.squares.at[0].strides;
-    if (inner[DST] == r.item && inner[SRC] == r.item) r.item *= fk_loops_take(&r.squares, 0).extent;
+    if (inner[FK_DST] == r.item && inner[FK_SRC] == r.item)
+        r.item *= fk_loops_take(&r.squares, 0).extent;
     r.side_bits = r.item < WIDE_ITEM && r.bits >= 2 * SIDE_BITS ? SIDE_BITS : 0;
     for (ptrdiff_t i = 0; i < fk_pow2(r.side_bits); i++) {
         r.low_indices[i] = permuted_index(i, r.bits, order);

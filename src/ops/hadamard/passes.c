@@ -52,10 +52,8 @@ typedef struct {
 } pass;
 
 static fk_operand operand_of(const fk_array *array) {
-    if (!fk_is_complex(array->dtype))
-        return (fk_operand){array->data, array->dtype, array->itemsize};
-    return (fk_operand){array->data, array->dtype == FK_COMPLEX64 ? FK_FLOAT32 : FK_FLOAT64,
-                        array->itemsize / 2};
+    const fk_dtype part = fk_part_dtype(array->dtype);
+    return (fk_operand){array->data, part, fk_dtype_size(part)};
 }
 
 static fk_loop with_extent(fk_loop loop, ptrdiff_t extent) {
@@ -283,7 +281,7 @@ static void transform_tiles(void *argument, ptrdiff_t begin, ptrdiff_t end, char
 bool fk_transform_axis(fk_cpu_context *cpu, const fk_hadamard_params *params, int axis,
                        const fk_array *dst, const fk_array *intermediate, const fk_array *src) {
     axis_state s = {params, axis, .is_first_pass = true,
-                    .length = params->block ? params->block : dst->shape[axis]};
+                    .length = fk_transform_length(params, dst->shape, axis)};
     s.bytes = fk_array_size(dst) * (1 + fk_is_complex(dst->dtype)) * fk_dtype_size(params->work);
     if (s.bytes == 0) return true;
     s.threads = fk_thread_count(cpu, s.bytes);

@@ -6,6 +6,7 @@
 #include "core/dtypes.h"
 #include "core/layout.h"
 #include "core/system.h"
+#include "core/temporary.h"
 #include "ops/copy/plan.h"
 #include "ops/hadamard/order.h"
 #include "ops/hadamard/passes.h"
@@ -57,10 +58,6 @@ static bool transforms(const fk_hadamard_params *params, int axis) {
     return params->axes >> axis & 1;
 }
 
-static ptrdiff_t length_on(const fk_hadamard_params *params, const fk_array *out, int axis) {
-    return params->block ? params->block : out->shape[axis];
-}
-
 /* A length that fits one tile is reordered inside the tile. A longer one needs its own pass. */
 static bool needs_reorder_pass(const fk_hadamard_params *params, ptrdiff_t length) {
     return params->order != FK_NATURAL && length > FK_ONE_TILE_LENGTH;
@@ -70,7 +67,7 @@ static bool needs_reorder_pass(const fk_hadamard_params *params, ptrdiff_t lengt
 static bool transform_and_reorder(const plan *p, fk_hadamard_params params, int axis,
                                   const fk_array *dst, const fk_array *intermediate,
                                   const fk_array *src) {
-    ptrdiff_t length = length_on(&params, dst, axis);
+    ptrdiff_t length = fk_transform_length(&params, dst->shape, axis);
     fk_order order = params.order;
     params.order = FK_NATURAL;
     view storage;
@@ -106,7 +103,7 @@ static bool transform_slab(const plan *p, const fk_array *out, const fk_array *i
         shape[axis] = out->shape[axis];
         const fk_array *intermediate = view_of(&views[++n_transformed % 3], working, shape);
         const fk_array *dst = last && !out_has_work_type ? out : intermediate;
-        if (needs_reorder_pass(&params, length_on(&params, out, axis)))
+        if (needs_reorder_pass(&params, fk_transform_length(&params, out->shape, axis)))
             fits = transform_and_reorder(p, params, axis, dst, intermediate, src);
         else
             fits = fk_transform_axis(p->cpu, &params, axis, dst, intermediate, src);
@@ -202,12 +199,11 @@ static fk_status transform_slabs(const plan *p, const fk_array *out, const fk_ar
 static fk_status transform_no_overlap(fk_cpu_context *cpu, const fk_hadamard_params *params,
                                       const fk_array *out, const fk_array *in) {
     bool complex = fk_is_complex(out->dtype);
-    fk_dtype work = !complex                     ? params->work
-                    : params->work == FK_FLOAT32 ? FK_COMPLEX64
-                                                 : FK_COMPLEX128;
+    fk_dtype work = complex ? fk_complex_dtype(params->work) : params->work;
     ptrdiff_t work_size = fk_dtype_size(work), longest = 0;
     for (int axis = 0; axis < out->ndim; axis++)
-        if (transforms(params, axis)) longest = fk_max(longest, length_on(params, out, axis));
+        if (transforms(params, axis))
+            longest = fk_max(longest, fk_transform_length(params, out->shape, axis));
     bool reorders = needs_reorder_pass(params, longest);
     bool is_wide = params->has_wide_sums && in->itemsize == 8;
     bool has_one_axis = (params->axes & (params->axes - 1)) == 0;
@@ -259,7 +255,7 @@ static bool transform_one_strip(fk_cpu_context *cpu, const fk_hadamard_params *p
             return false;
     ptrdiff_t distance = fk_abs((intptr_t)out->data - (intptr_t)in->data);
     if (bytes > FK_STRIP_BYTES || (distance && distance < bytes)) return false;
-    int stages = fk_log2(length_on(params, out, last));
+    int stages = fk_log2(fk_transform_length(params, out->shape, last));
     ptrdiff_t pitch = out->itemsize << stages;
     fk_run_stages_along(&(fk_radix_steps){&fk_hadamard_tables[cpu->isa][params->work],
                                           {out->data, pitch},
@@ -275,8 +271,8 @@ static bool transform_one_strip(fk_cpu_context *cpu, const fk_hadamard_params *p
 fk_status fk_hadamard(fk_cpu_context *cpu, const fk_hadamard_params *params, const fk_array *out,
                       const fk_array *in) {
     if (fk_array_size(out) == 0 || transform_one_strip(cpu, params, out, in)) return FK_OK;
-    bool in_place = in->itemsize == out->itemsize && fk_same_layout(out, in);
-    if (in_place || !fk_may_overlap(out, in)) return transform_no_overlap(cpu, params, out, in);
+    if (fk_aliasing_of(in, out) != FK_OVERLAPPING)
+        return transform_no_overlap(cpu, params, out, in);
     fk_temporary saved;
     if (!fk_temporary_like(&saved, in, in->dtype, in->itemsize)) return FK_NO_MEMORY;
     fk_copy(cpu, &saved.array, in);

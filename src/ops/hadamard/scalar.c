@@ -5,13 +5,12 @@
 fk_hadamard_table fk_hadamard_tables[FK_ISA_COUNT];
 
 static int base_entry(fk_base_matrix base, ptrdiff_t row, ptrdiff_t column) {
-    unsigned quad = base.packed_signs[row * fk_ceil_div(base.order, 4) + column / 4];
-    unsigned differs = quad << 1 >> column % 4 & 1;
-    return differs ^ quad >> 3 ? -1 : 1;
+    const uint8_t *packed_row = base.packed_signs + row * fk_packed_row_bytes(base.order);
+    return fk_packed_entry_is_negative(packed_row[column / 4], column) ? -1 : 1;
 }
 
 #define TEMPLATE "ops/hadamard/scalar_template.h"
-#include "ops/hadamard/instantiate.h"
+#include "convert/instantiate.h"
 
 void fk_hadamard_kernels_scalar(fk_hadamard_table table) {
     install_f32(&table[FK_FLOAT32]);

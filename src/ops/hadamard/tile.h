@@ -7,7 +7,7 @@
 
 /* The operands of a pass's loops. POSITION counts along the transformed axis, to find the padding;
  * SIGN is the offset into the signs. Each is all zeros in a pass that has no use for it. */
-enum { FK_DST, FK_SRC, FK_POSITION, FK_SIGN };
+enum { FK_POSITION = FK_SRC + 1, FK_SIGN };
 
 enum {
     /* A transform this long always fits one tile, whatever its layout. */

@@ -62,7 +62,6 @@ typedef const fk_reduce_kernels *fk_reduce_lookup(fk_ordering order, bool wants_
 void fk_reduce_strided(const fk_reduce_job *job, ptrdiff_t between_slices, ptrdiff_t between_items);
 
 extern fk_reduce_lookup *fk_reduce_tables[FK_ISA_COUNT];
-fk_reduce_lookup fk_reduce_kernels_scalar, fk_reduce_kernels_neon, fk_reduce_kernels_avx2,
-    fk_reduce_kernels_avx512;
+FK_DECLARE_PER_ISA(fk_reduce_lookup, fk_reduce_kernels);
 
 #endif

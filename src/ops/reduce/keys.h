@@ -32,7 +32,7 @@ FK_INLINE key_rule rule_for(const fk_reduce_job *job, fk_reduce_kind kind, key_t
     if (k.kind == INTEGER && (k.magnitude || !fk_is_signed(job->dtype))) flip ^= sign;
     if (k.kind == BOOLEAN) top = least ? -1 : 1;
     if (k.kind == TIME) offset = least - (job->nan == FK_NAN_WINS);
-    if (floating) offset = fk_infinity(job->dtype);
+    if (floating) offset = fk_max_non_nan(job->dtype);
     int64_t nan_key = !k.skips_nan ? largest : k.wants_index ? -offset : sign;
     return (key_rule){vec_splat(flip, k.size),
                       vec_splat(offset, k.size),

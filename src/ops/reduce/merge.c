@@ -32,24 +32,29 @@ void fk_store_winners(char *dst, ptrdiff_t step, const char *slices, ptrdiff_t b
 
 /* Without a comparison, so that the baseline instruction set can vectorise it: the difference is
  * negative just for a NaN. */
-FK_INLINE bool any_above(const char *items, ptrdiff_t count, int size, int64_t infinity) {
+FK_INLINE bool any_above(const char *items, ptrdiff_t count, int size, int64_t max_non_nan) {
     int64_t wide = 0;
     int32_t narrow = 0;
     for (ptrdiff_t i = 0; i < count; i++) {
         int64_t magnitude = fk_read_bits(items + i * size, size) & fk_largest_signed(size);
         if (size == 8)
-            wide |= infinity - magnitude;
+            wide |= max_non_nan - magnitude;
         else
-            narrow |= (int32_t)infinity - (int32_t)magnitude;
+            narrow |= (int32_t)max_non_nan - (int32_t)magnitude;
     }
     return wide < 0 || narrow < 0;
 }
 
 bool fk_any_nan(const char *items, ptrdiff_t count, fk_dtype dtype) {
-    if (dtype == FK_FLOAT64) return any_above(items, count, 8, fk_infinity(dtype));
-    if (dtype == FK_FLOAT32) return any_above(items, count, 4, fk_infinity(dtype));
-    if (dtype != FK_TIME) return any_above(items, count, 2, fk_infinity(dtype));
-    for (ptrdiff_t i = 0; i < count; i++)
-        if (fk_read_bits(items + 8 * i, 8) == INT64_MIN) return true;
-    return false;
+    if (dtype == FK_TIME) {
+        for (ptrdiff_t i = 0; i < count; i++)
+            if (fk_read_bits(items + 8 * i, 8) == INT64_MIN) return true;
+        return false;
+    }
+    switch (fk_dtype_size(dtype)) {
+    case 1: return any_above(items, count, 1, fk_max_non_nan(dtype));
+    case 2: return any_above(items, count, 2, fk_max_non_nan(dtype));
+    case 4: return any_above(items, count, 4, fk_max_non_nan(dtype));
+    default: return any_above(items, count, 8, fk_max_non_nan(dtype));
+    }
 }

@@ -26,10 +26,14 @@ static fk_ordering ordering_of(const fk_reduce_work *w, int extremum) {
  */
 static char *result_of(const fk_reduce_work *w, const tile *current, int extremum, int operand,
                        ptrdiff_t *step) {
-    const fk_extremum *results = &w->params->extrema[extremum];
-    char *data = (operand == FK_VALUES ? &results->values : &results->indices)->data;
+    const fk_array *result =
+        (operand == FK_VALUES ? fk_reduce_values : fk_reduce_indices)(w->params, w->out, extremum);
     *step = w->reduces_all ? 0 : w->across.strides[operand + FK_PER_EXTREMUM * extremum];
-    return data ? data + current->offsets[operand + FK_PER_EXTREMUM * extremum] : NULL;
+    return result ? result->data + current->offsets[operand + FK_PER_EXTREMUM * extremum] : NULL;
+}
+
+static fk_dtype index_dtype(const fk_reduce_work *w, int extremum) {
+    return fk_reduce_indices(w->params, w->out, extremum)->dtype;
 }
 
 static void note_all_nan(fk_reduce_work *w) {
@@ -69,8 +73,7 @@ static char *direct_result(const fk_reduce_work *w, const tile *current, int ext
     char *result =
         result_of(w, current, extremum, w->job.wants_index ? FK_INDICES : FK_VALUES, &step);
     if (!w->job.wants_index) return step == w->gather.size ? result : NULL;
-    bool fits = w->params->extrema[extremum].indices.dtype == FK_INT64 && step == 8 &&
-                (uintptr_t)result % 8 == 0;
+    bool fits = index_dtype(w, extremum) == FK_INT64 && step == 8 && (uintptr_t)result % 8 == 0;
     return fits ? result : NULL;
 }
 
@@ -89,8 +92,7 @@ static void store_indices(fk_reduce_work *w, const tile *current, int extremum,
     ptrdiff_t step, size = w->gather.size;
     char *indices = result_of(w, current, extremum, FK_INDICES, &step);
     if (indices != (const char *)found)
-        fk_store_indices(indices, step, w->params->extrema[extremum].indices.dtype, found,
-                         current->count);
+        fk_store_indices(indices, step, index_dtype(w, extremum), found, current->count);
     char *values = result_of(w, current, extremum, FK_VALUES, &step);
     if (!values && w->job.nan == FK_NAN_WINS) return;
     fk_store_winners(values ? values : buffer, values ? step : size,
@@ -230,8 +232,7 @@ static void store_partial(fk_reduce_work *w, const tile *current, int extremum, 
     if (values) fk_write_bits(values + slice * step, w->gather.size, best.bits);
     char *indices = result_of(w, current, extremum, FK_INDICES, &step);
     if (indices)
-        fk_store_indices(indices + slice * step, 0, w->params->extrema[extremum].indices.dtype,
-                         &best.index, 1);
+        fk_store_indices(indices + slice * step, 0, index_dtype(w, extremum), &best.index, 1);
     if (w->job.nan != FK_NAN_WINS && fk_is_nan(best.bits, w->job.dtype, w->gather.size))
         note_all_nan(w);
 }

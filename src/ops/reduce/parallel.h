@@ -12,6 +12,7 @@
 #include "core/parallel.h"
 #include "ops/reduce/gather.h"
 #include "ops/reduce/merge.h"
+#include "ops/reduce/params.h"
 
 /* Operands. Kept loops step through the input and each extremum's values and indices; reduced loops
  * step through the input and the flat index. */
@@ -19,7 +20,8 @@ enum { FK_INPUT, FK_FLAT_INDEX = 1, FK_VALUES = 1, FK_INDICES = 2, FK_PER_EXTREM
 
 typedef struct {
     const fk_reduce_params *params;
-    fk_reduce_job job; /* with the input's first item, and no sizes yet */
+    const fk_array *out; /* the call's outputs */
+    fk_reduce_job job;   /* with the input's first item, and no sizes yet */
     fk_gather_plan gather;
     ptrdiff_t origins[FK_OPERANDS]; /* of the kept loops, some of which were flipped */
 

@@ -16,18 +16,13 @@ enum {
 };
 
 static fk_reduce_job describe_job(const fk_reduce_params *params, const fk_array *in) {
-    bool wants_index = params->extrema[0].indices.data;
-    bool skips =
-        params->skip_nan && (fk_is_float(in->dtype) || (in->dtype == FK_TIME && !wants_index));
     return (fk_reduce_job){.data = in->data,
                            .dtype = in->dtype,
-                           .nan = !skips        ? FK_NAN_WINS
-                                  : wants_index ? FK_NAN_AS_WORST
-                                                : FK_NAN_LOSES,
-                           .wants_index = wants_index,
+                           .nan = params->nan,
+                           .wants_index = params->has_indices,
                            .n_extrema = params->n_extrema,
-                           .extrema = {{.kind = params->extrema[0].kind},
-                                       {.kind = params->extrema[params->n_extrema - 1].kind}}};
+                           .extrema = {{.kind = params->extrema[0]},
+                                       {.kind = params->extrema[params->n_extrema - 1]}}};
 }
 
 static const fk_reduce_kernels *kernels_for(fk_isa isa, const fk_reduce_job *job) {
@@ -69,11 +64,10 @@ static void gather_loops(fk_reduce_work *w, const fk_array *in) {
             continue;
         }
         for (int e = 0; e < params->n_extrema; e++) {
-            const fk_extremum *extremum = &params->extrema[e];
-            if (extremum->values.data)
-                loop.strides[FK_VALUES + FK_PER_EXTREMUM * e] = extremum->values.strides[axis];
-            if (extremum->indices.data)
-                loop.strides[FK_INDICES + FK_PER_EXTREMUM * e] = extremum->indices.strides[axis];
+            const fk_array *values = fk_reduce_values(params, w->out, e),
+                           *indices = fk_reduce_indices(params, w->out, e);
+            if (values) loop.strides[FK_VALUES + FK_PER_EXTREMUM * e] = values->strides[axis];
+            if (indices) loop.strides[FK_INDICES + FK_PER_EXTREMUM * e] = indices->strides[axis];
         }
         if (loop.strides[FK_INPUT] < 0) flip_loop(&loop, w->origins);
         fk_loops_add(&w->tiles, loop);
@@ -146,7 +140,7 @@ static ptrdiff_t single_run(const fk_reduce_params *params, const fk_array *in) 
 /* One contiguous slice needs no planning. If it is long enough for threads, its start is reduced
  * first: a NaN or a True there decides the result before the threads could wake. */
 static bool reduce_single_run(fk_cpu_context *cpu, const fk_reduce_params *params,
-                              const fk_array *in) {
+                              const fk_array *out, const fk_array *in) {
     enum { TRIED_ITEMS = 256, TRIED_BOOLS = 256 << 10 };
     fk_reduce_job job = describe_job(params, in);
     ptrdiff_t length = single_run(params, in), size = in->itemsize;
@@ -162,12 +156,11 @@ static bool reduce_single_run(fk_cpu_context *cpu, const fk_reduce_params *param
         job.extrema[e].found = (char *)&found[e], job.extrema[e].state = (char *)&states[e];
     if (!kernels_for(cpu->isa, &job)->rows(&job) && !is_single_threaded) return false;
     for (int e = 0; e < job.n_extrema; e++) {
-        const fk_extremum *extremum = &params->extrema[e];
+        const fk_array *values = fk_reduce_values(params, out, e),
+                       *indices = fk_reduce_indices(params, out, e);
         const char *value = job.wants_index ? in->data + found[e] * size : (char *)&found[e];
-        if (extremum->values.data)
-            fk_write_bits(extremum->values.data, size, fk_read_bits(value, size));
-        if (job.wants_index)
-            fk_store_indices(extremum->indices.data, 0, extremum->indices.dtype, &found[e], 1);
+        if (values) fk_write_bits(values->data, size, fk_read_bits(value, size));
+        if (indices) fk_store_indices(indices->data, 0, indices->dtype, &found[e], 1);
     }
     return true;
 }
@@ -175,7 +168,7 @@ static bool reduce_single_run(fk_cpu_context *cpu, const fk_reduce_params *param
 /* The indices along one axis of a small matrix, or of a few rows, are found in less time than it
  * takes to plan. */
 static bool reduce_small_matrix(fk_cpu_context *cpu, const fk_reduce_params *params,
-                                const fk_array *in) {
+                                const fk_array *out, const fk_array *in) {
     enum {
         FEW_ITEMS = 96,
         FEW_ROWS = 128,
@@ -183,13 +176,12 @@ static bool reduce_small_matrix(fk_cpu_context *cpu, const fk_reduce_params *par
         LONG_ROW_BYTES = 256,
         FEW_SHORT_ROWS = 48
     };
-    const fk_array *indices = &params->extrema[0].indices;
-    if (in->ndim != 2 || params->n_extrema != 1 || params->extrema[0].values.data || !indices->data)
-        return false;
+    const fk_array *indices = out;
+    if (in->ndim != 2 || params->n_extrema != 1 || params->has_values) return false;
     int axis = params->axes == 2;
     ptrdiff_t length = in->shape[axis], count = in->shape[!axis],
               bytes = length * count * in->itemsize;
-    if (params->axes != 1u << axis || params->skip_nan || fk_thread_count(cpu, bytes) > 1)
+    if (params->axes != 1u << axis || params->nan != FK_NAN_WINS || fk_thread_count(cpu, bytes) > 1)
         return false;
     if (indices->dtype != FK_INT64 || indices->strides[!axis] != 8 || (uintptr_t)indices->data % 8)
         return false;
@@ -214,9 +206,10 @@ static bool reduce_small_matrix(fk_cpu_context *cpu, const fk_reduce_params *par
 }
 
 FK_NOINLINE fk_status reduce_planned(fk_cpu_context *cpu, const fk_reduce_params *params,
-                                     const fk_array *in) {
+                                     const fk_array *out, const fk_array *in) {
     fk_reduce_work work;
     work.params = params;
+    work.out = out;
     work.job = describe_job(params, in);
     work.gather.isa = cpu->isa;
     work.gather.kernels = kernels_for(cpu->isa, &work.job);
@@ -233,11 +226,14 @@ FK_NOINLINE fk_status reduce_planned(fk_cpu_context *cpu, const fk_reduce_params
     return atomic_load(&work.all_nan) ? FK_ALL_NAN : FK_OK;
 }
 
-fk_status fk_reduce(fk_cpu_context *cpu, const fk_reduce_params *params, const fk_array *in) {
-    if (reduce_single_run(cpu, params, in) || reduce_small_matrix(cpu, params, in)) return FK_OK;
-    fk_status status = reduce_planned(cpu, params, in);
-    if (status != FK_ALL_NAN || !params->extrema[0].indices.data) return status;
-    /* A winning NaN may only have tied with an infinity. A reduction of the values finds out. */
-    fk_reduce_params values_only = {params->axes, .skip_nan = true, .n_extrema = 1};
-    return reduce_planned(cpu, &values_only, in);
+fk_status fk_reduce(fk_cpu_context *cpu, const fk_call *call) {
+    const fk_reduce_params *params = &call->params.reduce;
+    const fk_array *out = call->out, *in = call->in;
+    if (reduce_single_run(cpu, params, out, in) || reduce_small_matrix(cpu, params, out, in))
+        return FK_OK;
+    fk_status status = reduce_planned(cpu, params, out, in);
+    if (status != FK_ALL_NAN || !params->has_indices) return status;
+    /* A winning NaN may only have tied with an infinity. A reduction with no outputs finds out. */
+    const fk_reduce_params without_outputs = {params->axes, FK_NAN_LOSES, .n_extrema = 1};
+    return reduce_planned(cpu, &without_outputs, NULL, in);
 }

@@ -5,6 +5,6 @@
 #include "core/parallel.h"
 #include "fastkern.h"
 
-fk_status fk_reduce(fk_cpu_context *cpu, const fk_reduce_params *params, const fk_array *in);
+fk_status fk_reduce(fk_cpu_context *cpu, const fk_call *call);
 
 #endif

@@ -6,6 +6,7 @@ fk_reduce_lookup *fk_reduce_tables[FK_ISA_COUNT];
 
 FK_INLINE void reduce_slices(const fk_reduce_job *job, const fk_job_extremum *extremum,
                              ptrdiff_t between_slices, ptrdiff_t between_items, fk_dtype dtype) {
+    if (!fk_is_ordered(dtype)) return;
     const ptrdiff_t size = fk_dtype_size(dtype);
     const fk_ordering order = {dtype, extremum->kind, job->nan};
     const int64_t top =
@@ -34,20 +35,9 @@ void fk_reduce_strided(const fk_reduce_job *job, ptrdiff_t slices, ptrdiff_t ite
     for (const fk_job_extremum *extremum = job->extrema; extremum < job->extrema + job->n_extrema;
          extremum++) {
         switch (job->dtype) {
-        case FK_BOOL: reduce_slices(job, extremum, slices, items, FK_BOOL); break;
-        case FK_INT8: reduce_slices(job, extremum, slices, items, FK_INT8); break;
-        case FK_INT16: reduce_slices(job, extremum, slices, items, FK_INT16); break;
-        case FK_INT32: reduce_slices(job, extremum, slices, items, FK_INT32); break;
-        case FK_INT64: reduce_slices(job, extremum, slices, items, FK_INT64); break;
-        case FK_UINT8: reduce_slices(job, extremum, slices, items, FK_UINT8); break;
-        case FK_UINT16: reduce_slices(job, extremum, slices, items, FK_UINT16); break;
-        case FK_UINT32: reduce_slices(job, extremum, slices, items, FK_UINT32); break;
-        case FK_UINT64: reduce_slices(job, extremum, slices, items, FK_UINT64); break;
-        case FK_FLOAT16: reduce_slices(job, extremum, slices, items, FK_FLOAT16); break;
-        case FK_BFLOAT16: reduce_slices(job, extremum, slices, items, FK_BFLOAT16); break;
-        case FK_FLOAT32: reduce_slices(job, extremum, slices, items, FK_FLOAT32); break;
-        case FK_FLOAT64: reduce_slices(job, extremum, slices, items, FK_FLOAT64); break;
-        default: reduce_slices(job, extremum, slices, items, FK_TIME);
+#define FK_DTYPE(id, ...)                                                                          \
+    case FK_##id: reduce_slices(job, extremum, slices, items, FK_##id); break;
+#include "core/dtypes.def"
         }
     }
 }

@@ -46,27 +46,33 @@ FLOAT_KERNELS(f64, FLOAT, 8, STEPPED_KERNELS)
 
 enum { VALUE, INDEX, SKIP_NAN, SKIP_NAN_INDEX, MAGNITUDE, VARIANTS };
 
-/* An unsigned item is its own magnitude. NaT is the largest magnitude, as the least int64 is. */
-static const fk_reduce_kernels *const table[FK_DTYPE_COUNT][VARIANTS] = {
-    [FK_BOOL] = {&boolean_value, &boolean_index, [MAGNITUDE] = &boolean_index},
-    [FK_INT8] = {&i8_value, &i8_index, [MAGNITUDE] = &i8_magnitude},
-    [FK_INT16] = {&i16_value, &i16_index, [MAGNITUDE] = &i16_magnitude},
-    [FK_INT32] = {&i32_value, &i32_index, [MAGNITUDE] = &i32_magnitude},
-    [FK_INT64] = {&i64_value, &i64_index, [MAGNITUDE] = &i64_magnitude},
-    [FK_UINT8] = {&i8_value, &i8_index, [MAGNITUDE] = &i8_index},
-    [FK_UINT16] = {&i16_value, &i16_index, [MAGNITUDE] = &i16_index},
-    [FK_UINT32] = {&i32_value, &i32_index, [MAGNITUDE] = &i32_index},
-    [FK_UINT64] = {&i64_value, &i64_index, [MAGNITUDE] = &i64_index},
-    [FK_TIME] = {&time_value, &time_index, &time_value, [MAGNITUDE] = &i64_magnitude},
-    [FK_FLOAT16] = {&half_value, &half_index, &half_skip_nan, &half_skip_nan_index,
-                    &half_magnitude},
-    [FK_BFLOAT16] = {&half_value, &half_index, &half_skip_nan, &half_skip_nan_index,
-                     &half_magnitude},
-    [FK_FLOAT32] = {&f32_value, &f32_index, &f32_skip_nan, &f32_skip_nan_index, &f32_magnitude},
-    [FK_FLOAT64] = {&f64_value, &f64_index, &f64_skip_nan, &f64_skip_nan_index, &f64_magnitude},
+/* The kernels by the kind of dtype and its size. An unsigned item is its own magnitude. NaT is the
+ * largest magnitude, as the least int64 is. */
+static const fk_reduce_kernels *const table[FK_KIND_TIME + 1][sizeof(int64_t) + 1][VARIANTS] = {
+    [FK_KIND_BOOL][1] = {&boolean_value, &boolean_index, [MAGNITUDE] = &boolean_index},
+    [FK_KIND_SIGNED][1] = {&i8_value, &i8_index, [MAGNITUDE] = &i8_magnitude},
+    [FK_KIND_SIGNED][2] = {&i16_value, &i16_index, [MAGNITUDE] = &i16_magnitude},
+    [FK_KIND_SIGNED][4] = {&i32_value, &i32_index, [MAGNITUDE] = &i32_magnitude},
+    [FK_KIND_SIGNED][8] = {&i64_value, &i64_index, [MAGNITUDE] = &i64_magnitude},
+    [FK_KIND_UNSIGNED][1] = {&i8_value, &i8_index, [MAGNITUDE] = &i8_index},
+    [FK_KIND_UNSIGNED][2] = {&i16_value, &i16_index, [MAGNITUDE] = &i16_index},
+    [FK_KIND_UNSIGNED][4] = {&i32_value, &i32_index, [MAGNITUDE] = &i32_index},
+    [FK_KIND_UNSIGNED][8] = {&i64_value, &i64_index, [MAGNITUDE] = &i64_index},
+    [FK_KIND_FLOAT][2] = {&half_value, &half_index, &half_skip_nan, &half_skip_nan_index,
+                          &half_magnitude},
+    [FK_KIND_FLOAT][4] = {&f32_value, &f32_index, &f32_skip_nan, &f32_skip_nan_index,
+                          &f32_magnitude},
+    [FK_KIND_FLOAT][8] = {&f64_value, &f64_index, &f64_skip_nan, &f64_skip_nan_index,
+                          &f64_magnitude},
+    [FK_KIND_TIME][8] = {&time_value, &time_index, &time_value, [MAGNITUDE] = &i64_magnitude},
 };
 
+/* A dtype that has no row in the table gets the plain C kernels. */
 const fk_reduce_kernels *PER_ISA(fk_reduce_kernels)(fk_ordering order, bool wants_index) {
-    if (order.kind == FK_ABSMAX) return table[order.dtype][MAGNITUDE];
-    return table[order.dtype][(order.nan == FK_NAN_WINS ? VALUE : SKIP_NAN) + wants_index];
+    const int variant = order.kind == FK_ABSMAX
+                            ? MAGNITUDE
+                            : (order.nan == FK_NAN_WINS ? VALUE : SKIP_NAN) + wants_index;
+    const fk_reduce_kernels *kernels =
+        table[fk_kind(order.dtype)][fk_dtype_size(order.dtype)][variant];
+    return kernels ? kernels : fk_reduce_kernels_scalar(order, wants_index);
 }

@@ -214,11 +214,23 @@ void copy_no_overlap(const StreamGuard &stream, const View &dst, const View &src
 
 } // namespace
 
+View temporary_copy(const StreamGuard &stream, DeviceBuffer &buffer, const View &view) {
+    const View saved = temporary_like(buffer, view, view.dtype, view.itemsize);
+    if (view.size()) copy_no_overlap(stream, saved, view);
+    return saved;
+}
+
 void copy(const StreamGuard &stream, const View &dst, const View &src) {
-    if (dst.size() * dst.itemsize == 0 || dst.is_in_place_of(src)) return;
-    if (!dst.may_overlap(src)) return copy_no_overlap(stream, dst, src);
-    DeviceBuffer scratch(stream);
-    View saved = temporary_like(scratch, dst, dst.dtype, dst.itemsize);
-    copy_no_overlap(stream, saved, src);
-    copy_no_overlap(stream, dst, saved);
+    const fk_array in = src.array(), out = dst.array();
+    const fk_aliasing aliasing = fk_aliasing_of(&in, &out);
+    if (fk_array_bytes(&out) == 0 || aliasing == FK_IN_PLACE) return;
+    DeviceBuffer buffer(stream);
+    copy_no_overlap(stream, dst,
+                    aliasing == FK_DISJOINT ? src : temporary_copy(stream, buffer, src));
+    stream.note_write(dst.data);
+}
+
+fk_status run_copy(const StreamGuard &stream, const fk_call &call) {
+    copy(stream, call.out[0], call.in[0]);
+    return FK_OK;
 }

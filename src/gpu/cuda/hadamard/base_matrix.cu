@@ -152,5 +152,6 @@ bool try_base_matrix_pass(const StreamGuard &stream, const FastPass &pass, fk_ba
                   ceil_div(pass.count, items), THREADS, bytes, pass, items,
                   static_cast<const Run<float, 4> *>(fragments), int(base.order),
                   tiles_ahead(stream, pass, BLOCKS));
+    stream.note_write(pass.dst);
     return true;
 }

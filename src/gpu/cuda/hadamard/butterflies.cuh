@@ -3,9 +3,7 @@
  * stages. */
 #pragma once
 
-#include <cuda_bf16.h>
-#include <cuda_fp16.h>
-
+#include "gpu/cuda/convert.cuh"
 #include "gpu/cuda/hadamard/plan.cuh"
 
 /* A pass over dense arrays of `count` items. Signs repeat every `signs_length` items. */
@@ -119,21 +117,6 @@ __device__ __forceinline__ void first_rounds(const FastPass &pass, float *tile, 
     for (int i = 0; i < 1 << BITS; i++) halves[i >> 2 & 1][i * RUN] = v[i];
 }
 
-/* One instruction rounds two values, and the compiler does not find it by itself. */
-template <class Item, int COUNT> __device__ void convert(Item (&items)[COUNT], const float *v) {
-#pragma unroll
-    for (int i = 0; i < COUNT; i++) {
-        if constexpr (sizeof(Item) == 4 || COUNT == 1)
-            items[i] = Item(v[i]);
-        else if (i % 2)
-            continue;
-        else if constexpr (std::is_same_v<Item, __half>)
-            reinterpret_cast<__half2 &>(items[i]) = __floats2half2_rn(v[i], v[i + 1]);
-        else
-            reinterpret_cast<__nv_bfloat162 &>(items[i]) = __floats2bfloat162_rn(v[i], v[i + 1]);
-    }
-}
-
 /* Scales, signs and stores the first `count` of RUNS runs of WIDTH values, which start `stride`
  * apart from item `first` on. */
 template <int RUNS, int WIDTH>
@@ -154,7 +137,7 @@ __device__ __forceinline__ void store_runs(const FastPass &pass, float *v, int64
 #pragma unroll
         for (int r = 0; r < RUNS; r++) {
             Run<ItemOf<decltype(dst)>, WIDTH> run;
-            convert(run.items, v + r * WIDTH);
+            narrow_items(run.items, v + r * WIDTH);
             if (r < count) *reinterpret_cast<decltype(run) *>(dst + r * stride) = run;
         }
     });

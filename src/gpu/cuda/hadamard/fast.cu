@@ -35,6 +35,7 @@ void launch_passes(const StreamGuard &stream, const FastPass &whole, const View 
         pass.signs_after = last ? whole.signs_after : nullptr;
         along_rows ? launch_row_pass(stream, pass)
                    : launch_column_pass(stream, pass, inner << done);
+        stream.note_write(pass.dst);
         pass.src = intermediate, pass.src_dtype = FK_FLOAT32;
         done += pass.stages;
     } while (done < whole.stages);

@@ -1,11 +1,9 @@
 /* The generic kernels, for any dtype, strides, padding and order. Each pass transforms one digit of
  * the index in shared memory, for a batch of all the other indices. The base matrix is a pass of
  * its own. */
-#include <cuda_bf16.h>
-#include <cuda_fp16.h>
-
 #include <type_traits>
 
+#include "gpu/cuda/convert.cuh"
 #include "gpu/cuda/hadamard/plan.cuh"
 
 namespace {
@@ -44,49 +42,12 @@ template <class Work>
 using Signed = std::conditional_t<sizeof(Work) == 16, __int128,
                                   std::conditional_t<sizeof(Work) == 8, int64_t, int32_t>>;
 
-template <class T> __device__ T &as(char *address) { return *reinterpret_cast<T *>(address); }
-
-/* Integers work unsigned, so that their sums wrap. */
-template <class Work> __device__ __noinline__ Work read(char *at, fk_dtype dtype) {
-    switch (dtype) {
-    case FK_BOOL: return *at != 0;
-    case FK_INT8: return Work(as<int8_t>(at));
-    case FK_INT16: return Work(as<int16_t>(at));
-    case FK_INT32: return Work(as<int32_t>(at));
-    case FK_INT64: return Work(as<int64_t>(at));
-    case FK_UINT8: return Work(as<uint8_t>(at));
-    case FK_UINT16: return Work(as<uint16_t>(at));
-    case FK_UINT32: return Work(as<uint32_t>(at));
-    case FK_UINT64: return Work(as<uint64_t>(at));
-    default: break;
-    }
-    if constexpr (std::is_floating_point_v<Work>) {
-        if (dtype == FK_FLOAT16) return __half2float(as<__half>(at));
-        if (dtype == FK_BFLOAT16) return __bfloat162float(as<__nv_bfloat16>(at));
-        return dtype == FK_FLOAT32 ? as<float>(at) : Work(as<double>(at));
-    }
-    return 0;
-}
-
 template <class Work>
 constexpr fk_dtype DTYPE = std::is_same_v<Work, float>    ? FK_FLOAT32
                            : std::is_same_v<Work, double> ? FK_FLOAT64
                            : sizeof(Work) == 4            ? FK_INT32
                            : sizeof(Work) == 8            ? FK_INT64
                                                           : WIDE_WORK;
-
-/* bfloat16 is reached through float32, as on the CPU. */
-template <class Work> __device__ void write_float(char *at, fk_dtype dtype, Work value) {
-    if (dtype == DTYPE<Work>)
-        as<Work>(at) = value;
-    else if (dtype == FK_FLOAT32)
-        as<float>(at) = float(value);
-    else if (dtype == FK_BFLOAT16)
-        as<__nv_bfloat16>(at) = __float2bfloat16_rn(float(value));
-    else
-        as<__half>(at) =
-            sizeof(Work) == 4 ? __float2half_rn(float(value)) : __double2half(double(value));
-}
 
 /* Returns whether the value fits. */
 template <class Work> __device__ bool write_integer(char *at, fk_dtype dtype, Work value) {
@@ -107,13 +68,12 @@ template <class Sum> __device__ Sum floor_divide(const Pass &pass, Sum sum) {
     return Sum(uint64_t(magnitude) / pass.divisor) ^ sign;
 }
 
-/* Where natural position `position` stands in `order`: the bits reversed, then a Gray code undone.
- */
+/* Returns the position in `order` of the coefficient whose natural index is `position`. */
 __device__ int64_t permuted_index(int64_t position, int bits, fk_order order) {
     if (order == FK_NATURAL || bits == 0) return position;
-    uint64_t rank = __brevll(position) >> (64 - bits);
-    for (int shift = 1; order == FK_SEQUENCY && shift < bits; shift *= 2) rank ^= rank >> shift;
-    return position >> bits << bits | rank;
+    const uint64_t dyadic = __brevll(position) >> (64 - bits);
+    return position >> bits << bits |
+           (order == FK_SEQUENCY ? fk_sequency_of_dyadic(dyadic, bits) : dyadic);
 }
 
 template <class Work>
@@ -236,15 +196,8 @@ __global__ void base_matmul(const __grid_constant__ Pass pass, const Factor<Work
                   sums[r]);
 }
 
-bool is_complex(const View &view) {
-    return view.dtype == FK_COMPLEX64 || view.dtype == FK_COMPLEX128;
-}
-
 AxisView axis_view_of(const View &view, int axis) {
-    fk_dtype part = view.dtype == FK_COMPLEX64    ? FK_FLOAT32
-                    : view.dtype == FK_COMPLEX128 ? FK_FLOAT64
-                                                  : view.dtype;
-    return {view.data, view.strides[axis], part, FK_NATURAL, nullptr};
+    return {view.data, view.strides[axis], fk_part_dtype(view.dtype), FK_NATURAL, nullptr};
 }
 
 /* A pass over a digit of `extent` values above `done` bits. */
@@ -265,7 +218,7 @@ Pass plan_pass(const AxisTransform &job, const View &dst, const View &src, int d
     pass.overflow = last ? job.overflow : nullptr;
     pass.length_bits = floor_log2(job.length), pass.done = done, pass.stages = floor_log2(extent);
 
-    if (is_complex(dst)) pass.batch.add({2, {dst.itemsize / 2, src.itemsize / 2}});
+    if (fk_is_complex(dst.dtype)) pass.batch.add({2, {dst.itemsize / 2, src.itemsize / 2}});
     for (int axis = 0; axis < dst.ndim; axis++)
         if (axis != job.axis)
             pass.batch.add({dst.shape[axis], {dst.strides[axis], src.strides[axis]}});
@@ -289,7 +242,7 @@ void transform_as(const StreamGuard &stream, const AxisTransform &job, const Vie
         STARTS_BYTES + (int(sizeof(Work)) << TILE_BITS) <= stream.props().shared_bytes;
     const int tile_bits = tile_fits ? TILE_BITS : TILE_BITS - 1;
     /* The first pass leaves room for the items that lie between those of the axis. */
-    const int64_t part_bytes = dst.itemsize >> is_complex(dst),
+    const int64_t part_bytes = dst.itemsize >> fk_is_complex(dst.dtype),
                   inner = std::abs(dst.strides[job.axis]) / part_bytes;
     const bool output_holds_intermediate =
         has_working_type(dst, job.params.work) && job.params.order == FK_NATURAL;
@@ -317,12 +270,14 @@ void transform_as(const StreamGuard &stream, const AxisTransform &job, const Vie
         stream.launch(butterflies<Work>, ceil_div(pass.batches, int64_t{1} << pass.batch_bits),
                       THREADS, STARTS_BYTES + (int(sizeof(Work)) << (pass.batch_bits + stages)),
                       pass);
+        stream.note_write(pass.dst.data);
         done += stages;
     } while (done < job.stages);
     if (!job.base.packed_signs) return;
     Pass pass = plan_pass(job, dst, intermediate, done, order, tile_bits, false, true);
     stream.launch(base_matmul<Work>, ceil_div(pass.batches, THREADS) * (pitch / MATMUL_ROWS),
                   THREADS, 0, pass, static_cast<const Factor<Work> *>(matrix), order, pitch);
+    stream.note_write(dst.data);
 }
 
 } // namespace
@@ -334,6 +289,7 @@ void generic_transform(const StreamGuard &stream, const AxisTransform &job, cons
     case FK_FLOAT64: return transform_as<double>(stream, job, dst, src);
     case FK_INT32: return transform_as<uint32_t>(stream, job, dst, src);
     case WIDE_WORK: return transform_as<Wide>(stream, job, dst, src);
-    default: return transform_as<uint64_t>(stream, job, dst, src);
+    case FK_INT64: return transform_as<uint64_t>(stream, job, dst, src);
+    default: throw CudaError{cudaErrorInvalidValue};
     }
 }

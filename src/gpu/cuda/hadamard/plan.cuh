@@ -19,13 +19,13 @@ constexpr fk_dtype WIDE_WORK = FK_BYTES;
 
 __host__ __device__ inline int base_entry(const uint8_t *packed_signs, int order, int row,
                                           int column) {
-    const unsigned quad = packed_signs[row * ((order + 3) / 4) + column / 4];
-    return (quad << 1 >> column % 4 ^ quad >> 3) & 1 ? -1 : 1;
+    const uint8_t byte = packed_signs[row * fk_packed_row_bytes(order) + column / 4];
+    return fk_packed_entry_is_negative(byte, column) ? -1 : 1;
 }
 
 inline const uint8_t *upload_base_matrix(const StreamGuard &stream, DeviceBuffer &scratch,
                                          fk_base_matrix base) {
-    const int64_t bytes = base.order * ceil_div(base.order, 4);
+    const int64_t bytes = base.order * fk_packed_row_bytes(base.order);
     char *packed_signs = scratch.allocate(bytes);
     stream.upload(packed_signs, base.packed_signs, bytes);
     return reinterpret_cast<const uint8_t *>(packed_signs);

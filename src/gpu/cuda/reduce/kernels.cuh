@@ -31,8 +31,8 @@ __device__ void write_results(const ReduceParams &job, int which, const Offsets<
     const Extremum &extremum = job.extrema[which];
     if (job.all_nan && key == K::LOWEST) *job.all_nan = 1;
     /* Everything is then NaN or the worst infinity, and NumPy lets those tie. */
-    if (K::IS_FLOAT && extremum.rule.skips_nan &&
-        key == -typename K::Key(K::top(extremum.rule.infinity)))
+    if (K::IS_FLOAT && extremum.rule.nan_ties_infinity &&
+        key == -typename K::Key(K::top(extremum.rule.max_non_nan)))
         index = 0;
     if (extremum.values)
         store_bytes(extremum.values + (which ? at.of[VALUES + PER_EXTREMUM] : at.of[VALUES]),

@@ -22,7 +22,7 @@ template <class Bits_, bool FLOATING, class Pair = void> struct Keys {
     /* Returns the key of a float that has already been masked and flipped. */
     static __device__ Key float_key(Word bits, const fk_key_rule &rule) {
         Key magnitude = bits & HIGHEST;
-        if (magnitude > Key(top(rule.infinity))) return rule.skips_nan ? LOWEST : HIGHEST;
+        if (magnitude > Key(top(rule.max_non_nan))) return rule.skips_nan ? LOWEST : HIGHEST;
         return Key(bits) < 0 ? -magnitude : magnitude;
     }
 
@@ -78,4 +78,14 @@ template <class Bits_, bool FLOATING, class Pair = void> struct Keys {
         low = float_key(reinterpret_cast<uint32_t &>(best) << 16, rule);
         high = float_key(reinterpret_cast<uint32_t &>(best) & 0xffff0000, rule);
     }
+};
+
+/* The keys of a dtype. Dtypes of the same size and kind share their kernels. */
+template <fk_dtype DTYPE> struct KeysOf {
+    static constexpr int SIZE = fk_dtype_size(DTYPE);
+    using Bits = std::conditional_t<SIZE <= 2, std::conditional_t<SIZE == 1, uint8_t, uint16_t>,
+                                    std::conditional_t<SIZE == 4, uint32_t, uint64_t>>;
+    using Pair = std::conditional_t<DTYPE == FK_FLOAT16, __half2,
+                                    std::conditional_t<DTYPE == FK_BFLOAT16, __nv_bfloat162, void>>;
+    using Type = Keys<Bits, fk_is_float(DTYPE), Pair>;
 };

@@ -8,7 +8,14 @@ constexpr int REDUCE_THREAD_BITS = 8, REDUCE_THREADS = 1 << REDUCE_THREAD_BITS;
 
 /* Kept loops step through the input and each extremum's results; reduced ones through the input and
  * the flat index. */
-enum { INPUT, FLAT = 1, VALUES = 1, INDICES = 2, PER_EXTREMUM = 2, KEPT_OPERANDS = 5 };
+enum {
+    INPUT,
+    FLAT = 1,
+    VALUES = 1,
+    INDICES = 2,
+    PER_EXTREMUM = 2,
+    KEPT_OPERANDS = 1 + FK_MAX_OUTPUTS
+};
 
 enum class AccessPattern {
     ITEMS,   /* any layout; a vector is one item */

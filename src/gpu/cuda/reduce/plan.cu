@@ -7,7 +7,8 @@ namespace {
 /* With fewer vectors, a thread spends more time merging than reading. */
 constexpr int VECTORS_PER_THREAD = 4;
 
-void gather_loops(Reduction &job, const fk_reduce_params &params, const View &in) {
+void gather_loops(Reduction &job, const fk_reduce_params &params, const fk_array *out,
+                  const View &in) {
     int64_t flat = 1;
     for (int axis = in.ndim - 1; axis >= 0; axis--) {
         int64_t extent = in.shape[axis], stride = in.strides[axis];
@@ -19,11 +20,10 @@ void gather_loops(Reduction &job, const fk_reduce_params &params, const View &in
         }
         Loop<KEPT_OPERANDS> loop = {extent, {stride}};
         for (int e = 0; e < params.n_extrema; e++) {
-            const fk_extremum &extremum = params.extrema[e];
-            if (extremum.values.data)
-                loop.strides[VALUES + PER_EXTREMUM * e] = extremum.values.strides[axis];
-            if (extremum.indices.data)
-                loop.strides[INDICES + PER_EXTREMUM * e] = extremum.indices.strides[axis];
+            if (const fk_array *values = fk_reduce_values(&params, out, e))
+                loop.strides[VALUES + PER_EXTREMUM * e] = values->strides[axis];
+            if (const fk_array *indices = fk_reduce_indices(&params, out, e))
+                loop.strides[INDICES + PER_EXTREMUM * e] = indices->strides[axis];
         }
         job.kept.add(loop);
     }
@@ -100,7 +100,7 @@ SmallReduction with_few_loops(const Reduction &job) {
  * loads by every thread. */
 void choose_parts(Reduction &job, const DeviceProps &props, int64_t blocks, int64_t wanted_blocks,
                   int64_t iterations, bool fits_cluster) {
-    /* A second launch costs as much as this many trips. */
+    /* A second launch costs as much as this many iterations. */
     constexpr int64_t ITERATIONS_PER_LAUNCH = 4;
     /* Beyond these, the few blocks of a cluster lose more than the launch that they save. */
     constexpr int64_t MAX_CLUSTER_ITERATIONS = 128, MAX_TOTAL_ITERATIONS = 4096;
@@ -207,50 +207,44 @@ template <class K> void launch_reduction(const StreamGuard &stream, Reduction &j
                   Grid(blocks_for(job, job.slices), 1, true), REDUCE_THREADS, 0, job);
 }
 
-void launch_for_dtype(const StreamGuard &stream, Reduction &job, const View &in) {
-    switch (in.dtype) {
-    case FK_FLOAT16: return launch_reduction<Keys<uint16_t, true, __half2>>(stream, job);
-    case FK_BFLOAT16: return launch_reduction<Keys<uint16_t, true, __nv_bfloat162>>(stream, job);
-    case FK_FLOAT32: return launch_reduction<Keys<uint32_t, true>>(stream, job);
-    case FK_FLOAT64: return launch_reduction<Keys<uint64_t, true>>(stream, job);
-    default: break;
-    }
-    switch (in.itemsize) {
-    case 1: return launch_reduction<Keys<uint8_t, false>>(stream, job);
-    case 2: return launch_reduction<Keys<uint16_t, false>>(stream, job);
-    case 4: return launch_reduction<Keys<uint32_t, false>>(stream, job);
-    default: return launch_reduction<Keys<uint64_t, false>>(stream, job);
+template <fk_dtype DTYPE>
+void launch_if_ordered([[maybe_unused]] const StreamGuard &stream,
+                       [[maybe_unused]] Reduction &job) {
+    if constexpr (fk_is_ordered(DTYPE)) launch_reduction<typename KeysOf<DTYPE>::Type>(stream, job);
+}
+
+void launch_for_dtype(const StreamGuard &stream, Reduction &job, fk_dtype dtype) {
+    switch (dtype) {
+#define FK_DTYPE(id, ...)                                                                          \
+    case FK_##id: return launch_if_ordered<FK_##id>(stream, job);
+#include "core/dtypes.def"
     }
 }
 
 } // namespace
 
-bool reduce(const StreamGuard &stream, const fk_reduce_params &params, const View &in) {
-    if (in.size() == 0) return false;
+fk_status run_reduce(const StreamGuard &stream, const fk_call &call) {
+    if (fk_array_size(call.in) == 0) return FK_OK;
+    const fk_reduce_params &params = call.params.reduce;
+    DeviceBuffer aligned(stream);
+    const View in =
+        fk_is_aligned(call.in) ? View(call.in[0]) : temporary_copy(stream, aligned, call.in[0]);
+    DeviceFlag all_nan(stream);
     Reduction job;
-    job.data = in.data, job.partials = job.all_nan = nullptr;
+    job.data = in.data, job.partials = nullptr;
+    job.all_nan = params.nan != FK_NAN_WINS && call.sync_for_nan ? all_nan.allocate() : nullptr;
     job.n_extrema = params.n_extrema;
-    job.wants_index = params.extrema[0].indices.data;
-    const bool is_float = in.dtype >= FK_FLOAT16 && in.dtype <= FK_FLOAT64;
-    const bool skips_nan = params.skip_nan && (is_float || !job.wants_index);
+    job.wants_index = params.has_indices;
     for (int e = 0; e < params.n_extrema; e++) {
-        const fk_extremum &extremum = params.extrema[e];
-        job.extrema[e] = {fk_key_rule_for(in.dtype, extremum.kind, skips_nan), extremum.values.data,
-                          extremum.indices.data, extremum.indices.dtype,
-                          int(extremum.indices.itemsize)};
+        const fk_array *values = fk_reduce_values(&params, call.out, e),
+                       *indices = fk_reduce_indices(&params, call.out, e);
+        job.extrema[e] = {fk_key_rule_for({in.dtype, params.extrema[e], params.nan}),
+                          values ? values->data : nullptr, indices ? indices->data : nullptr,
+                          indices ? indices->dtype : FK_INT64,
+                          indices ? int(indices->itemsize) : 0};
     }
-    gather_loops(job, params, in);
-
-    DeviceBuffer flag(stream);
-    int all_nan = 0;
-    if (skips_nan && params.sync_for_nan && (is_float || in.dtype == FK_TIME)) {
-        job.all_nan = reinterpret_cast<int *>(flag.allocate(sizeof(int)));
-        check(cudaMemsetAsync(job.all_nan, 0, sizeof(int), stream.handle));
-    }
-    launch_for_dtype(stream, job, in);
-    if (!job.all_nan) return false;
-    check(
-        cudaMemcpyAsync(&all_nan, job.all_nan, sizeof(int), cudaMemcpyDeviceToHost, stream.handle));
-    check(cudaStreamSynchronize(stream.handle));
-    return all_nan;
+    gather_loops(job, params, call.out, in);
+    launch_for_dtype(stream, job, in.dtype);
+    stream.note_write(call.out->data);
+    return all_nan.is_set() ? FK_ALL_NAN : FK_OK;
 }

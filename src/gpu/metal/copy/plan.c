@@ -34,16 +34,18 @@ BufferView temporary_copy(Encoder *encoder, const BufferView *array, ptrdiff_t *
     return saved;
 }
 
-fk_status run_copy(const fk_call *call, char *message) {
-    if (fk_array_bytes(&call->out) == 0 || fk_same_layout(&call->out, &call->in)) return FK_OK;
+static fk_status run(const fk_call *call, char *message) {
+    const fk_aliasing aliasing = fk_aliasing_of(call->in, call->out);
+    if (fk_array_bytes(call->out) == 0 || aliasing == FK_IN_PLACE) return FK_OK;
     Encoder encoder;
-    BufferView arrays[] = {{.array = call->in}, {.array = call->out}};
+    BufferView arrays[] = {{.array = *call->in}, {.array = *call->out}};
     ptrdiff_t strides[FK_MAX_DIMS];
     open_encoder(&encoder, message);
     bind_arrays(&encoder, arrays, 2);
-    if (fk_may_overlap(&call->out, &call->in))
-        arrays[0] = temporary_copy(&encoder, &arrays[0], strides);
+    if (aliasing == FK_OVERLAPPING) arrays[0] = temporary_copy(&encoder, &arrays[0], strides);
     copy_no_overlap(&encoder, &arrays[1], &arrays[0]);
     commit_and_wait(&encoder);
     return close_encoder(&encoder);
 }
+
+const metal_op copy_op = {run, .counts_bytes = true};

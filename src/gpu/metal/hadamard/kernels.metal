@@ -7,28 +7,21 @@ inline float read_float(device const uchar *bytes, int64_t offset, uint type) {
     return type == TYPE_FLOAT16 ? float(as_type<half>(bits)) : as_type<float>(uint(bits) << 16);
 }
 
-inline ushort round_to_bfloat16(float value) {
-    const uint bits = as_type<uint>(value);
-    if ((bits & 0x7fffffffu) > 0x7f800000u) return ushort(bits >> 16 | 0x40u);
-    return ushort((bits + 0x7fffu + (bits >> 16 & 1u)) >> 16);
-}
-
 inline void write_float(device uchar *bytes, int64_t offset, uint type, float value) {
     if (type == TYPE_FLOAT32)
         store_as<float>(bytes, offset, value);
     else
         store_as<ushort>(bytes, offset,
                          type == TYPE_FLOAT16 ? as_type<ushort>(half(value))
-                                              : round_to_bfloat16(value));
+                                              : ushort(fk_round_to_bfloat16(as_type<uint>(value))));
 }
 
-/* Where natural position `position` stands in `order`: the bits reversed, then a Gray code undone.
- */
+/* Returns the position in `order` of the coefficient whose natural index is `position`. */
 inline uint permuted_index(uint position, uint bits, uint order) {
-    if (order == ORDER_NATURAL || bits == 0) return position;
-    uint rank = reverse_bits(position) >> (32 - bits);
-    for (uint shift = 1; order == ORDER_SEQUENCY && shift < bits; shift *= 2) rank ^= rank >> shift;
-    return position >> bits << bits | rank;
+    if (order == FK_NATURAL || bits == 0) return position;
+    const uint dyadic = reverse_bits(position) >> (32 - bits);
+    return position >> bits << bits |
+           (order == FK_SEQUENCY ? uint(fk_sequency_of_dyadic(dyadic, bits)) : dyadic);
 }
 
 inline Offsets batch_item_offsets(constant Pass &pass, Offsets outer, uint batch_item) {
@@ -126,9 +119,10 @@ kernel void base_matmul(constant Pass &pass [[buffer(0)]], device uchar *dst [[b
                         uint group [[threadgroup_position_in_grid]],
                         uint first [[thread_position_in_threadgroup]],
                         uint threads [[threads_per_threadgroup]]) {
-    const uint order = pass.base_order, bands = (order + MATMUL_ROWS - 1) / MATMUL_ROWS,
-               pitch = (order + 3) / 4;
-    const uint index = group / bands * threads + first, first_row = group % bands * MATMUL_ROWS;
+    const uint order = pass.base_order, row_groups = (order + MATMUL_ROWS - 1) / MATMUL_ROWS,
+               pitch = fk_packed_row_bytes(order);
+    const uint index = group / row_groups * threads + first,
+               first_row = group % row_groups * MATMUL_ROWS;
     if (index >= pass.inner.extent * pass.outer.size) return;
     const Offsets at = batch_item_offsets(pass, offsets_at(pass.outer, index / pass.inner.extent),
                                           index % pass.inner.extent);
@@ -136,8 +130,8 @@ kernel void base_matmul(constant Pass &pass [[buffer(0)]], device uchar *dst [[b
     for (uint column = 0; column < order; column++) {
         const float item = load_item(pass, src, signs, at, column);
         for (uint r = 0; r < MATMUL_ROWS; r++) {
-            const uint quad = packed_signs[min(first_row + r, order - 1) * pitch + column / 4];
-            sums[r] += ((quad << 1 >> column % 4) ^ (quad >> 3)) & 1 ? -item : item;
+            const uint packed = packed_signs[min(first_row + r, order - 1) * pitch + column / 4];
+            sums[r] += fk_packed_entry_is_negative(packed, column) ? -item : item;
         }
     }
     for (uint r = 0; r < MATMUL_ROWS && first_row + r < order; r++)

@@ -82,7 +82,7 @@ static void encode_base_matmul(transform *t, const BufferView *dst, const Buffer
     const Pass pass = plan_pass(t, dst, src, done, base.order, false, true);
     const ptrdiff_t batch_items = (ptrdiff_t)pass.inner.extent * pass.outer.size;
     id packed_signs =
-        new_buffer(&t->encoder, base.packed_signs, base.order * fk_ceil_div(base.order, 4));
+        new_buffer(&t->encoder, base.packed_signs, base.order * fk_packed_row_bytes(base.order));
     encode(&t->encoder,
            (dispatch){BASE_MATMUL,
                       &pass,
@@ -120,25 +120,39 @@ static void encode_passes(transform *t, const BufferView *dst, const BufferView 
     if (has_base_matrix) encode_base_matmul(t, dst, &intermediate, done, t->params->bases[t->axis]);
 }
 
-fk_status run_transform(const fk_call *call, char *message) {
-    if (fk_array_size(&call->out) == 0) return FK_OK;
-    const fk_hadamard_params *params = &call->hadamard;
+static fk_status run(const fk_call *call, char *message) {
+    if (fk_array_size(call->out) == 0) return FK_OK;
+    const fk_hadamard_params *params = &call->params.hadamard;
     const pipeline *props = &metal.pipelines[BUTTERFLIES];
     transform t = {.params = params, .axis = __builtin_ctzll(params->axes)};
-    t.length = params->block ? params->block : call->out.shape[t.axis];
+    t.length = fk_transform_length(params, call->out->shape, t.axis);
     t.tile_bits = (int)fk_min(props->thread_bits + VALUES_PER_THREAD_BITS,
                               fk_log2(props->shared_bytes / (ptrdiff_t)sizeof(float)));
-    BufferView arrays[] = {{.array = call->in}, {.array = call->out}};
+    BufferView arrays[] = {{.array = *call->in}, {.array = *call->out}};
     ptrdiff_t strides[FK_MAX_DIMS];
     open_encoder(&t.encoder, message);
     bind_arrays(&t.encoder, arrays, 2);
     t.signs =
         new_buffer(&t.encoder, params->signs, params->signs_length * (ptrdiff_t)sizeof(float));
-    const bool in_place =
-        call->in.itemsize == call->out.itemsize && fk_same_layout(&call->out, &call->in);
-    if (!in_place && fk_may_overlap(&call->out, &call->in))
+    if (fk_aliasing_of(call->in, call->out) == FK_OVERLAPPING)
         arrays[0] = temporary_copy(&t.encoder, &arrays[0], strides);
     encode_passes(&t, &arrays[1], &arrays[0]);
     commit_and_wait(&t.encoder);
     return close_encoder(&t.encoder);
 }
+
+static bool has_shader_type(const fk_array *array) {
+    return array->dtype == FK_FLOAT32 || array->dtype == FK_FLOAT16 || array->dtype == FK_BFLOAT16;
+}
+
+static const char *unsupported_reason(const fk_call *call) {
+    if (why_not_computable(call->in)) return why_not_computable(call->in);
+    if (why_not_computable(call->out)) return why_not_computable(call->out);
+    if (!has_shader_type(call->in) || !has_shader_type(call->out))
+        return "Metal transforms only float32, float16 and bfloat16";
+    return fk_is_power_of_two((ptrdiff_t)call->params.hadamard.axes)
+               ? NULL
+               : "Metal transforms one axis at a time";
+}
+
+const metal_op hadamard_op = {run, unsupported_reason, .counts_bytes = false};

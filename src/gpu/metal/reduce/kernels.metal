@@ -18,9 +18,9 @@ inline int64_t key_of(constant Reduction &job, uint64_t item) {
     uint64_t bits = job.is_bool ? uint64_t(item != 0) : item << (64 - 8 * job.item_bytes);
     if (job.is_magnitude && int64_t(bits) < 0) bits = ~bits + 1;
     bits = (bits & job.keep) ^ job.flip;
-    if (job.infinity == 0) return int64_t(bits + job.bias);
+    if (job.max_non_nan == 0) return int64_t(bits + job.bias);
     const int64_t magnitude = int64_t(bits) & highest_key();
-    if (magnitude > int64_t(job.infinity)) return job.skips_nan ? ~highest_key() : highest_key();
+    if (magnitude > int64_t(job.max_non_nan)) return job.skips_nan ? ~highest_key() : highest_key();
     return int64_t(bits) < 0 ? -magnitude : magnitude;
 }
 
@@ -102,7 +102,7 @@ kernel void reduce_slices(constant Reduction &job [[buffer(0)]],
         read_bits(input, start + offset_of_position(job.reduced, position), job.item_bytes);
     if (job.skips_nan && key == ~highest_key()) scratch[0].position = 1;
     /* Everything is then NaN or the worst infinity, and NumPy lets those tie. */
-    if (job.skips_nan && job.infinity != 0 && key == -int64_t(job.infinity)) position = 0;
+    if (job.nan_ties_infinity && key == -int64_t(job.max_non_nan)) position = 0;
     if (job.wants_values)
         write_bits(values, job.origins[VALUES] + at.of[VALUES], job.item_bytes,
                    job.is_bool ? uint64_t(winner != 0) : winner);

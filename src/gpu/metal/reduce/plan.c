@@ -73,38 +73,36 @@ static id encode_extremum(Encoder *encoder, Reduction r, const BufferView *in,
     return scratch;
 }
 
-fk_status run_reduction(const fk_call *call, char *message) {
-    const fk_reduce_params *params = &call->reduce;
-    const fk_array *in = &call->in;
+static fk_status run(const fk_call *call, char *message) {
+    const fk_reduce_params *params = &call->params.reduce;
+    const fk_array *in = call->in;
     if (fk_array_size(in) == 0) return FK_OK;
-    const bool wants_values = params->extrema[0].values.data,
-               wants_index = params->extrema[0].indices.data;
-    const bool skips_nan =
-        params->skip_nan && (fk_is_float(in->dtype) || (in->dtype == FK_TIME && !wants_index));
-    fk_operands operands;
+    const bool wants_values = params->has_values, wants_index = params->has_indices;
     BufferView arrays[FK_MAX_OPERANDS];
-    fk_list_operands(&operands, call);
-    for (int k = 0; k < operands.count; k++) arrays[k] = (BufferView){.array = *operands.at[k]};
+    for (int k = 0; k < fk_operand_count(call); k++)
+        arrays[k] = (BufferView){.array = *fk_operand_at(call, k)};
 
     Encoder encoder;
     id scratch = NULL;
     open_encoder(&encoder, message);
-    bind_arrays(&encoder, arrays, operands.count);
+    bind_arrays(&encoder, arrays, fk_operand_count(call));
     for (int e = 0; e < params->n_extrema; e++) {
         /* A result that is not wanted is the other one again, with nothing written. */
         const BufferView *values = &arrays[1 + e * (wants_values + wants_index)],
                          *indices = values + (wants_values && wants_index);
-        const fk_key_rule rule = fk_key_rule_for(in->dtype, params->extrema[e].kind, skips_nan);
+        const fk_key_rule rule =
+            fk_key_rule_for((fk_ordering){in->dtype, params->extrema[e], params->nan});
         const Reduction r = {kept_loops(params, in, &values->array, &indices->array),
                              reduced_loops(params, in),
                              {arrays[0].origin, values->origin, indices->origin},
                              rule.keep,
                              rule.flip,
                              rule.bias,
-                             rule.infinity,
+                             rule.max_non_nan,
                              rule.is_bool,
                              rule.is_magnitude,
                              rule.skips_nan,
+                             rule.nan_ties_infinity,
                              .item_bytes = (uint32_t)in->itemsize,
                              .wants_values = wants_values,
                              .index_bytes = wants_index ? (uint32_t)indices->array.itemsize : 0,
@@ -117,3 +115,7 @@ fk_status run_reduction(const fk_call *call, char *message) {
     fk_status status = close_encoder(&encoder);
     return all_nan ? FK_ALL_NAN : status;
 }
+
+static const char *unsupported_reason(const fk_call *call) { return why_not_computable(call->in); }
+
+const metal_op reduce_op = {run, unsupported_reason, .counts_bytes = false};

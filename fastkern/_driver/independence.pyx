@@ -1,48 +1,49 @@
-"""Whether the calls of a batch can run in any order."""
+"""Decides whether the calls of a batch can run in any order."""
 
-cimport numpy as cnp
 from cpython.mem cimport PyMem_RawFree, PyMem_RawMalloc
-from libc.stdint cimport uintptr_t
+from libc.stddef cimport ptrdiff_t
 from libc.stdlib cimport qsort
 
-from fastkern._core.ndarray cimport byte_range, bytes_of_view, is_plain
+from fastkern._core.arrays cimport describe, is_array
+from fastkern._core.call cimport fk_array, fk_byte_range
+from fastkern._core.runtime cimport span_of
+from fastkern._interop.context cimport InteropContext, open_context
 from fastkern._interop.torch_tensors cimport READ
-from fastkern._interop.context cimport Visit, start_visit
 
 import numpy as np
 
-cnp.import_array()
-
-cdef tuple IMMUTABLE = (int, float, complex, str, type, type(None), np.number, np.bool_, np.dtype)
-cdef tuple ARRAY_ARGUMENTS = ("signs", "matrix", "scale", "initial", "where")
+cdef tuple IMMUTABLE = (
+    int, float, complex, str, type, type(None), type(np._NoValue), np.number, np.bool_, np.dtype)
 
 cdef enum:
     EVERY_CALL = -1
 
 cdef struct Access:
-    byte_range memory
+    fk_byte_range memory
     Py_ssize_t call
     bint writes
 
 
 cdef int by_start(const void *first, const void *second) noexcept nogil:
-    cdef uintptr_t a = (<Access *>first).memory.start, b = (<Access *>second).memory.start
+    cdef ptrdiff_t a = (<Access *>first).memory.start, b = (<Access *>second).memory.start
     return (a > b) - (a < b)
 
 
 cdef bint locate(Access *access, value, Py_ssize_t call, bint writes) except -1:
     """False if the value could share memory with another, but does not tell where its own is."""
-    access[0] = Access(byte_range(0, 0), call, writes)
-    cdef Visit visit = None if is_plain(value) else start_visit(value, None)
-    if visit is not None:
-        if visit.library.tensors is not None and (value.is_neg() or value.is_conj()):
-            return False  # it would be borrowed as a copy
+    access[0] = Access(fk_byte_range(0, 0), call, writes)
+    cdef fk_array array
+    cdef InteropContext context = None if is_array(value) else open_context(value, None)
+    if context is not None:
+        if context.framework.tensors is not None and (value.is_neg() or value.is_conj()):
+            return False  # It would be imported as a copy.
         try:
-            value = visit.borrow(value, READ)
-        except Exception:  # the call itself will raise it, with the array's position
+            value = context.import_argument(value, READ)
+        except Exception:  # The call itself will raise this, with the array's position.
             return False
-    if is_plain(value):
-        access.memory = bytes_of_view(<cnp.ndarray>value)
+    if is_array(value):
+        array = describe(value)
+        access.memory = span_of(&array)
         return True
     if type(value) is list or type(value) is tuple:
         return all([issubclass(kind, IMMUTABLE) for kind in set(map(type, value))])
@@ -51,8 +52,8 @@ cdef bint locate(Access *access, value, Py_ssize_t call, bint writes) except -1:
 
 cdef bint has_conflict(Access *accesses, Py_ssize_t count) noexcept:
     """Whether one call writes memory that another reads or writes."""
-    cdef Access write = Access(byte_range(0, 0), EVERY_CALL, True), read = write
-    cdef uintptr_t second_end = 0  # of the reads so far; `read` is the one that ends last
+    cdef Access write = Access(fk_byte_range(0, 0), EVERY_CALL, True), read = write
+    cdef ptrdiff_t second_end = 0  # of the reads so far; `read` is the one that ends last
     cdef Py_ssize_t i
     qsort(accesses, count, sizeof(Access), by_start)
     for i in range(count):
@@ -72,9 +73,9 @@ cdef bint has_conflict(Access *accesses, Py_ssize_t count) noexcept:
     return False
 
 
-cdef bint are_independent(tuple arrays, tuple outs, dict kwargs) except -1:
-    """True only if each `out` is known to lie apart from every other call's arguments."""
-    cdef list shared = [kwargs[name] for name in ARRAY_ARGUMENTS if name in kwargs]
+cdef bint are_independent(tuple arrays, tuple outs, tuple shared) except -1:
+    """True only if each `out` is known not to overlap any other call's arguments. Every call reads
+    the `shared` arguments."""
     cdef Py_ssize_t i, calls = len(arrays), count = 2 * calls + len(shared)
     cdef Access *accesses = <Access *>PyMem_RawMalloc(count * sizeof(Access))
     if accesses == NULL:

@@ -3,9 +3,7 @@
 import os
 import sys
 
-from fastkern._core import runtime
-from fastkern._settings import cost_model
-from fastkern._settings.gpu_entry import ffi
+from fastkern._core.gpu_entry import ffi
 
 _FILE_NAME = "libfastkern_metal.dylib" if sys.platform == "darwin" else "libfastkern_cuda.so"
 _BUNDLED = os.path.join(os.path.dirname(os.path.dirname(os.path.abspath(__file__))), _FILE_NAME)
@@ -26,14 +24,7 @@ def _without_folders(message: str, path: str) -> str:
     return " ".join(word.rpartition(os.sep)[2] for word in words)
 
 
-def prepare_routing() -> None:
-    """Give the cost model its rates. Only the CUDA library is left unopened until it may pay."""
-    if _chosen_path() or sys.platform == "darwin" or not os.path.exists(_BUNDLED):
-        runtime.attach_gpu()
-    cost_model.load_rates(chosen_name())
-
-
-def open_library() -> tuple[int, str]:
+def open_library(abi_version: int) -> tuple[int, str]:
     """Return the address of the library's table, or 0 and the reason why there is none."""
     path = _chosen_path() or _BUNDLED
     name = os.path.basename(path)
@@ -43,11 +34,11 @@ def open_library() -> tuple[int, str]:
         return 0, "fastkern was built without a GPU library"
     try:
         library = ffi.dlopen(path, os.RTLD_NOW | os.RTLD_LOCAL | os.RTLD_NODELETE)
-        table = library.fk_gpu_open(runtime.GPU_ABI_VERSION)
+        table = library.fk_gpu_open(abi_version)
     except UnicodeError:
         return 0, "the GPU library did not load: its path is not valid UTF-8"
     except (OSError, AttributeError, ffi.error) as error:
         return 0, f"the GPU library did not load: {_without_folders(str(error), path)}"
     if table == ffi.NULL:
-        return 0, f"{name} was built for another ABI version than {runtime.GPU_ABI_VERSION}"
+        return 0, f"{name} was built for another ABI version than {abi_version}; rebuild it with this fastkern"
     return int(ffi.cast("uintptr_t", table)), ""

@@ -6,14 +6,12 @@ import sys
 import warnings
 from typing import Any
 
-from fastkern._core import runtime
 from fastkern._core.fork_lock import fork_lock
-from fastkern._settings.system import fingerprint, usable_cores
+from fastkern._core.system import fingerprint, usable_cores
 
 FORMAT_VERSION = 1
 FILE_NAME = "calibration.json"
-# In the order of fk_work, and of the sizes at which src/offload/model.h expects the CPU's rates.
-WORKS = ("short_transform", "long_transform", "reduction", "copy")
+# The sizes at which src/runtime/cost_model.h expects the CPU's rates.
 SIZES = (2**20, 2**22, 2**24, 2**26, 2**28)
 # Far more than a calibration takes, and little enough to read without a thought.
 _MOST_BYTES = 2**16
@@ -64,16 +62,16 @@ def _read_like(value: Any, model: Any, name: str) -> Any:
     return value
 
 
-def _check_settings(settings: Any, gpu_library: str) -> None:
+def _check_settings(settings: Any, gpu_library: str, threads: int) -> None:
     if not isinstance(settings, dict) or type(settings.get("threads")) is not int:
         raise ValueError("its settings have no number of threads")
-    if settings["threads"] < min(runtime.process_threads(), usable_cores()):
+    if settings["threads"] < min(threads, usable_cores()):
         raise ValueError("it was measured with fewer threads than this process uses")
     if settings.get("gpu_library") != gpu_library:
         raise ValueError("it was measured with another GPU library")
 
 
-def parse(content: bytes, hardware: dict[str, Any], gpu_library: str = "") -> dict[str, Any]:
+def parse(content: bytes, hardware: dict[str, Any], gpu_library: str = "", threads: int = 1) -> dict[str, Any]:
     """Return the rates in a calibration file, or raise a ValueError that says what is wrong."""
     with fork_lock:  # few processes need it, and it would add a third to `import fastkern`
         import json
@@ -89,14 +87,9 @@ def parse(content: bytes, hardware: dict[str, Any], gpu_library: str = "") -> di
     if stored.get("hardware") != hardware:
         raise ValueError("it was measured on other hardware")
     if "settings" in stored:
-        _check_settings(stored["settings"], gpu_library)
+        _check_settings(stored["settings"], gpu_library, threads)
     rates: dict[str, Any] = _read_like(stored.get("rates"), DEFAULTS, "rates")
     return rates
-
-
-def use(rates: dict[str, Any]) -> None:
-    tables = {name: [rates[name][work] for work in WORKS] for name in ("one_thread", "all_threads")}
-    runtime.set_rates(rates | tables)
 
 
 def _read_file() -> bytes:
@@ -109,13 +102,14 @@ def _read_file() -> bytes:
         return file.read(_MOST_BYTES + 1)
 
 
-def load_rates(gpu_library: str) -> None:
-    use(DEFAULTS)  # first, so that neither another thread nor a raised warning comes here again
+def load_rates(gpu_library: str, threads: int) -> dict[str, Any]:
+    """Return the stored rates if they suit this process, and otherwise the defaults."""
     try:
-        use(parse(_read_file(), fingerprint(), gpu_library))
+        return parse(_read_file(), fingerprint(), gpu_library, threads)
     except (FileNotFoundError, NotADirectoryError):
         pass
     except (OSError, ValueError) as error:
         cause = error.strerror if isinstance(error, OSError) else error  # without the folders
         message = f"ignoring {FILE_NAME}: {cause}; `fastkern calibrate` writes it anew"
-        warnings.warn(message, RuntimeWarning, stacklevel=3)
+        warnings.warn(message, RuntimeWarning, stacklevel=2)
+    return DEFAULTS

@@ -1,0 +1,1 @@
+cdef bint are_independent(tuple arrays, tuple outs, tuple shared) except -1

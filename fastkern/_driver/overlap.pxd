@@ -1,1 +1,0 @@
-cdef bint are_independent(tuple arrays, tuple outs, dict kwargs) except -1

@@ -1,0 +1,41 @@
+#include "runtime/config.h"
+
+#include "ops/op.h"
+#include "runtime/cost_model.h"
+#include "runtime/gpu_library.h"
+
+enum {
+    /* A thread reads this much in about the time that it takes to wake. */
+    GRAIN_BYTES = 512 << 10,
+    /* The source and destination of a larger copy do not stay in any core's share of the cache. */
+    STREAM_BYTES = 16 << 20,
+    /* The CPU finishes this much before a GPU could return any result. */
+    OFFLOAD_BYTES = 1 << 20,
+};
+
+const char *const fk_device_names[] = {"auto", "cpu", "cuda", "metal"};
+
+struct fk_atomic_config fk_process_config = {1, FK_DEVICE_AUTO, FK_SCALAR};
+fk_thresholds fk_process_thresholds;
+
+/* Prefetching rows costs Zen 4 up to a third, and helps Zen 3 and Xeons. Streaming stores save a
+ * transform about a fifth: on Zen 4 from the size at which copies use them, and on a Xeon's threads
+ * from 64 MiB. Only the x86 kernels have such stores; elsewhere they would just add a pass. */
+static fk_tuning tuning_for_this_cpu(void) {
+    const bool is_zen4 = fk_cpu_is_zen4_or_later(), can_stream = fk_cpu_has(FK_AVX2);
+    return (fk_tuning){.grain_bytes = GRAIN_BYTES,
+                       .stream_bytes = STREAM_BYTES,
+                       .scatter_bytes = fk_cpu_near_cache_bytes() / 4,
+                       .transform_bytes = is_zen4      ? STREAM_BYTES
+                                          : can_stream ? 4 * STREAM_BYTES
+                                                       : PTRDIFF_MAX,
+                       .prefetch_bytes = is_zen4 ? PTRDIFF_MAX : 0};
+}
+
+void fk_init(void) {
+    for (fk_isa isa = FK_SCALAR; isa < FK_ISA_COUNT; isa++)
+        if (fk_cpu_has(isa)) fk_init_kernels(isa);
+    fk_process_thresholds = (fk_thresholds){tuning_for_this_cpu(), OFFLOAD_BYTES, FK_CHUNK_BYTES};
+    fk_pool_init();
+    fk_gpu_init();
+}
