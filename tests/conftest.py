@@ -3,16 +3,18 @@ import os
 import shutil
 import sys
 import tempfile
+import zlib
 
 import pytest
-from hypothesis import HealthCheck, settings
-from support.backends import CPU_BACKENDS, ISAS, use_backend
-from support.build import NATIVE, build, plain_core
+from filelock import FileLock
+from hypothesis import HealthCheck, is_hypothesis_test, seed, settings
+from support.backends import CPU_BACKENDS, GPU_BACKENDS, ISA_BACKENDS, use_backend
+from support.build import build_fake_gpu
 
 # HYPOTHESIS_PROFILE=deep is for hunting faults: many more examples, and fresh ones each time.
 _lenient = {"deadline": None, "database": None, "suppress_health_check": list(HealthCheck)}
-settings.register_profile("quick", max_examples=150, derandomize=True, **_lenient)
-settings.register_profile("brief", max_examples=40, derandomize=True, **_lenient)
+settings.register_profile("quick", max_examples=60, derandomize=True, **_lenient)
+settings.register_profile("brief", max_examples=30, derandomize=True, **_lenient)
 settings.register_profile("deep", max_examples=3000, derandomize=False, **_lenient)
 settings.load_profile(os.environ.get("HYPOTHESIS_PROFILE", "quick"))
 
@@ -28,9 +30,11 @@ atexit.register(shutil.rmtree, os.environ["XDG_CACHE_HOME"], ignore_errors=True)
 def pytest_runtest_setup(item):
     if item.get_closest_marker("linux") and sys.platform != "linux":
         pytest.skip("it needs Linux")
+    if is_hypothesis_test(item.function) and settings().derandomize:
+        seed(zlib.crc32(item.name.encode()))(item.function)  # Each backend gets other cases.
 
 
-@pytest.fixture(params=ISAS)
+@pytest.fixture(params=ISA_BACKENDS)
 def isa(request):
     yield from use_backend(f"{request.param}-1")
 
@@ -40,13 +44,30 @@ def cpu(request):
     yield from use_backend(request.param)
 
 
-@pytest.fixture(params=[*CPU_BACKENDS, "cuda", "cuda-offload", "metal"])
+@pytest.fixture(params=[*CPU_BACKENDS, *GPU_BACKENDS])
 def backend(request):
     yield from use_backend(request.param)
 
 
 @pytest.fixture(scope="session")
-def plugin(tmp_path_factory):
+def build_once(tmp_path_factory):
+    """Calls `make(folder)` in one of the worker processes. All get the path that it returns."""
+    shared = tmp_path_factory.getbasetemp()
+    if "PYTEST_XDIST_WORKER" in os.environ:
+        shared = shared.parent
+
+    def build(make):
+        folder, link = shared / make.__name__, shared / f"{make.__name__}.link"
+        with FileLock(f"{folder}.lock"):
+            if not link.exists():
+                folder.mkdir(exist_ok=True)
+                link.symlink_to(make(folder))
+        return link.resolve()
+
+    return build
+
+
+@pytest.fixture(scope="session")
+def plugin(build_once):
     """A GPU library that runs on the CPU."""
-    library = tmp_path_factory.mktemp("plugin") / "libtest.so"
-    return build(library, [NATIVE / "fake_gpu_plugin.c", *plain_core()], "-fvisibility=hidden")
+    return build_once(build_fake_gpu)

@@ -1,10 +1,11 @@
 """Runs one function on many arrays."""
 
 cimport cython
+cimport numpy as cnp
 from cpython.exc cimport PyErr_CheckSignals
 
 from fastkern._core.arrays cimport ArrayView
-from fastkern._driver.driver cimport Batch, BoundOp, Op, op_of, run_copy
+from fastkern._driver.driver cimport Batch, BoundOp, Op, bind_arguments, op_of, run_copy
 from fastkern._driver.independence cimport are_independent
 from fastkern._interop.context cimport InteropContext, open_context
 from fastkern._interop.frameworks cimport framework_of
@@ -15,7 +16,7 @@ from itertools import islice
 
 import numpy as np
 
-from fastkern._driver.driver import bind
+cnp.import_array()
 
 cdef enum:
     # Without `out`, this many calls are checked and run at a time, so their frames stay in cache.
@@ -105,7 +106,7 @@ cdef list call_in_order(func, bint is_op, arrays, outs, tuple args, dict kwargs)
 @cython.boundscheck(False)
 @cython.wraparound(False)
 cdef list call_together(BoundOp bound, tuple arrays, tuple outs, Py_ssize_t first_position):
-    cdef Batch calls = Batch.__new__(Batch, len(arrays))
+    cdef Batch calls = Batch.__new__(Batch, arrays)
     cdef Py_ssize_t i
     try:
         for i in range(len(arrays)):
@@ -120,6 +121,8 @@ cdef list call_together(BoundOp bound, tuple arrays, tuple outs, Py_ssize_t firs
 
 cdef list call_in_windows(BoundOp bound, arrays):
     cdef list results = []
+    if type(arrays) in (list, tuple) and len(arrays) <= WINDOW:
+        return call_together(bound, tuple(arrays), None, 0)
     remaining = iter(arrays)
     while window := tuple(islice(remaining, WINDOW)):
         results += call_together(bound, window, None, len(results))
@@ -176,7 +179,7 @@ def batch(func, arrays, /, *args, out=None, **kwargs):
     cdef Op op = op_of(func)
     if op is None and getattr(func, "__name__", "") == "copyto" and func.__module__ == "fastkern":
         raise TypeError("batch takes a function of one array, and copyto has two")
-    if op is not None and out is not None and "out" not in func.__code__.co_varnames:
+    if op is not None and out is not None and not op.takes_out:
         raise TypeError(f"{op.name} takes no out")
     if type(arrays) not in COLLECTIONS and framework_of(arrays) is None:
         return call_in_order(func, op is not None, arrays, out, args, kwargs)
@@ -185,7 +188,7 @@ def batch(func, arrays, /, *args, out=None, **kwargs):
         out = one_out_per_array(out, len(arrays))
     if op is None:
         return call_in_order(func, False, tuple(arrays), out, args, kwargs)
-    cdef BoundOp bound = bind(func, *args, **kwargs)
+    cdef BoundOp bound = bind_arguments(func, args, kwargs)
     if bound.out is None and out is None:
         return call_in_windows(bound, arrays)
     if bound.out is None and are_independent(arrays, out, bound.arguments[:op.n_array_arguments]):

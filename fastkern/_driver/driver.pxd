@@ -29,6 +29,7 @@ cdef class Op:
     cdef readonly object function
     cdef int n_arguments, n_array_arguments
     cdef Use use
+    cdef bint takes_out
 
     cdef object run(self, Call *call, InteropContext context, a, out)
     cdef object complete(self, const c.fk_call *frame, c.fk_status status, result)
@@ -48,7 +49,7 @@ cdef class BoundOp:
 @cython.final
 cdef class Batch:
     cdef ptrdiff_t position  # of the array that is being handled
-    cdef ptrdiff_t capacity, count
+    cdef ptrdiff_t count
     cdef c.fk_call *frames
     cdef c.fk_status *statuses
     cdef bint *is_deferred
@@ -66,6 +67,7 @@ cdef object apply_to_other(Op op, Call *call, a, out)
 cdef object fall_back(Op op, Call *call, a, out)
 cdef int copy_to_out(Call *call, InteropContext context, c.fk_array dst, out, staged) except -1
 cdef Op op_of(function)
+cdef BoundOp bind_arguments(function, tuple args, dict kwargs)
 
 
 cdef inline object apply_call(Op op, Call *call, a, out):

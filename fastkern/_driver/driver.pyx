@@ -7,7 +7,10 @@ its arguments into a struct of borrowed references, and calls `apply`.
 cimport cython
 from cpython.bytes cimport PyBytes_AS_STRING, PyBytes_FromStringAndSize
 from cpython.mem cimport PyMem_RawFree, PyMem_RawMalloc
+from cpython.object cimport PyObject_Call
+from cpython.ref cimport Py_INCREF
 from cpython.sequence cimport PySequence_Fast_ITEMS
+from cpython.tuple cimport PyTuple_New, PyTuple_SET_ITEM
 
 from fastkern._core.arrays cimport ArrayView, as_ndarray, describe
 from fastkern._core.dtypes cimport as_dtype
@@ -65,6 +68,7 @@ def implements(Op op not None):
 
     def register(function):
         op.function, ops_by_function[function] = function, op
+        op.takes_out = "out" in function.__code__.co_varnames
         return function
 
     return register
@@ -86,13 +90,20 @@ cdef class BoundOp:
 
 def bind(function, /, *args, **kwargs):
     """Returns the BoundOp for ``function(a, *args, **kwargs)``."""
-    return function(UNBOUND, *args, **kwargs)
+    return bind_arguments(function, args, kwargs)
+
+
+cdef BoundOp bind_arguments(function, tuple args, dict kwargs):
+    return PyObject_Call(function, (UNBOUND,) + args, kwargs)
 
 
 cdef BoundOp new_bound_op(Op op, out, PyObject **arguments):
     cdef BoundOp bound = BoundOp.__new__(BoundOp)
     bound.op, bound.out = op, out
-    bound.arguments = tuple([<object>arguments[i] for i in range(op.n_arguments)])
+    bound.arguments = PyTuple_New(op.n_arguments)
+    for i in range(op.n_arguments):
+        Py_INCREF(<object>arguments[i])
+        PyTuple_SET_ITEM(bound.arguments, i, <object>arguments[i])
     return bound
 
 
@@ -155,23 +166,29 @@ cdef int copy_to_out(Call *call, InteropContext context, c.fk_array dst, out, st
 # ---- Many calls ----
 
 cdef enum:
-    # The words of a batch are allocated in blocks, each for this many calls or more.
+    # A batch starts with this many words for each call, which is enough for arrays of four axes.
+    USUAL_WORDS = 24
+    # It adds blocks of words if that is too few, each for this many calls or more.
     CALLS_PER_BLOCK = 8
 
 
 @cython.final
 cdef class Batch:
-    """Up to `capacity` calls of one operation, which run together once all have been checked."""
+    """A number of calls of one operation, which run together once all have been checked."""
 
-    def __cinit__(self, ptrdiff_t capacity):
-        self.capacity = capacity
-        self.results, self.kept, self.contexts, self.cache = [], [], [], {}
+    def __cinit__(self, tuple arrays):
+        cdef ptrdiff_t capacity = len(arrays)
+        cdef ptrdiff_t n_words = capacity * USUAL_WORDS + CALL_WORDS
+        self.results, self.kept, self.contexts, self.cache = [None] * capacity, [], [], {}
         self.deferred_copies, self.deferred_assignments = [], []
         self.frames = <c.fk_call *>PyMem_RawMalloc(
-            capacity * (sizeof(c.fk_call) + sizeof(c.fk_status) + sizeof(bint)))
+            capacity * (sizeof(c.fk_call) + sizeof(c.fk_status) + sizeof(bint))
+            + n_words * sizeof(ptrdiff_t))
         if self.frames == NULL:
             raise MemoryError(f"no room for the call frames of {capacity} arrays")
-        self.statuses = <c.fk_status *>(self.frames + capacity)
+        self.free_words = <ptrdiff_t *>(self.frames + capacity)
+        self.end_of_words = self.free_words + n_words
+        self.statuses = <c.fk_status *>self.end_of_words
         self.is_deferred = <bint *>(self.statuses + capacity)
 
     def __dealloc__(self):
@@ -188,7 +205,7 @@ cdef class Batch:
         cdef Call call = Call(&self.frames[self.count], self.free_words,
                               PySequence_Fast_ITEMS(bound.arguments), <PyObject *>self)
         self.statuses[self.count] = c.FK_OK
-        self.results.append(apply_call(bound.op, &call, a, out))
+        self.results[self.count] = apply_call(bound.op, &call, a, out)
         self.is_deferred[self.count] = self.statuses[self.count] == c.FK_PENDING
         self.free_words = call.free_words
         self.count += 1

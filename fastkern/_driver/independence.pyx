@@ -1,5 +1,6 @@
 """Decides whether the calls of a batch can run in any order."""
 
+cimport numpy as cnp
 from cpython.mem cimport PyMem_RawFree, PyMem_RawMalloc
 from libc.stddef cimport ptrdiff_t
 from libc.stdlib cimport qsort
@@ -11,6 +12,8 @@ from fastkern._interop.context cimport InteropContext, open_context
 from fastkern._interop.torch_tensors cimport READ
 
 import numpy as np
+
+cnp.import_array()
 
 cdef tuple IMMUTABLE = (
     int, float, complex, str, type, type(None), type(np._NoValue), np.number, np.bool_, np.dtype)

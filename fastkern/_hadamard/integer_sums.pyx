@@ -6,6 +6,7 @@ the results would have to be checked, which needs a wait too.
 
 In each function, `frame` has its input and parameters, and `shape` is that of the result."""
 
+cimport numpy as cnp
 from libc.stdint cimport int64_t, uint64_t
 
 from fastkern._core cimport call as c
@@ -15,6 +16,8 @@ from fastkern._core.runtime cimport run
 from fastkern._driver.driver cimport start_frame
 from fastkern._hadamard.params cimport fk_hadamard_params, params_of
 from fastkern._interop.streams cimport memcpy_and_sync
+
+cnp.import_array()
 
 
 cdef extern from "fastkern.h" nogil:
@@ -57,7 +60,8 @@ cdef uint64_t magnitude_of(uint64_t bits, c.fk_dtype dtype) noexcept:
     return -<uint64_t>value if c.fk_is_signed(dtype) and value < 0 else bits << unused >> unused
 
 
-cdef int measure(uint64_t *magnitude, c.fk_array array, InteropContext context, bint on_gpu) except -1:
+cdef int measure(uint64_t *magnitude, c.fk_array array, InteropContext context,
+                 bint on_gpu) except -1:
     """Finds the largest magnitude in an array of integers, from its minimum and maximum."""
     cdef c.fk_call frame
     cdef uint64_t[2] ends = [0, 0]
@@ -97,13 +101,15 @@ cdef int measure_input(uint64_t *magnitude, const fk_call *frame, const ptrdiff_
     return measure(magnitude, used, context, frame.place.gpu != c.FK_HOST)
 
 
-cdef int measure_signs(uint64_t *magnitude, const fk_call *frame, InteropContext context, signs) except -1:
+cdef int measure_signs(uint64_t *magnitude, const fk_call *frame, InteropContext context,
+                       signs) except -1:
     cdef ptrdiff_t words[2 * c.FK_MAX_DIMS]
     return measure(magnitude, snapshot(signs, words), context,
                    params_of(frame).signs_are_on_gpu)
 
 
-cdef int check_uint64(const fk_call *frame, const ptrdiff_t *shape, InteropContext context, signs) except -1:
+cdef int check_uint64(const fk_call *frame, const ptrdiff_t *shape, InteropContext context,
+                      signs) except -1:
     """Refuses input and signs that the default result type, int64, cannot hold."""
     cdef uint64_t in_input = 0, in_signs = 0
     if frame.inputs[0].dtype == c.FK_UINT64 and frame.place.gpu != c.FK_HOST:
@@ -129,8 +135,8 @@ cdef int plan_for(const Bounds *bounds, double magnitude) noexcept:
     return plan if fits else plan | CHECKED
 
 
-cdef int plan_exact_sums(fk_call *frame, const ptrdiff_t *shape, InteropContext context, signs, double length,
-                         bint has_own_matrix) except -1:
+cdef int plan_exact_sums(fk_call *frame, const ptrdiff_t *shape, InteropContext context, signs,
+                         double length, bint has_own_matrix) except -1:
     """On entry the working type is the result's. `length` is the number of terms in a sum."""
     cdef fk_hadamard_params *params = params_of(frame)
     cdef ptrdiff_t first_item[c.FK_MAX_DIMS]

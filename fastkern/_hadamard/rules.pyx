@@ -1,6 +1,7 @@
 """The rules for a transform's axes, scaling and dtypes. The call frame, Dask and PyTorch all take
 them from here. In each function, `name` is the public function, for errors."""
 
+cimport numpy as cnp
 from cpython.long cimport PyLong_AsLongAndOverflow
 from cpython.number cimport PyNumber_Index
 from cpython.pyport cimport PY_SSIZE_T_MAX
@@ -10,6 +11,8 @@ from fastkern._core cimport call as c
 from fastkern._core.dtypes cimport as_dtype, code_of, dtype_of_code
 
 import numpy as np
+
+cnp.import_array()
 
 # Twice the power of the length that divides the forward transform.
 cdef dict NORM_EXPONENTS_X2 = {"backward": 0, "ortho": 1, "forward": 2}

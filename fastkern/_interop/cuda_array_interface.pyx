@@ -1,5 +1,6 @@
 """Imports arrays through __cuda_array_interface__, whose fields are those of NumPy's interface."""
 
+cimport numpy as cnp
 from libc.stddef cimport ptrdiff_t
 from libc.stdint cimport uintptr_t
 
@@ -11,6 +12,8 @@ from operator import index
 from types import SimpleNamespace
 
 import numpy as np
+
+cnp.import_array()
 
 
 cdef object read_dtype(dict interface):

@@ -1,5 +1,6 @@
 """Imports and exports arrays through DLPack's capsules and its C exchange API."""
 
+cimport numpy as cnp
 from cpython.mem cimport PyMem_RawFree, PyMem_RawMalloc
 from cpython.object cimport PyObject
 from cpython.pycapsule cimport (
@@ -11,6 +12,8 @@ from libc.stdio cimport snprintf
 from fastkern._core cimport call as c
 from fastkern._core.arrays cimport dtype_of, has_order, new_view, strides_are_bounded, view_over
 from fastkern._core.dtypes cimport dtype_of_code
+
+cnp.import_array()
 
 
 cdef extern from "Python.h" nogil:

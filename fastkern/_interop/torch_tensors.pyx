@@ -1,10 +1,13 @@
 """PyTorch's tensors: which of them may be read as plain memory, and how results are allocated."""
 
 cimport cython
+cimport numpy as cnp
 from libc.stdint cimport uintptr_t
 
 from fastkern._core cimport call as c
 from fastkern._core.runtime cimport prefer_huge_pages, span_of
+
+cnp.import_array()
 
 
 def reduce_memory_error(error):

@@ -1,5 +1,6 @@
 """Fuzz targets for what fastkern reads from others. Each takes any bytes, and must end in a right
-answer or a clear refusal. test_fuzz.py runs them briefly. For longer, with atheris installed:
+answer or a clear refusal. It counts the inputs that it reads in ACCEPTED. test_fuzz.py runs them
+briefly. For longer, with atheris installed:
 
     python tests/fuzz/fuzz_readers.py dlpack|interface|calibration -max_total_time=600
 
@@ -11,14 +12,16 @@ import ctypes
 import json
 import math
 import sys
+from collections import Counter
 from types import SimpleNamespace
 
 import numpy as np
 
 import fastkern as fk
-from fastkern._core import cost_model
+from fastkern._core import cost_model, runtime
 
 MEMORY = np.random.default_rng(0).integers(0, 100, 4096, np.uint8)
+ACCEPTED = Counter()
 REFUSALS = (BufferError, TypeError, ValueError)
 NUMBERS = [0, 1, 1, 2, 2, 3, 4, 7, 8, 16, -1, -2, 64, 65, 2**31 - 1, 2**62 - 1, 2**62, -(2**63)]
 
@@ -59,6 +62,7 @@ def read_like_numpy(array, shape, strides, size, offset):
         return
     assert fk.tobytes(array) == want.tobytes()
     fk.argmax(array)
+    ACCEPTED["arrays"] += 1
 
 
 def dlpack(data):
@@ -145,8 +149,9 @@ def calibration(data):
             rates = cost_model.parse(content, {})
         except ValueError:
             continue
-        cost_model.use(rates)
+        runtime.set_rates(rates)
         assert fk.argmax(np.broadcast_to(MEMORY, (256, 4096))) == MEMORY.argmax()
+        ACCEPTED["files"] += 1
 
 
 if __name__ == "__main__":

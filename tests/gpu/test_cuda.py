@@ -1,7 +1,6 @@
 """What only a GPU has: long and many transforms, other libraries, streams, graphs and memory.
 
-The `backend` fixture runs the other files' cases on the GPU too. Tests named "alone" watch the
-memory of the whole GPU, so nothing else may use it meanwhile.
+The `backend` fixture runs the other files' cases on the GPU too.
 """
 
 import gc
@@ -18,6 +17,8 @@ from support.backends import Backend, require_gpu, require_module
 from support.interpreters import run_script
 
 import fastkern as fk
+
+pytestmark = pytest.mark.cuda
 
 GRID = np.random.default_rng(0).standard_normal((48, 64), np.float32)
 
@@ -45,7 +46,7 @@ def on_cpu(function, *args, **options):
 
 @pytest.mark.parametrize("dtype", ["f4", "f2", BFLOAT16], ids=str)
 @pytest.mark.parametrize("bits", range(26))
-def test_tuned_kernels_give_the_cpus_bits_at_every_length(cuda, bits, dtype):
+def test_fast_kernels_give_the_cpus_bits_at_every_length(cuda, bits, dtype):
     rng = np.random.default_rng(bits)
     x = rng.standard_normal((24 if bits < 16 else 1, 2**bits), np.float32).astype(dtype)
     options = {"norm": "ortho", "signs": rng.choice(np.float32([-1, 1]), 2**bits)}
@@ -60,7 +61,7 @@ def test_tuned_kernels_give_the_cpus_bits_at_every_length(cuda, bits, dtype):
 
 @pytest.mark.parametrize("length", [48, 768, 5120, 11008, 14336, 18944, 29568, 28 << 12])
 @pytest.mark.parametrize("function", ["fwht", "ifwht"])
-def test_tuned_base_matrices_are_exact_on_small_integers(cuda, length, function):
+def test_fast_base_matrices_are_exact_on_small_integers(cuda, length, function):
     rng = np.random.default_rng(length)
     x = rng.integers(-9, 9, (23, length)).astype("f4")
     signs, options = (
@@ -102,7 +103,8 @@ def test_auto_joins_a_process_that_uses_cuda_and_a_forked_child_does_not(torch):
 
 
 @pytest.mark.slow
-def test_alone_a_batch_larger_than_the_free_memory_streams_through(cuda, torch):
+@pytest.mark.alone
+def test_a_batch_larger_than_the_free_memory_streams_through(cuda, torch):
     x = np.resize(GRID, (1024, 2**19))
     fk.to_device(GRID)
     ballast = torch.empty(torch.cuda.mem_get_info()[0] - 2**29, dtype=torch.uint8, device="cuda")
@@ -283,7 +285,8 @@ def test_exports_hold_a_device_array_until_their_deleters_run(torch, cupy):
 
 
 @pytest.mark.slow
-def test_alone_ten_thousand_calls_take_no_more_memory(torch):
+@pytest.mark.alone
+def test_ten_thousand_calls_take_no_more_memory(torch):
     x, own = torch.randn(2**18, device="cuda", dtype=torch.float16), fk.to_device(GRID)
 
     def used_after(rounds):
@@ -355,3 +358,77 @@ def test_integers_that_jax_narrows_never_wrap():
         """,
         XLA_PYTHON_CLIENT_PREALLOCATE="false",
     )
+
+
+def bare(array, stream=None):
+    """The array with no protocol but the CUDA array interface."""
+    interface = array.__cuda_array_interface__ | {"version": 3, "stream": stream}
+    return SimpleNamespace(__cuda_array_interface__=interface, owner=array)
+
+
+@pytest.fixture(params=["jax", "adopted"])
+def make_result(request, cuda, torch):
+    """Makes a result in fastkern's own memory that another framework has imported."""
+    if request.param == "adopted":
+        return lambda: torch.from_dlpack(cuda.fwht(fk.to_device(GRID)))
+    os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
+    x = require_module("jax").device_put(GRID)
+    return lambda: cuda.fwht(x).block_until_ready()
+
+
+def test_dropping_a_result_does_not_wait_for_other_streams(torch, make_result):
+    make_result(), torch.cuda._sleep(1)
+    result = make_result()
+    with torch.cuda.stream(side := torch.cuda.Stream()):
+        torch.cuda._sleep(2 * 10**9)
+    del result
+    gc.collect()
+    assert not side.query()
+    side.synchronize()
+
+
+def test_dropping_a_result_during_a_capture_keeps_the_capture(cuda, torch, make_result):
+    x, results = torch.tensor(GRID, device="cuda"), [make_result()]
+    with torch.cuda.graph(graph := torch.cuda.CUDAGraph()):
+        results.clear()
+        gc.collect()
+        peaks = cuda.argmax(x, 1)
+    graph.replay()
+    assert peaks.tolist() == GRID.argmax(1).tolist()
+
+
+def test_capture_while_an_earlier_input_is_kept_alive(cuda, torch):
+    x = torch.tensor(GRID, device="cuda")
+    torch.cuda._sleep(10**8)
+    earlier = cuda.max(bare(x), 0)
+    with torch.cuda.graph(graph := torch.cuda.CUDAGraph()):
+        peaks = cuda.argmax(x, 1)
+    graph.replay()
+    assert peaks.tolist() == GRID.argmax(1).tolist()
+    assert_same(earlier.to_numpy(), GRID.max(0))
+
+
+def test_result_outlives_the_stream_of_its_producer(cuda, cupy):
+    stream = cupy.cuda.runtime.streamCreateWithFlags(1)
+    result = cuda.max(bare(cupy.asarray(GRID), stream), 0)
+    cupy.cuda.runtime.streamDestroy(stream)
+    assert result.__cuda_array_interface__["stream"] == 1
+    assert_same(result.to_numpy(), GRID.max(0))
+
+
+@pytest.mark.slow
+@pytest.mark.alone
+def test_scratch_comes_from_the_memory_that_pytorch_has_cached(cuda, torch):
+    x = torch.zeros(2**28, device="cuda", dtype=torch.bfloat16)
+    x[0] = 1
+    cuda.fwht(x[:8].clone())
+    torch.empty(torch.cuda.mem_get_info()[0] - 2**28, dtype=torch.uint8, device="cuda")
+    assert torch.cuda.mem_get_info()[0] < 2**29
+    assert (cuda.fwht(x, out=x) == 1).all()
+    torch.cuda.empty_cache()
+
+
+def test_lack_of_memory_is_also_pytorchs_error(torch):
+    with pytest.raises(torch.OutOfMemoryError) as raised:
+        fk.fwht(torch.ones(64, device="cuda"), n=2**40)
+    assert isinstance(raised.value, MemoryError)

@@ -9,7 +9,7 @@ import sys
 import pytest
 from support.backends import skip_unless
 from support.build import SOURCES
-from support.interpreters import TESTS, python, run_with_gpu
+from support.interpreters import TESTS, python, run_pytest, run_with_gpu
 from support.metal_emulator import CLANG, build_library
 
 # Tiles of 256 values, so that small arrays take several passes.
@@ -17,11 +17,11 @@ SMALL = {"STAND_IN_THREADS": 48, "STAND_IN_SIMD_WIDTH": 8}
 
 
 @pytest.fixture(scope="module")
-def library(tmp_path_factory):
+def library(build_once):
     skip_unless(
         CLANG and sys.platform == "linux", "metal-stand-in", "the stand-ins need clang on Linux"
     )
-    return build_library(tmp_path_factory.mktemp("metal"))
+    return build_once(build_library)
 
 
 def run(script, library, **variables):
@@ -38,6 +38,7 @@ def run(script, library, **variables):
     return run_with_gpu(prelude + script, library, **variables)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("reverse", [0, 1])
 def test_selftest_passes_with_a_limit_of_832_threads_in_either_order(library, reverse):
     lines = python(
@@ -48,27 +49,11 @@ def test_selftest_passes_with_a_limit_of_832_threads_in_either_order(library, re
 
 
 @pytest.mark.slow
-def test_random_cases_of_all_three_families(library):
-    files = [f"{TESTS}/ops/test_{name}.py" for name in ("copy", "reduce", "hadamard")]
-    chosen = (
-        "metal and (numpy or oracle or overlap or out_of_any or indices or 16_bit or zeros_tie)"
-        " and not several"
-    )
-    python(
-        "-m",
-        "pytest",
-        "-q",
-        "--tb=short",
-        "-p",
-        "no:cacheprovider",
-        "-k",
-        chosen,
-        *files,
-        FASTKERN_GPU_LIBRARY=library,
-        FASTKERN_TEST_REQUIRE="metal",
-        HYPOTHESIS_PROFILE="brief",
-        **SMALL,
-    )
+@pytest.mark.parametrize("operation", ["copy", "hadamard", "reduce"])
+def test_random_cases_of_each_operation(library, operation):
+    files = [f"{TESTS}/ops/test_{operation}.py"]
+    variables = {"FASTKERN_GPU_LIBRARY": library, "FASTKERN_TEST_REQUIRE": "metal", **SMALL}
+    run_pytest("metal and hypothesis", files, **variables)
 
 
 def test_long_transforms_take_passes_in_place_and_in_the_hosts_memory(library):

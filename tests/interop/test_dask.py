@@ -75,10 +75,11 @@ def test_several_axes_are_scaled_and_rounded_once(rng):
 
 
 def test_no_task_holds_a_whole_axis():
-    sizes = []
+    sizes, peak = [], np.arange(28 * 2**10) == 12_345
+    signal = fk.ifwht(peak, norm="forward") + np.random.default_rng(0).random(peak.size) - 0.5
     with dask.callbacks.Callback(posttask=lambda key, result, *_: sizes.append(np.size(result))):
-        spectrum = fk.fwht(da.ones(28 * 2**10, chunks=1500), norm="forward")
-        assert fk.argabsmax(spectrum).compute() == fk.argabsmax(fk.fwht(np.ones(28 * 2**10)))
+        spectrum = fk.fwht(da.from_array(signal, chunks=1500), norm="forward")
+        assert fk.argabsmax(spectrum).compute() == 12_345
     assert 0 < max(sizes) <= 1500
 
 

@@ -108,6 +108,7 @@ def test_out_through_dlpack_is_written_unless_read_only():
 
 
 @pytest.mark.parametrize("dtype", ["float32", "bfloat16", "int64"])
+@pytest.mark.framework
 def test_torch_tensors_come_back_as_tensors(isa, torch, dtype):
     x = (torch.from_numpy(GRID) * 9).to(getattr(torch, dtype))
     assert torch.equal(isa.argmax(x), x.argmax())
@@ -124,12 +125,14 @@ def test_torch_tensors_come_back_as_tensors(isa, torch, dtype):
     torch.testing.assert_close(x, want.to(x.dtype))
 
 
+@pytest.mark.framework
 def test_tensors_without_a_kernel_get_numpys_answer_as_tensors(torch):
     x = torch.from_numpy(GRID)
     assert torch.equal(fk.max(x, initial=99), torch.tensor(99.0))
     assert fk.last_route().backend == "numpy"
 
 
+@pytest.mark.framework
 def test_gradient_is_never_lost_silently(torch):
     x = torch.from_numpy(GRID).requires_grad_()
     for function in (fk.fwht, fk.max, fk.copy, lambda x: fk.fwht(GRID, out=x)):
@@ -140,6 +143,7 @@ def test_gradient_is_never_lost_silently(torch):
         assert fk.max(x) == x.max()
 
 
+@pytest.mark.framework
 def test_autograd_notices_a_tensor_that_was_overwritten(torch):
     saved = torch.ones(4)
     product = (torch.ones(4, requires_grad=True) * saved).sum()
@@ -148,12 +152,14 @@ def test_autograd_notices_a_tensor_that_was_overwritten(torch):
         product.backward()
 
 
+@pytest.mark.framework
 def test_pending_conjugation_is_honoured_and_other_devices_are_refused(torch):
     assert fk.fwht(torch.tensor([1j, 2j]).conj()).tolist() == [-3j, 1j]
     with pytest.raises(TypeError, match="meta"):
         fk.argmax(torch.empty(4, device="meta"))
 
 
+@pytest.mark.framework
 def test_jax_arrays_come_back_as_jax_arrays_and_are_never_written():
     require_module("jax")
     run_script(  # apart, because JAX's threads make every later fork warn

@@ -1,4 +1,4 @@
-"""Living beside other libraries, none of which fastkern imports."""
+"""Living beside other libraries, of which fastkern imports only threadpoolctl."""
 
 import pickle
 
@@ -12,7 +12,7 @@ import fastkern as fk
 GRID = np.random.default_rng(0).standard_normal((6, 16))
 
 
-def test_import_brings_in_nothing_optional():
+def test_import_brings_in_no_framework():
     script = (
         "import sys, numpy; old = {*sys.modules}; import fastkern; print(*sys.modules.keys() - old)"
     )
@@ -21,7 +21,6 @@ def test_import_brings_in_nothing_optional():
         "torch",
         "jax",
         "dask",
-        "threadpoolctl",
         "cffi",
         "ml_dtypes",
         "matplotlib",

@@ -66,6 +66,21 @@ def test_other_functions_match_a_loop_over_single_calls(backend, rng):
         )
 
 
+def test_positional_arguments_reach_each_call(backend):
+    arrays = [RNG.integers(-9, 9, (3, n)) for n in (2, 8)]
+    assert_all_same(backend.batch(fk.argmax, arrays, 1), [a.argmax(1) for a in arrays])
+    want = [fk.hadamard(4)[:, :3] @ a for a in arrays]
+    assert_all_same(backend.batch(fk.fwht, arrays, 4, 0), want)
+    assert fk.batch(divmod, [7, 9], 4) == [(1, 3), (2, 1)]
+
+
+def test_arrays_of_many_axes_and_more_arrays_than_one_window(cpu):
+    arrays = [RNG.integers(0, 99, (2,) * (i % 12)).T for i in range(2100)]
+    assert cpu.batch(fk.argmax, arrays) == [a.argmax() for a in arrays]
+    with pytest.raises(ValueError, match=r"^arrays\[2100\]"):
+        fk.batch(fk.argmax, [*arrays, np.ones(0)])
+
+
 def test_each_out_is_returned_and_may_be_its_own_input(backend):
     arrays = [RNG.standard_normal(n, "f4") for n in (4, 12, 2**19)]
     want, outs = [backend.fwht(a) for a in arrays], [arrays[0], None, arrays[2]]
@@ -75,6 +90,7 @@ def test_each_out_is_returned_and_may_be_its_own_input(backend):
     assert got[2] is outs[2]
 
 
+@pytest.mark.cuda
 def test_cuda_arrays_and_host_arrays_mix():
     require_gpu()
     arrays = [RNG.standard_normal((5, 8), "f4") for _ in range(4)]
@@ -89,6 +105,7 @@ def test_threads_share_many_small_arrays():
     assert fk.last_route().threads == 3
 
 
+@pytest.mark.framework
 def test_lists_series_tensors_and_other_callables_are_taken():
     torch = require_module("torch")
     arrays = [[1, 7], pd.Series([9, np.nan]), torch.tensor([[2, 5]]), np.array([3, 1])]
@@ -178,6 +195,7 @@ def test_out_that_is_also_the_signs_reaches_the_later_calls():
     assert [result.tolist() for result in results] == [[-1, 3], [5, -7]]
 
 
+@pytest.mark.framework
 def test_tensors_that_overlap_give_the_loops_result():
     x = require_module("torch").tensor([1.0, 2.0, 3.0, 4.0]).repeat(2**17)
     want = fk.fwht(x)

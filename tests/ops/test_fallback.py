@@ -134,8 +134,9 @@ def test_other_libraries_get_only_the_arguments_that_were_given():
 def assert_numpys_error(name, *args, **options):
     with pytest.raises((TypeError, ValueError, OverflowError)) as expected:
         getattr(np, name)(*args, **options)
-    with pytest.raises(expected.type):
+    with pytest.raises(expected.type) as raised:
         getattr(fk, name)(*args, **options)
+    assert (raised.type, str(raised.value)) == (expected.type, str(expected.value))
 
 
 @pytest.mark.parametrize("name", REDUCTIONS)

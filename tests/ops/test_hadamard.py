@@ -28,6 +28,8 @@ COMPLEX = [np.dtype("c8"), np.dtype("c16")]
 NORMS = [None, "backward", "ortho", "forward"]
 ORDERS = ["natural", "natural", "hadamard", "sequency", "dyadic"]
 BASES = [12, 20, 28, 36, 172, 200]
+# The input and the oracle's result of each long transform, which every backend shares.
+LONG_CASES = {}
 
 
 def noise(rng, shape, dtype):
@@ -151,6 +153,7 @@ def test_several_axes_have_the_oracles_bits(backend, rng):
     check_both_ways(backend, oracle.transform_n, inverse, rng, x, options, assert_same_bits_but_nan)
 
 
+@pytest.mark.large
 @pytest.mark.parametrize(
     ("shape", "axis", "dtype", "options"),
     [
@@ -166,10 +169,13 @@ def test_several_axes_have_the_oracles_bits(backend, rng):
     ],
 )
 @pytest.mark.parametrize("inverse", [False, True])
-def test_transforms_of_several_trips_keep_their_bits(backend, shape, axis, dtype, options, inverse):
-    x = noise(np.random.default_rng(1), shape, dtype)
-    got = (backend.ifwht if inverse else backend.fwht)(x, axis=axis, **options)
-    assert_same_bits(got, oracle.transform(x, axis=axis, inverse=inverse, **options))
+def test_transforms_of_several_passes_keep_their_bits(backend, shape, axis, dtype, options, inverse):
+    case = (shape, str(dtype), inverse)
+    if case not in LONG_CASES:
+        x = noise(np.random.default_rng(1), shape, dtype)
+        LONG_CASES[case] = x, oracle.transform(x, axis=axis, inverse=inverse, **options)
+    x, want = LONG_CASES[case]
+    assert_same_bits((backend.ifwht if inverse else backend.fwht)(x, axis=axis, **options), want)
 
 
 @pytest.mark.parametrize("length", [1, 2, 4, 8, 16, 64, 512, 2048])
@@ -215,6 +221,7 @@ def test_orthonormal_transform_keeps_energy_and_round_trips(backend, rng):
     assert_close(backend.ifwht(y, **options), x)
 
 
+@pytest.mark.large
 @pytest.mark.parametrize("length", [12, 20, 28, 768, 5120, 11008, 14336, 18944, 29568, 28 << 14])
 @pytest.mark.parametrize("matrix", [None, "quarot"])
 def test_model_widths_invert_exactly_in_integers(backend, length, matrix):
@@ -323,6 +330,7 @@ def test_big_endian_and_subclassed_input_is_converted(cpu):
 
 
 @pytest.mark.parametrize("move", [fk.to_device, fk.wrap])
+@pytest.mark.cuda
 def test_cuda_array_in_swapped_byte_order_is_refused(move):
     require_gpu()
     swapped, native = move(np.ones(8, ">f4")), move(np.ones(8, "f4"))

@@ -98,6 +98,7 @@ def test_wide_sums_past_their_limit_are_refused():
     assert fk.ifwht([4, 0], signs=[2**40, 1], dtype="i8").tolist() == [2**41, 2]
 
 
+@pytest.mark.cuda
 def test_cuda_needs_an_explicit_dtype_for_uint64():
     require_gpu()
     x = fk.to_device(np.array([2**63, 0], "u8"))
@@ -107,6 +108,7 @@ def test_cuda_needs_an_explicit_dtype_for_uint64():
 
 
 @pytest.mark.parametrize(("dtype", "large"), [("i4", 2**30), ("i8", 2**62)])
+@pytest.mark.cuda
 def test_cuda_signs_are_measured_where_they_are(dtype, large):
     require_gpu()
     x, out = fk.to_device(np.full(2, large, dtype)), fk.to_device(np.full(2, 7, dtype))

@@ -22,6 +22,7 @@ from support.arrays import (
     pick,
     random_shape,
 )
+from support.backends import WrappingBackend
 
 import fastkern as fk
 
@@ -96,7 +97,7 @@ def test_values_come_with_their_indices(backend, rng):
 def test_nan_skipping_matches_numpy_in_results_errors_and_warnings(backend, rng):
     a, axis, keepdims = random_case(rng, [*FLOATS * 3, *TIMES, np.dtype("i2")])
     name, all_nan = pick(rng, ["min", "max"]), has_all_nan_slice(a, axis)
-    warns = all_nan and backend.name != "cuda"  # a GPU would have to be waited for
+    warns = all_nan and not isinstance(backend, WrappingBackend)  # That would need a wait.
     with pytest.warns(RuntimeWarning, match="All-NaN") if warns else nullcontext():
         got = getattr(backend, f"nan{name}")(a, axis, keepdims=keepdims)
     assert_same(got, by_numpy(f"nan{name}", a, axis, keepdims=keepdims))

@@ -85,7 +85,7 @@ def test_each_failed_allocation_is_a_memory_error_that_leaves_out_unwritten(run)
                 want = np.array(other.submit(call).result())
             out[...] = long
             # First, because glibc aborts if it has no room for a thread's local variables.
-            fk.get_config(), np.ones(3).astype("f2").max()
+            fk.last_route(), np.ones(3).astype("f2").max()
             for outcome in outcomes_of_failures(call):
                 if isinstance(outcome, MemoryError):
                     errors += 1

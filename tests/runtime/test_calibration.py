@@ -7,11 +7,11 @@ from support.interpreters import python, run_script, run_with_gpu
 import fastkern as fk
 from fastkern._cli import calibrate
 from fastkern._cli.main import main
-from fastkern._core import cost_model
+from fastkern._core import cost_model, runtime
 from fastkern._core.system import fingerprint
 
 # So slow a CPU that only these rates can explain a choice of the GPU.
-SLOW = {work: [1e3] * 5 for work in cost_model.WORKS} | {"copy": [1e10] * 5}
+SLOW = {work: [1e3] * 5 for work in runtime.WORKLOADS} | {"copy": [1e10] * 5}
 RATES = cost_model.DEFAULTS | {"one_thread": SLOW, "all_threads": SLOW}
 SETTINGS = {"threads": 256, "gpu_library": ""}
 STORED = {"format_version": 1, "hardware": fingerprint(), "rates": RATES}
@@ -37,7 +37,7 @@ def test_stored_rates_decide_even_as_a_windows_editor_saves_them(plugin, tmp_pat
 
 def test_damaged_file_is_ignored_with_one_warning(plugin, tmp_path):
     done = route_with(TEXT[:-9].encode(), plugin, tmp_path)
-    assert done.stdout != "cuda\n"
+    assert done.stdout == f"{fk.get_config().isa}\n"
     assert done.stderr.count("RuntimeWarning: ignoring") == 1
     assert "calibration.json: it is not JSON" in done.stderr
 

@@ -1,3 +1,4 @@
+import asyncio
 import dataclasses
 import math
 from concurrent.futures import ThreadPoolExecutor
@@ -36,6 +37,26 @@ def test_config_and_route_belong_to_one_thread_and_set_config_to_all():
             assert fk.get_config() == Config(11, before.device, "scalar")
         finally:
             fk.set_config(**dataclasses.asdict(before))
+
+
+def test_each_asyncio_task_keeps_its_own_settings_across_an_await():
+    async def threads_after_a_wait(threads):
+        with fk.config(threads=threads):
+            await asyncio.sleep(0)
+            return fk.get_config().threads
+
+    async def both():
+        return await asyncio.gather(threads_after_a_wait(3), threads_after_a_wait(5))
+
+    before = fk.get_config()
+    assert asyncio.run(both()) == [3, 5]
+    assert fk.get_config() == before
+
+
+def test_call_with_nothing_to_do_reports_the_device_that_holds_the_data():
+    with fk.config(device="cuda"):
+        fk.ascontiguousarray(np.ones(3))
+    assert fk.last_route().backend == fk.get_config().isa
 
 
 @pytest.mark.parametrize(

@@ -44,9 +44,10 @@ def test_no_call_imports_a_module(plugin):
 @pytest.mark.parametrize(
     ("module", "make_input"),
     [
-        ("json", "x = np.ones(2**20)"),
-        ("ml_dtypes", "import torch; x = torch.ones(4, dtype=torch.bfloat16)"),
+        ("json", "x, options = np.ones(2**20), {}"),
+        ("ml_dtypes", "import torch; x, options = torch.ones(4).bfloat16(), {'initial': 0}"),
     ],
+    ids=["json", "ml_dtypes"],
 )
 def test_child_forked_during_an_optional_import_can_call(module, make_input, calibrated):
     require_module("torch" if "torch" in make_input else "numpy"), require_module(module)
@@ -59,11 +60,11 @@ def test_child_forked_during_an_optional_import_can_call(module, make_input, cal
             if event == "exec" and {module!r} in arguments[0].co_filename:
                 is_importing.set(), time.sleep(0.1)
         sys.addaudithook(slow_import)
-        threading.Thread(target=fk.fwht, args=[x]).start()
+        threading.Thread(target=fk.max, args=[x], kwargs=options).start()
         assert is_importing.wait(60)
         if os.fork() == 0:
             signal.alarm(20)
-            os._exit(int(fk.fwht(x)[0] != len(x)) or __import__({module!r}) is None)
+            os._exit(int(fk.max(x, **options) != 1) or __import__({module!r}) is None)
         assert os.wait()[1] == 0
         """
     run_script(script, **calibrated)
@@ -117,7 +118,7 @@ def test_another_thread_may_set_the_shape_during_a_call():
 
 
 def test_unbuilt_source_tree_says_what_to_do(tmp_path):
-    built = shutil.ignore_patterns("*.so", "*.dylib", "_gpu_entry.py", "__pycache__")
+    built = shutil.ignore_patterns("*.so", "*.dylib", "gpu_entry.py", "__pycache__")
     shutil.copytree(Path(fk.__file__).parent, tmp_path / "fastkern", ignore=built)
     command = [sys.executable, "-ES", "-c", "import fastkern"]
     done = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True, check=False)

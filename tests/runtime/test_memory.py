@@ -22,6 +22,7 @@ def past_32_bits():
     return np.zeros(2**32 + 4096, np.uint8)
 
 
+@pytest.mark.slow
 def test_peaks_past_every_narrow_index_type(isa, past_32_bits):
     for place in (2**8 + 1, 2**16 + 1, 2**24 + 1, 2**31 + 1, 2**32 + 1):
         past_32_bits[place] = 1

@@ -90,7 +90,7 @@ def test_what_the_gpu_lacks_stays_on_the_cpu_or_raises_if_forced(plugin):
         assert list(map(str, fk.info().gpus)) == ["cuda:0 Test GPU 0, 1 GiB"]
         assert "cuda" not in fk.info().missing
         """
-    run_with_gpu(script, plugin, TEST_PLUGIN_FAULT="refusal")
+    run_with_gpu(script, plugin, TEST_PLUGIN_FAULT="unsupported")
 
 
 @pytest.mark.parametrize(
@@ -131,7 +131,11 @@ def test_child_forked_after_the_gpu_started_uses_the_cpu(plugin):
 
 @pytest.mark.parametrize(
     ("command", "state"),
-    [(["info"], "other ABI"), (["selftest"], "no library"), (["report", "--quick"], "absent")],
+    [
+        (["info"], "other ABI"),
+        (["selftest"], "no library"),
+        pytest.param(["report", "--quick"], "absent", marks=pytest.mark.slow),
+    ],
 )
 def test_output_that_users_share_names_no_folder(plugin, tmp_path, command, state):
     library = tmp_path / "Private Name" / "libgpu.so"

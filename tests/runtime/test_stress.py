@@ -1,5 +1,6 @@
 """Many threads, processes, signals, exits and a million calls."""
 
+import tracemalloc
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
@@ -79,17 +80,22 @@ def test_ctrl_c_is_raised_by_the_end_of_a_long_call_and_harms_nothing():
             while x[1] == 1:
                 pass
             os.kill(os.getpid(), signal.SIGINT)
-        threading.Thread(target=interrupt_once_begun).start()
+            sent.append(len(finished))
+        sent, sender = [], threading.Thread(target=interrupt_once_begun)
         with pytest.raises(KeyboardInterrupt):
-            for _ in range(1000):
+            sender.start()
+            while True:
                 finished.append(fk.fwht(x, out=x))
                 x[...] = 1
-        assert len(finished) < 999 and fk.argmax(fk.fwht(np.ones(2**20))) == 0
+        sender.join()
+        assert len(finished) == sent[0], "a call began after the signal"
+        assert fk.fwht(np.ones(2**20))[0] == 2**20
         """,
         FASTKERN_DEVICE="cpu",
     )
 
 
+@pytest.mark.slow
 @pytest.mark.linux
 def test_a_million_calls_leak_neither_memory_nor_references():
     run_script(
@@ -124,3 +130,37 @@ def test_a_million_calls_leak_neither_memory_nor_references():
         assert after[1] - before[1] < 100 and after[2] - before[2] < 256, (before, after)
         """
     )
+
+
+def test_ctrl_c_stops_a_batch_before_its_end():
+    run_script(
+        """
+        import os, pytest, signal, threading
+        signal.signal(signal.SIGINT, signal.default_int_handler)
+        rows = np.zeros((2**17, 256), np.float32)
+        rows[:, 0] = 1
+        def interrupt_once_begun():
+            while rows[0, 1] == 0:
+                pass
+            os.kill(os.getpid(), signal.SIGINT)
+        arrays = list(rows)
+        threading.Thread(target=interrupt_once_begun).start()
+        with pytest.raises(KeyboardInterrupt):
+            fk.batch(fk.fwht, arrays, out=arrays)
+        assert rows[-1, 1] == 0 and (rows[:, 1:] == rows[:, 1:2]).all()
+        """,
+        FASTKERN_DEVICE="cpu",
+        FASTKERN_NUM_THREADS=1,
+    )
+
+
+def test_batch_of_a_million_arrays_takes_little_more_than_its_results():
+    arrays = [np.arange(8.0)] * 10**6
+    tracemalloc.start()
+    try:
+        found = fk.batch(fk.argmax, arrays)
+        peak = tracemalloc.get_traced_memory()[1]
+    finally:
+        tracemalloc.stop()
+    assert found == [7] * 10**6
+    assert peak < 24 * 2**20

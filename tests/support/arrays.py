@@ -17,7 +17,38 @@ EXTENTS = [1, 2, 3, 4, 5, 7, 8, 9, 10, 15, 16, 17, 31, 32, 33, 63, 64, 65, 100, 
            256, 257, 300, 1000, 1024, 1025, 2049, 4096, 5000, 9001]  # fmt: skip
 FILLER = 0xA5
 
-generators = st.integers(0, 2**32).map(np.random.default_rng)
+
+class Choices:
+    """Stands for a NumPy generator, and lets Hypothesis shrink a failing case to few axes, short
+    extents and default options. The seed gives each single number, and one byte of `scales` can
+    scale that number down. Few bytes are small until Hypothesis shrinks them, so the cases stay as
+    varied as the seeds; drawing the numbers themselves would repeat a few tiny cases."""
+
+    FULL_SCALE = 8
+
+    def __init__(self, seed, scales):
+        self.singles, self.arrays = np.random.default_rng(seed), np.random.default_rng(seed + 1)
+        self.scales = iter(scales)
+
+    def fraction(self):
+        scale = min(next(self.scales, self.FULL_SCALE) / self.FULL_SCALE, 1)
+        return self.singles.random() * scale
+
+    def integers(self, low, high=None, size=None):
+        if size is not None:
+            return self.arrays.integers(low, high, size)
+        low, high = (0, low) if high is None else (low, high)
+        return low + int(self.fraction() * (high - low))
+
+    def random(self, size=None):
+        """A single number shrinks towards 1, which turns off what `random() < p` would add."""
+        return 1 - self.fraction() if size is None else self.arrays.random(size)
+
+    def __getattr__(self, name):
+        return getattr(self.arrays, name)
+
+
+generators = st.builds(Choices, st.integers(0, 2**32), st.binary(min_size=48, max_size=48))
 
 
 def pick(rng, options):

@@ -4,11 +4,13 @@ import importlib.util
 import os
 from contextlib import contextmanager
 
+import hypothesis
 import numpy as np
 import pytest
 
 import fastkern as fk
 from fastkern._core import runtime
+from fastkern._core.errors import GpuUnsupportedError
 
 
 def skip_unless(available, name, reason):
@@ -41,14 +43,23 @@ class Backend:
         def call(*args, **kwargs):
             fk.argmax([0])  # so that a stale route cannot pass
             result = function(*args, **kwargs)
-            assert fk.last_route().backend == self.name, fk.last_route()
+            route = fk.last_route()
+            had_no_work = route.reason == "the array is contiguous already"
+            assert route.backend == (self.idle_name() if had_no_work else self.name), route
             return result
 
         return call
 
+    def idle_name(self):
+        """The backend that a call with nothing to do reports: that of the data's device."""
+        return fk.get_config().isa
+
 
 class WrappingBackend(Backend):
     """The same on the GPU. Arrays are wrapped, so the kernels meet exactly the tests' layouts."""
+
+    def idle_name(self):
+        return self.name
 
     def __getattr__(self, name):
         function = super().__getattr__(name)
@@ -84,8 +95,8 @@ class WrappingBackend(Backend):
 
 
 class MetalBackend(Backend):
-    """What Metal declines goes to the CPU, so that the rest of a test still runs. test_metal.py
-    pins down which calls those are."""
+    """A random case that Metal lacks is rejected, so Hypothesis draws another one, and fails the
+    test if it finds none. A fixed case that Metal lacks is skipped."""
 
     def __getattr__(self, name):
         function = super().__getattr__(name)
@@ -93,11 +104,10 @@ class MetalBackend(Backend):
         def call(*args, **kwargs):
             try:
                 return function(*args, **kwargs)
-            except RuntimeError as error:
-                if "cannot be used: Metal" not in str(error):
-                    raise
-            with fk.config(device="cpu"):
-                return getattr(fk, name)(*args, **kwargs)
+            except GpuUnsupportedError as error:
+                if hypothesis.currently_in_test_context():
+                    hypothesis.reject()
+                pytest.skip(str(error))
 
         return call
 
@@ -115,7 +125,23 @@ THREADS = {
         "transform_bytes": 0,
     },
 }
-CPU_BACKENDS = [f"{isa}-{threads}" for isa in ISAS for threads in THREADS]
+IS_DEEP = os.environ.get("HYPOTHESIS_PROFILE") == "deep"
+
+
+def cpu_set_ups(isa):
+    """Splitting is the same for every ISA, so the usual run tries two threads with one of them."""
+    for threads in THREADS if IS_DEEP else (2,) if isa == "scalar" else (1, 7):
+        marks = [getattr(pytest.mark, isa), *[pytest.mark.threaded] * (threads > 1)]
+        yield pytest.param(f"{isa}-{threads}", marks=marks)
+
+
+ISA_BACKENDS = [pytest.param(isa, marks=getattr(pytest.mark, isa)) for isa in ISAS]
+CPU_BACKENDS = [set_up for isa in ISAS for set_up in cpu_set_ups(isa)]
+GPU_BACKENDS = [
+    pytest.param("cuda", marks=pytest.mark.cuda),
+    pytest.param("cuda-offload", marks=pytest.mark.cuda),
+    pytest.param("metal", marks=pytest.mark.metal),
+]
 
 
 def require_gpu(kind="cuda"):

@@ -3,10 +3,14 @@
 import os
 import shlex
 import subprocess
+import sys
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
-SOURCES = Path(__file__).parents[2] / "src"
+# It comes last, so that an installed fastkern is still found before the checkout.
+sys.path.append(str(Path(__file__).parents[2]))
+from build_support.sources import SCALAR_KERNELS, SOURCES
+
 NATIVE = Path(__file__).parents[1] / "native"
 CC = shlex.split(os.environ.get("CC", "cc"))
 FLAGS = [
@@ -19,14 +23,6 @@ FLAGS = [
     "-Werror",
     f"-I{SOURCES}",
 ]
-
-
-def plain_core():
-    """The operations with their plain C kernels alone."""
-    folders = ("core", "ops/*")
-    return [
-        path for name in folders for path in SOURCES.glob(f"{name}/*.c") if path.stem != "vector"
-    ]
 
 
 def build(product, sources, *flags, objects=()):
@@ -43,3 +39,8 @@ def build(product, sources, *flags, objects=()):
         [*CC, *FLAGS, *flags, *shared, *objects, "-lm", "-ldl", "-o", product], check=True
     )
     return product
+
+
+def build_fake_gpu(folder):
+    sources = [NATIVE / "fake_gpu_plugin.c", *(SOURCES / path for path in SCALAR_KERNELS)]
+    return build(folder / "libtest.so", sources, "-fvisibility=hidden", "-DFK_SCALAR_ONLY")

@@ -22,11 +22,11 @@ class Counts(ctypes.Structure):
         (name, ctypes.c_int64)
         for name in (
             "starts",
-            "crossings",
+            "entries",
             "calls",
             "staged_bytes",
             "used_bytes",
-            "most_used_bytes",
+            "max_used_bytes",
             "pins",
         )
     ]
@@ -42,11 +42,10 @@ def plant(fault):
 
 def favour_gpu(**changes):
     """A fast GPU that starts at once, and chunks so small that SIGNAL makes sixteen."""
-    runtime.attach_gpu()
     runtime.swap_thresholds({"chunk_bytes": SIGNAL.nbytes // 8})
-    slow = {work: [1e6] * 5 for work in cost_model.WORKS} | {"copy": [1e10] * 5}
+    slow = {work: [1e6] * 5 for work in runtime.WORKLOADS} | {"copy": [1e10] * 5}
     rates = {"one_thread": slow, "all_threads": slow, "start_seconds": 0, "pin_rate": 1}
-    cost_model.use(cost_model.DEFAULTS | rates | changes)
+    runtime.set_rates(cost_model.DEFAULTS | rates | changes)
 
 
 def backend_of_right_answer(x=SIGNAL, **options):

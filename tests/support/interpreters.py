@@ -9,7 +9,7 @@ TESTS = os.path.dirname(os.path.dirname(os.path.abspath(__file__)))
 
 
 def python(*arguments, cwd=None, **variables):
-    inherited = {k: v for k, v in os.environ.items() if not k.startswith(("FASTKERN_", "OMP_"))}
+    inherited = {k: v for k, v in os.environ.items() if not k.startswith(("FASTKERN_", "OMP_", "PYTEST_"))}
     inherited["PYTHONPATH"] = os.pathsep.join(filter(None, [TESTS, os.environ.get("PYTHONPATH")]))
     environment = inherited | {name: str(value) for name, value in variables.items()}
     done = subprocess.run(
@@ -36,3 +36,10 @@ def run_with_gpu(script, library, **variables):
     """The same, with that GPU library, and pytest and everything of fake_gpu.py imported."""
     prelude = "import pytest\nfrom support.fake_gpu import *\n"
     return run_script(prelude + textwrap.dedent(script), FASTKERN_GPU_LIBRARY=library, **variables)
+
+
+def run_pytest(markers, files, **variables):
+    """Runs the tests that the marker expression selects, with few examples. Some must pass."""
+    options = ["-q", "--tb=short", "-p", "no:cacheprovider", "-m", markers]
+    done = python("-m", "pytest", *options, *files, HYPOTHESIS_PROFILE="brief", **variables)
+    assert " passed" in done.stdout

@@ -3,13 +3,12 @@
 import re
 import shutil
 import subprocess
-import sys
+from importlib import import_module
 from pathlib import Path
 
 from support.build import CC, SOURCES, build
 
-sys.path.append(str(SOURCES.parent))
-from build_support import metal
+metal = import_module("build_support.metal")  # support.build has made it importable.
 
 STAND_INS = Path(__file__).with_name("metal")
 CLANG = shutil.which("clang-19") or shutil.which("clang")
