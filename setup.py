@@ -19,12 +19,14 @@ from build_support import core, cuda, metal
 # GCC otherwise leaves the inline functions as calls, which slows a small call by a tenth. An inline
 # function therefore must not be recursive.
 FORCED_INLINING = ("CYTHON_INLINE", "inline __attribute__((always_inline, unused))")
+# A call frame is on the stack, which otherwise stops GCC inlining a function into its wrapper.
+INLINE_LARGE_FRAMES = "--param=large-stack-frame=65536"
 
 
 class BuildKernels(build_ext):
     def build_extensions(self) -> None:
         objects = core.compile_core(self.compiler, Path(self.build_temp), self.force)
-        tuning = core.accepted(self.compiler, core.TUNING)
+        tuning = core.accepted(self.compiler, [*core.TUNING, INLINE_LARGE_FRAMES])
         for extension in self.extensions:
             extension.extra_compile_args += tuning
             if extension.name == "fastkern._core.runtime":

@@ -8,14 +8,14 @@ from fastkern._copy.frame cimport clear_gaps, is_record_with_gaps, why_no_kernel
 from fastkern._copy.transfer cimport download
 from fastkern._core cimport call as c
 from fastkern._core.arrays cimport (
-    ArrayView, dense_strides, describe, dtype_of, has_order, is_contiguous, is_memmap,
+    ArrayView, dense_strides, describe, dtype_of, is_contiguous, is_memmap,
     is_trivially_copyable, strides_like)
 from fastkern._core.dtypes cimport are_equivalent, as_dtype, numpy_dtype
 from fastkern._core.runtime cimport (
     prefer_huge_pages, record_noop_route, record_numpy_route, run)
 from fastkern._driver.driver cimport (
     Call, describe_operand, run_copy, start_frame, submit, take_words)
-from fastkern._interop.context cimport InteropContext, allocate, is_on_gpu
+from fastkern._interop.context cimport InteropContext, is_on_gpu
 from fastkern._interop.frameworks cimport is_dask_array
 from fastkern._interop.torch_tensors cimport DIFFERENTIABLE, READ
 
@@ -31,6 +31,7 @@ cnp.import_array()
 
 cdef extern from "numpy/arrayobject.h":
     int PyArray_OrderConverter(order, cnp.NPY_ORDER *converted) except 0
+    object PyArray_NewLikeArray(cnp.ndarray model, cnp.NPY_ORDER order, PyObject *dtype, bint subok)
 
 
 cdef const char *CONVERTS = b"no kernel converts the dtype while it copies"
@@ -43,11 +44,17 @@ cdef inline cnp.NPY_ORDER read_order(order, cnp.NPY_ORDER default) except *:
     return default
 
 
-cdef object copy_in_order(Op op, Call *call, InteropContext context, c.fk_array source, dtype,
-                          cnp.NPY_ORDER order):
+cdef inline object copy_in_order(Op op, Call *call, InteropContext context, a, c.fk_array source,
+                                 cnp.NPY_ORDER order):
+    """`source` describes `a`."""
     cdef ptrdiff_t strides[c.FK_MAX_DIMS]
-    result = allocate(context, dtype, source.ndim, source.shape,
-                      strides_like(strides, &source, order, source.shape, source.itemsize))
+    dtype = dtype_of(a)
+    if context is None:
+        result = PyArray_NewLikeArray(<cnp.ndarray>a, order, NULL, False)
+    else:
+        result = context.allocate(
+            dtype, source.ndim, source.shape,
+            strides_like(strides, &source, order, source.shape, source.itemsize))
     cdef c.fk_call *frame = start_frame(call.frame, c.FK_COPY, context)
     frame.inputs[0], frame.outputs[0] = source, describe(result)
     if not is_record_with_gaps(dtype):
@@ -70,7 +77,7 @@ cdef class Copy(Op):
                 subok is False or context is not None or (subok is True and not is_memmap(a))):
             return NotImplemented
         cdef cnp.NPY_ORDER order = read_order(<object>given.order, cnp.NPY_KEEPORDER)
-        return copy_in_order(self, call, context, describe_operand(call, a), dtype_of(a), order)
+        return copy_in_order(self, call, context, a, describe_operand(call, a), order)
 
     cdef object fallback(self, a, out, void *arguments):
         cdef const CopyArguments *given = <CopyArguments *>arguments
@@ -117,7 +124,7 @@ cdef class MakeContiguous(Op):
         elif is_contiguous(a, self.order == cnp.NPY_FORTRANORDER):
             record_noop_route(is_on_gpu(context), b"the array is contiguous already")
             return a.view(np.ndarray) if is_memmap(a) else a
-        return copy_in_order(self, call, context, source, dtype_of(a), self.order)
+        return copy_in_order(self, call, context, a, source, self.order)
 
     cdef object fallback(self, a, out, void *arguments):
         cdef const ContiguousArguments *given = <ContiguousArguments *>arguments
@@ -184,14 +191,16 @@ cdef inline bytes new_bytes(ptrdiff_t nbytes):
     return result
 
 
-cdef inline bytes first_bytes(InteropContext context, c.fk_array source, dtype, ptrdiff_t count):
-    """Returns the first `count` items in C order. It copies at once, even in a batch."""
+cdef inline bytes first_bytes(InteropContext context, c.fk_array source, bint is_dense, dtype,
+                              ptrdiff_t count):
+    """Returns the first `count` items in C order, in which `source` may be dense. It copies at
+    once, even in a batch."""
     cdef ptrdiff_t nbytes = count * source.itemsize, one = 1
     cdef bytes result = new_bytes(nbytes)
     cdef char *target = PyBytes_AS_STRING(result)
     if is_on_gpu(context):
         download(context, target, source, count)
-    elif nbytes == 0 or has_order(&source, False):
+    elif nbytes == 0 or is_dense:
         run_copy(None, c.fk_array(target, &nbytes, &one, 1, 1, c.FK_BYTES),
                  c.fk_array(source.data, &nbytes, &one, 1, 1, c.FK_BYTES))
     else:
@@ -217,10 +226,11 @@ cdef class ToBytes(Op):
         cdef ptrdiff_t size = c.fk_array_size(&source)
         cdef ptrdiff_t count = items_within(<object>given.limit, size)
         dtype = dtype_of(a)
-        if is_fortran_order(a, order):
+        cdef bint fortran = is_fortran_order(a, order)
+        if fortran:
             reverse_axes(&source)
         if call.batch == NULL or count < size or is_on_gpu(context) or is_record_with_gaps(dtype):
-            return first_bytes(context, source, dtype, count)
+            return first_bytes(context, source, is_contiguous(a, fortran), dtype, count)
         cdef bytes result = new_bytes(count * source.itemsize)
         cdef ptrdiff_t *strides = take_words(call, source.ndim)
         cdef c.fk_call *frame = start_frame(call.frame, c.FK_COPY, None)
@@ -247,6 +257,6 @@ cdef class ToBytes(Op):
             items = items.filled(a.fill_value)
         if is_record_with_gaps(items.dtype) and not items.dtype.hasobject:
             items = items.view()  # No other thread can set the shape of a new view.
-            return first_bytes(None, describe(items), items.dtype, items.size)
+            return first_bytes(None, describe(items), False, items.dtype, items.size)
         record_numpy_route(why_no_kernel(a, CONVERTS))
         return items.tobytes()

@@ -85,6 +85,7 @@ cdef extern from "runtime/dispatch.h" nogil:
     bint fk_requires_gpu(const fk_call *frame)
     bint fk_may_use_gpu(const fk_call *frame, ptrdiff_t nbytes)
     fk_status fk_run(const fk_call *frame)
+    fk_status fk_run_without_gpu(const fk_call *frame)
     fk_status fk_check(const fk_call *frame)
     fk_status fk_run_batch(const fk_call *frames, fk_status *statuses, ptrdiff_t count,
                            ptrdiff_t *position)
@@ -121,12 +122,18 @@ cdef class Overrides:
 
 
 cdef object overrides_variable = ContextVar("fastkern.config")
+# Most programs have no `config` block, and their calls are spared reading the variable.
+cdef bint has_had_overrides = False
 
 
 cdef inline int read_config(c.fk_config *config) except -1:
     config.threads = fk_process_config.threads
     config.device = <c.fk_device>fk_process_config.device
     config.isa = <c.fk_isa>fk_process_config.isa
+    return apply_overrides(config) if has_had_overrides else 0
+
+
+cdef int apply_overrides(c.fk_config *config) except -1:
     cdef Overrides overrides = <Overrides>get_value_no_default(overrides_variable)
     if overrides is None:
         return 0
@@ -141,6 +148,8 @@ cdef inline int read_config(c.fk_config *config) except -1:
 
 def push_overrides(threads=None, device=None, isa=None):
     """Overrides valid settings in this context. Returns the value for restore_overrides."""
+    global has_had_overrides
+    has_had_overrides = True
     cdef Overrides outer = overrides_variable.get(None), inner = Overrides.__new__(Overrides)
     inner.threads = inner.device = inner.isa = NOT_SET
     if outer is not None:
@@ -307,23 +316,25 @@ cdef int handle_status(const fk_call *frame, fk_status status) except -1:
     return 0
 
 
+cdef int run_without_gil(fk_call *frame, ptrdiff_t nbytes) except -1:
+    if not (has_rates and is_gpu_attached) and fk_may_use_gpu(frame, nbytes):
+        prepare_for_gpu(frame)
+    with nogil:
+        status = fk_run(frame)
+    return status
+
+
 cdef int run(fk_call *frame) except -1:
     """Adds the current settings to a frame and runs it. Returns FK_OK, FK_ALL_NAN or FK_OVERFLOW.
     The context of the frame's allocator, if it has one, is an object with a `memory_error` method.
     """
-    cdef fk_status status
-    cdef ptrdiff_t nbytes = c.fk_call_bytes(frame)
     read_config(&frame.config)
-    if not (has_rates and is_gpu_attached) and fk_may_use_gpu(frame, nbytes):
-        prepare_for_gpu(frame)
-    if nbytes < GIL_BYTES and frame.place.gpu == c.FK_HOST:
-        status = fk_run(frame)
-    else:
-        with nogil:
-            status = fk_run(frame)
-    if c.fk_is_complete(status):
+    cdef ptrdiff_t nbytes = c.fk_call_bytes(frame)
+    cdef bint is_small = nbytes < GIL_BYTES and not fk_may_use_gpu(frame, nbytes)
+    cdef int status = fk_run_without_gpu(frame) if is_small else run_without_gil(frame, nbytes)
+    if c.fk_is_complete(<fk_status>status):
         return status
-    handle_status(frame, status)
+    handle_status(frame, <fk_status>status)
     return c.FK_OK
 
 

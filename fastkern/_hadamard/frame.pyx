@@ -22,7 +22,7 @@ from fastkern._hadamard.params cimport (
     FK_DYADIC, FK_HADAMARD, FK_NATURAL, FK_SEQUENCY, fk_base_matrix, fk_hadamard_params, fk_order,
     fk_transform_length, params_of)
 from fastkern._hadamard.rules cimport (
-    axes_and_lengths, axis_position, check_signs_shape, norm_exponent_x2, norm_factor, read_choice,
+    axes_and_lengths, check_signs_shape, norm_exponent_x2, norm_factor, read_axis, read_choice,
     read_length, result_dtype, working_code)
 from fastkern._interop.context cimport InteropContext, allocate, tensor_as_array
 from fastkern._interop.torch_tensors cimport SIGNS, TRANSFORMED
@@ -61,7 +61,7 @@ cdef object to_native_array(str name, value, str what):
 
 cdef inline int add_axis(str name, c.fk_call *frame, ptrdiff_t *shape, axis, n) except -1:
     """Adds an axis to transform, at length `n` unless that is None. `shape` is the result's."""
-    cdef int position = axis_position(axis, frame.inputs[0].ndim)
+    cdef int position = read_axis(axis, frame.inputs[0].ndim)
     if params_of(frame).axes >> position & 1:
         raise ValueError(f"{name} was given axis {position} twice")
     params_of(frame).axes |= <uint64_t>1 << position
@@ -296,8 +296,8 @@ cdef int refuse_overflow(str name, InteropContext context, dtype) except -1:
     raise ValueError(f"{name} has a result that {dtype} cannot hold; {advice}")
 
 
-cdef object run_checked_frame(Transform op, Call *call, InteropContext context,
-                              const ptrdiff_t *shape, dtype, signs, out):
+cdef inline object run_checked_frame(Transform op, Call *call, InteropContext context,
+                                     const ptrdiff_t *shape, dtype, signs, out):
     """A call that takes two frames, or that may still be refused, runs at once even in a batch."""
     cdef c.fk_call *frame = call.frame
     cdef bint makes_complex = (c.fk_is_complex(code_of(dtype))
@@ -325,7 +325,7 @@ cdef object run_checked_frame(Transform op, Call *call, InteropContext context,
     return out
 
 
-cdef object transform(Transform op, Call *call, InteropContext context, x, out):
+cdef inline object transform(Transform op, Call *call, InteropContext context, x, out):
     """`x` is an array in native byte order."""
     cdef const Arguments *given = <Arguments *>call.arguments
     cdef c.fk_call *frame = start_frame(call.frame, FK_HADAMARD, context)
@@ -424,7 +424,7 @@ cdef class Transform(Op):
         n, axis, signs = <object>given.n, <object>given.axis, <object>given.signs
         axes = [InputAxis(position) for position in range(ndim)]
         for axis, n in axes_and_lengths(n, axis, ndim) if self.has_several_axes else [(axis, n)]:
-            position = axis_position(axis, ndim)
+            position = read_axis(axis, ndim)
             if n is not None and n < 1:
                 read_length(self.name, "a length", n)  # This raises the error.
             axes[position] = axes[position] if n is None else n

@@ -2,7 +2,6 @@
 them from here. In each function, `name` is the public function, for errors."""
 
 cimport numpy as cnp
-from cpython.long cimport PyLong_AsLongAndOverflow
 from cpython.number cimport PyNumber_Index
 from cpython.pyport cimport PY_SSIZE_T_MAX
 from libc.math cimport sqrt
@@ -33,12 +32,12 @@ cdef ptrdiff_t read_length(str name, str what, value) except -1:
     return value
 
 
-cpdef int axis_position(axis, int ndim) except -1:
-    cdef int overflow = 0
-    cdef long position = PyLong_AsLongAndOverflow(axis, &overflow)
-    if overflow or not -ndim <= position < ndim:
-        raise np.exceptions.AxisError(axis, ndim)
-    return position + ndim if position < 0 else position
+cdef int refuse_axis(axis, int ndim) except -1:
+    raise np.exceptions.AxisError(axis, ndim)
+
+
+def axis_position(axis, int ndim):
+    return read_axis(axis, ndim)
 
 
 cpdef list axes_and_lengths(lengths, axes, int ndim):
@@ -98,15 +97,6 @@ cdef object result_dtype(str name, source, dtype, int exponent_x2, scale, bint h
     elif c.fk_is_complex(source_code) and not c.fk_is_complex(code):
         raise TypeError(f"dtype={result} would drop the imaginary part; transform x.real instead")
     return result
-
-
-cdef fk_dtype working_code(fk_dtype source, fk_dtype result) noexcept:
-    """The type that the butterflies compute in. The parts of a complex item are two such values."""
-    if c.fk_is_integer(result):
-        return result
-    if c.fk_part_dtype(source) == c.FK_FLOAT64 or c.fk_part_dtype(result) == c.FK_FLOAT64:
-        return c.FK_FLOAT64
-    return c.FK_FLOAT32
 
 
 def working_dtype(source, result):

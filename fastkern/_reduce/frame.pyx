@@ -12,7 +12,7 @@ from fastkern._core.arrays cimport (
     check_writable, describe, dtype_of, has_shape, is_array, is_contiguous, is_writable,
     strides_of_reduction)
 from fastkern._core.dtypes cimport are_equivalent, numpy_dtype
-from fastkern._core.runtime cimport may_overlap, may_overlap_itself
+from fastkern._core.runtime cimport may_overlap, may_overlap_itself, run
 from fastkern._driver.driver cimport (
     Call, copy_to_out, describe_operand, start_frame, submit, take_words)
 from fastkern._interop.context cimport InteropContext, allocate
@@ -181,6 +181,22 @@ cdef object reduce_into(Reduction op, Call *call, InteropContext context, a, out
     return out
 
 
+cdef int report_all_nan(Reduction op) except -1:
+    if op.has_indices:
+        raise ValueError("All-NaN slice encountered")
+    warnings.warn("All-NaN slice encountered", RuntimeWarning, stacklevel=1)
+    return 0
+
+
+cdef inline object finish_scalars(Reduction op, const c.fk_call *frame, c.fk_status status, dtype):
+    if status == c.FK_ALL_NAN:
+        report_all_nan(op)
+    first = scalar_of(op, frame, 0, <cnp.dtype>dtype)
+    if op.n_results == 1:
+        return first
+    return new_tuple(op.result_type, (first, scalar_of(op, frame, 1, <cnp.dtype>dtype)))
+
+
 @cython.final
 cdef class Reduction(Op):
     """`extremum` is "max", "min", "absmax" or "minmax". `numpy_function` is None if NumPy lacks the
@@ -228,7 +244,7 @@ cdef class Reduction(Op):
         dtype = dtype_of(a)
         if not c.fk_is_ordered(source.dtype):
             return NotImplemented
-        if source.dtype == c.FK_TIME and self.extremum == "absmax" and dtype.kind == "M":
+        if source.dtype == c.FK_TIME and self.params.extrema[0] == FK_ABSMAX and dtype.kind == "M":
             return NotImplemented
         shape.in_frame = take_words(call, source.ndim)
         if not (read_axes(&shape.axes, <object>given.axis, source.ndim, not self.has_indices)
@@ -249,6 +265,8 @@ cdef class Reduction(Op):
             bind_scalar(self, call, 0, &shape)
             if self.n_results == 2:
                 bind_scalar(self, call, 1, &shape)
+            if call.batch == NULL and context is None:  # This spares the smallest call 3%.
+                return finish_scalars(self, frame, <c.fk_status>run(frame), dtype)
             return submit(self, call, dtype if context is None else numpy_dtype(dtype))
         result = new_result(self, call, context, 0, a, &shape)
         if self.n_results == 2:
@@ -258,16 +276,11 @@ cdef class Reduction(Op):
 
     cdef object complete(self, const c.fk_call *frame, c.fk_status status, result):
         """Where the results are scalars, `result` is the input's dtype."""
+        if frame.outputs[0].strides == &ZERO_STRIDES[0]:
+            return finish_scalars(self, frame, status, result)
         if status == c.FK_ALL_NAN:
-            if self.has_indices:
-                raise ValueError("All-NaN slice encountered")
-            warnings.warn("All-NaN slice encountered", RuntimeWarning, stacklevel=1)
-        if cnp.PyArray_CheckExact(result) or not cnp.PyArray_DescrCheck(result):
-            return result
-        first = scalar_of(self, frame, 0, <cnp.dtype>result)
-        if self.n_results == 1:
-            return first
-        return new_tuple(self.result_type, (first, scalar_of(self, frame, 1, <cnp.dtype>result)))
+            report_all_nan(self)
+        return result
 
     cdef object fallback(self, a, out, void *arguments):
         cdef const Arguments *given = <Arguments *>arguments

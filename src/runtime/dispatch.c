@@ -25,10 +25,14 @@ fk_status fk_check(const fk_call *call) {
     return fk_requires_gpu(call) ? fk_check_gpu_support(call, &this_thread) : FK_OK;
 }
 
-fk_status fk_run(const fk_call *call) {
+fk_status fk_run_without_gpu(const fk_call *call) {
     fk_thread_state *thread = &this_thread;
     __asm__("" : "+r"(thread)); /* Otherwise the compiler looks up the address at each use. */
-    if (fk_requires_gpu(call)) return fk_check_and_run_on_gpu(call, thread);
-    if (fk_may_use_gpu(call, fk_call_bytes(call))) return fk_run_where_faster(call, thread);
     return fk_run_on_cpu(call, thread, fk_reason_without_prediction(call));
+}
+
+fk_status fk_run(const fk_call *call) {
+    if (fk_requires_gpu(call)) return fk_check_and_run_on_gpu(call, &this_thread);
+    if (fk_may_use_gpu(call, fk_call_bytes(call))) return fk_run_where_faster(call, &this_thread);
+    return fk_run_without_gpu(call);
 }

@@ -21,6 +21,9 @@ static inline bool fk_may_use_gpu(const fk_call *call, ptrdiff_t bytes) {
  * concerns the GPU, the route's reason holds the explanation. */
 fk_status fk_run(const fk_call *call);
 
+/* The same, for a call of which fk_may_use_gpu is false. */
+fk_status fk_run_without_gpu(const fk_call *call);
+
 /* Returns FK_GPU_UNSUPPORTED if fk_run would, and otherwise FK_OK. It runs nothing. */
 fk_status fk_check(const fk_call *call);
 

@@ -50,8 +50,7 @@ static void check_job(harness *h, fk_reduce_kernel *kernel, fk_reduce_job job,
 }
 
 static void check_variant(harness *h, fk_reduce_job job) {
-    const fk_reduce_kernels *kernels = fk_reduce_tables[h->isa](
-        (fk_ordering){job.dtype, job.extrema[0].kind, job.nan}, job.wants_index);
+    const fk_reduce_kernels *kernels = fk_reduce_tables[h->isa](&job);
     const ptrdiff_t size = fk_dtype_size(job.dtype), lanes = kernels->lanes;
     /* Every length to six vectors, and then strides that cross the edges of steps and blocks. */
     for (ptrdiff_t n = 1; n <= 140 * lanes; n += n < 6 * lanes ? 1 : 13 * lanes + 1) {

@@ -56,7 +56,7 @@ typedef struct {
 
 /* The kernels for an ordering; a minimum and a maximum have the same ones. Magnitudes and
  * FK_NAN_AS_WORST come only with indices, and FK_NAN_LOSES only without. */
-typedef const fk_reduce_kernels *fk_reduce_lookup(fk_ordering order, bool wants_index);
+typedef const fk_reduce_kernels *fk_reduce_lookup(const fk_reduce_job *job);
 
 /* The plain C kernel, for any strides. It is the quickest to start. */
 void fk_reduce_strided(const fk_reduce_job *job, ptrdiff_t between_slices, ptrdiff_t between_items);

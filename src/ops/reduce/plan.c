@@ -25,11 +25,6 @@ static fk_reduce_job describe_job(const fk_reduce_params *params, const fk_array
                                        {.kind = params->extrema[params->n_extrema - 1]}}};
 }
 
-static const fk_reduce_kernels *kernels_for(fk_isa isa, const fk_reduce_job *job) {
-    return fk_reduce_tables[isa]((fk_ordering){job->dtype, job->extrema[0].kind, job->nan},
-                                 job->wants_index);
-}
-
 /* `bytes` is one thread's share. */
 static fk_prefetch_mode prefetch_mode_for(const fk_cpu_context *cpu, ptrdiff_t bytes,
                                           bool has_gaps) {
@@ -154,7 +149,7 @@ static bool reduce_single_run(fk_cpu_context *cpu, const fk_reduce_params *param
     int64_t found[2], states[2];
     for (int e = 0; e < 2; e++)
         job.extrema[e].found = (char *)&found[e], job.extrema[e].state = (char *)&states[e];
-    if (!kernels_for(cpu->isa, &job)->rows(&job) && !is_single_threaded) return false;
+    if (!fk_reduce_tables[cpu->isa](&job)->rows(&job) && !is_single_threaded) return false;
     for (int e = 0; e < job.n_extrema; e++) {
         const fk_array *values = fk_reduce_values(params, out, e),
                        *indices = fk_reduce_indices(params, out, e);
@@ -199,7 +194,7 @@ static bool reduce_small_matrix(fk_cpu_context *cpu, const fk_reduce_params *par
     job.extrema[0].found = indices->data, job.extrema[0].state = cpu->scratch;
     if (fk_exit_on_leading_nan(&job, job.stride, in->itemsize)) return true;
     if (has_rows)
-        kernels_for(cpu->isa, &job)->rows(&job);
+        fk_reduce_tables[cpu->isa](&job)->rows(&job);
     else
         fk_reduce_strided(&job, job.stride, in->strides[axis]);
     return true;
@@ -212,7 +207,7 @@ FK_NOINLINE fk_status reduce_planned(fk_cpu_context *cpu, const fk_reduce_params
     work.out = out;
     work.job = describe_job(params, in);
     work.gather.isa = cpu->isa;
-    work.gather.kernels = kernels_for(cpu->isa, &work.job);
+    work.gather.kernels = fk_reduce_tables[cpu->isa](&work.job);
     gather_loops(&work, in);
     ptrdiff_t bytes = fk_loops_size(&work.tiles) * fk_loops_size(&work.steps) * in->itemsize;
     if (bytes == 0) return FK_OK;

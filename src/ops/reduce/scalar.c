@@ -60,7 +60,7 @@ static bool reduce_columns(const fk_reduce_job *job) {
     return false;
 }
 
-const fk_reduce_kernels *fk_reduce_kernels_scalar(fk_ordering order, bool wants_index) {
+const fk_reduce_kernels *fk_reduce_kernels_scalar(const fk_reduce_job *job) {
     static const fk_reduce_kernels kernels = {reduce_rows, reduce_columns, .lanes = 1};
-    return (void)order, (void)wants_index, &kernels;
+    return (void)job, &kernels;
 }

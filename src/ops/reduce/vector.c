@@ -68,11 +68,10 @@ static const fk_reduce_kernels *const table[FK_KIND_TIME + 1][sizeof(int64_t) + 
 };
 
 /* A dtype that has no row in the table gets the plain C kernels. */
-const fk_reduce_kernels *PER_ISA(fk_reduce_kernels)(fk_ordering order, bool wants_index) {
-    const int variant = order.kind == FK_ABSMAX
+const fk_reduce_kernels *PER_ISA(fk_reduce_kernels)(const fk_reduce_job *job) {
+    const int variant = job->extrema[0].kind == FK_ABSMAX
                             ? MAGNITUDE
-                            : (order.nan == FK_NAN_WINS ? VALUE : SKIP_NAN) + wants_index;
-    const fk_reduce_kernels *kernels =
-        table[fk_kind(order.dtype)][fk_dtype_size(order.dtype)][variant];
-    return kernels ? kernels : fk_reduce_kernels_scalar(order, wants_index);
+                            : (job->nan == FK_NAN_WINS ? VALUE : SKIP_NAN) + job->wants_index;
+    const fk_reduce_kernels *kernels = table[fk_kind(job->dtype)][fk_dtype_size(job->dtype)][variant];
+    return kernels ? kernels : fk_reduce_kernels_scalar(job);
 }
