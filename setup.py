@@ -1,6 +1,6 @@
 """Builds the Cython modules, the C core (once per ISA), and the CUDA or Metal library.
 
-docs/platforms.md lists the environment variables.
+docs/development/building.md lists the environment variables.
 """
 
 import shutil
@@ -54,24 +54,32 @@ def write_gpu_entry(package: Path) -> None:
 
 
 def extension(source: Path) -> Extension:
+    inlining = [] if core.UNTIMED else [FORCED_INLINING]
     return Extension(
         ".".join(source.with_suffix("").parts),
         [str(source)],
         include_dirs=["src", numpy.get_include()],
-        define_macros=[("NPY_NO_DEPRECATED_API", "NPY_1_22_API_VERSION"), FORCED_INLINING],
-        extra_compile_args=["-O2", "-g0", "-fvisibility=hidden", *core.warning_flags()],
+        define_macros=[("NPY_NO_DEPRECATED_API", "NPY_1_22_API_VERSION"), *inlining],
+        extra_compile_args=[
+            "-O0" if core.UNTIMED else "-O2",
+            "-g0",
+            "-fvisibility=hidden",
+            *core.warning_flags(),
+        ],
         extra_link_args=["-pthread"],
         libraries=["m", "dl"],
         depends=core.HEADERS,
     )
 
 
-setup(
-    cmdclass={"build_ext": BuildKernels},
-    ext_modules=cythonize(
-        [extension(source) for source in sorted(Path("fastkern").rglob("*.pyx"))],
-        # The generated C fits only the NumPy whose declarations it was made from.
-        build_dir=f"build/cython-numpy{numpy.__version__}",
-        compiler_directives={"language_level": 3, "binding": True, "auto_pickle": False},
-    ),
-)
+if __name__ == "__main__":  # Cython's worker processes may import this file again.
+    setup(
+        cmdclass={"build_ext": BuildKernels},
+        ext_modules=cythonize(
+            [extension(source) for source in sorted(Path("fastkern").rglob("*.pyx"))],
+            # The generated C fits only the NumPy whose declarations it was made from.
+            build_dir=f"build/cython-numpy{numpy.__version__}",
+            compiler_directives={"language_level": 3, "binding": True, "auto_pickle": False},
+            nthreads=core.JOBS,
+        ),
+    )

@@ -14,6 +14,8 @@ from build_support import sources
 SOURCES = Path("src")
 HEADERS = [str(SOURCES / path) for path in sources.HEADERS]
 JOBS = min(os.cpu_count() or 1, 16)
+# Which parts of the build are optimised less: "bindings", "all", or none.
+UNTIMED = os.environ.get("FASTKERN_UNTIMED")
 
 # Contracting a product and a sum would change the Hadamard transform's bits. Python's -fwrapv is
 # undone because it hinders the optimisation of strided loops.
@@ -41,7 +43,13 @@ def target_macros(compiler: Any) -> list[str]:
 
 def isas_of(compiler: Any) -> dict[str, list[str]]:
     macros = target_macros(compiler)
-    return sources.X86_ISAS if "__x86_64__" in macros else {"neon": []} if "__aarch64__" in macros else {}
+    return (
+        sources.X86_ISAS
+        if "__x86_64__" in macros
+        else {"neon": []}
+        if "__aarch64__" in macros
+        else {}
+    )
 
 
 def warning_flags() -> list[str]:
@@ -60,8 +68,7 @@ def compile_core(compiler: Any, folder: Path, force: bool) -> list[str]:
     units = [(SOURCES / path, isa) for path in sources.VECTOR for isa in isas]
     units += [(SOURCES / path, "baseline") for path in sources.PLAIN]
 
-    # Under a sanitizer, the unrolled kernels take several times as long to compile at -O3.
-    tuning = ["-O1"] if "-fsanitize" in os.environ.get("CFLAGS", "") else accepted(compiler, TUNING)
+    tuning = ["-O1", "-DFK_UNTIMED_BUILD"] if UNTIMED == "all" else accepted(compiler, TUNING)
 
     def compile_unit(unit: tuple[Path, str]) -> str:
         source, isa = unit

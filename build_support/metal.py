@@ -25,7 +25,10 @@ def build_library(compiler: list[str], folder: Path, sources: Path = SOURCES) ->
     (folder / "shader_source.h").write_text(
         f"static const char SHADER_SOURCE[] = {{{numbers},0}};\n"
     )
-    files = [*sorted((sources / "gpu/metal").rglob("*.c")), *(sources / name for name in CORE_FILES)]
+    files = [
+        *sorted((sources / "gpu/metal").rglob("*.c")),
+        *(sources / name for name in CORE_FILES),
+    ]
     options = [*FLAGS, *warning_flags(), f"-I{sources}", f"-I{folder}"]
     subprocess.run([*compiler, *options, *files, "-o", folder / LIBRARY], check=True)
     return folder / LIBRARY

@@ -14,7 +14,9 @@ X86_ISAS = {"avx2": AVX2, "avx512": [*AVX2, "-mavx512f", "-mavx512bw", "-mavx512
 
 
 def _find(*patterns: str) -> list[Path]:
-    return sorted(path.relative_to(SOURCES) for pattern in patterns for path in SOURCES.glob(pattern))
+    return sorted(
+        path.relative_to(SOURCES) for pattern in patterns for path in SOURCES.glob(pattern)
+    )
 
 
 # Each path is relative to SOURCES.
@@ -28,4 +30,6 @@ CUDA = _find("gpu/cuda/**/*.cu", "core/layout.c")
 HEADERS = _find("**/*.h", "**/*.cuh", "**/*.def")
 
 if __name__ == "__main__":
-    print(*{"plain": PLAIN, "vector": VECTOR, "headers": HEADERS, "neon": [], **X86_ISAS}[sys.argv[1]])
+    print(
+        *{"plain": PLAIN, "vector": VECTOR, "headers": HEADERS, "neon": [], **X86_ISAS}[sys.argv[1]]
+    )

@@ -14,7 +14,21 @@ from fastkern._copy.api import ascontiguousarray, asfortranarray, copy, copyto, 
 from fastkern._driver.batch import batch
 from fastkern._hadamard.api import fwht, fwhtn, hadamard, ifwht, ifwhtn
 from fastkern._interop.device_array import DeviceArray, pinned_empty, wrap
-from fastkern._reduce.api import argabsmax, argmax, argmin, argminmax, max, max_with_index, min, min_with_index, minmax, nanargmax, nanargmin, nanmax, nanmin
+from fastkern._reduce.api import (
+    argabsmax,
+    argmax,
+    argmin,
+    argminmax,
+    max,
+    max_with_index,
+    min,
+    min_with_index,
+    minmax,
+    nanargmax,
+    nanargmin,
+    nanmax,
+    nanmin,
+)
 from fastkern._settings import threadpoolctl as _threadpoolctl
 from fastkern._settings.config import apply_defaults as _apply_defaults
 from fastkern._settings.config import config, get_config, set_config

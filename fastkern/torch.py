@@ -169,7 +169,9 @@ def _check_shapes(x: Tensor, signs: Any, matrix: Any, options: _Options) -> None
     if not isinstance(matrix, Tensor | None):
         matrices.check_shape(declared_shape(matrix))
     if not isinstance(signs, Tensor | None):
-        length = x.shape[rules.axis_position(options.axis, x.ndim)] if options.n is None else options.n
+        length = (
+            x.shape[rules.axis_position(options.axis, x.ndim)] if options.n is None else options.n
+        )
         rules.check_signs_shape(declared_shape(signs), length, options.block)
 
 

@@ -53,8 +53,6 @@ typedef struct {
     void *context;
 } fk_allocator;
 
-enum { FK_MAX_INPUTS = 4, FK_MAX_OUTPUTS = 4, FK_MAX_OPERANDS = FK_MAX_INPUTS + FK_MAX_OUTPUTS };
-
 /* Each array has its own shape and dtype, and all have the same number of axes. No two items of an
  * output overlap. Where an operation lets an output overlap an input, the result is as if the input
  * had been read first. Only the slots in use are initialised, because clearing the frame would add

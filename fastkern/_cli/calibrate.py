@@ -13,8 +13,7 @@ import fastkern as fk
 from fastkern._cli.files import write_atomically
 from fastkern._cli.report.text import printable
 from fastkern._cli.timing import sample_seconds
-from fastkern._core import runtime
-from fastkern._core import cost_model, gpu_loader
+from fastkern._core import cost_model, gpu_loader, runtime
 from fastkern._core.cost_model import DEFAULTS, FORMAT_VERSION, SIZES
 from fastkern._core.system import fingerprint
 

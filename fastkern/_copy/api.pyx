@@ -177,7 +177,7 @@ cdef const char *why_copyto_has_no_kernel(dst, src, where) except NULL:
 
 
 cdef inline bint copy_with_kernel(dst, src, casting, where) except -1:
-    """Returns False, with nothing written, unless both arrays are on the host and a kernel ran."""
+    """For arrays on the host. Returns False, with nothing written, if no kernel ran."""
     return (where is True and is_trivially_copyable(dst) and is_trivially_copyable(src)
             and type(casting) is str and (casting == "same_kind" or casting in CASTINGS)
             and copy_into(None, dst, src))

@@ -104,7 +104,7 @@ cdef void keep_last_writes(fk_array *dst, fk_array *src, ptrdiff_t *shape) noexc
 
 
 cdef bint copy_into(InteropContext context, dst, src) except -1:
-    """Both are trivially copyable. Returns False, with nothing done, if no kernel takes the copy."""
+    """Both are trivially copyable. Returns False, with nothing done, if no kernel takes them."""
     cdef ptrdiff_t shape[c.FK_MAX_DIMS]
     cdef ptrdiff_t strides[c.FK_MAX_DIMS]
     cdef ptrdiff_t words[2][2 * c.FK_MAX_DIMS]

@@ -12,7 +12,7 @@ from fastkern._core.arrays cimport (
     is_trivially_copyable, strides_like)
 from fastkern._core.dtypes cimport are_equivalent, as_dtype, numpy_dtype
 from fastkern._core.runtime cimport (
-    prefer_huge_pages, record_noop_route, record_numpy_route, run)
+    prefer_huge_pages, record_noop_route, record_numpy_route, run_frame)
 from fastkern._driver.driver cimport (
     Call, describe_operand, run_copy, start_frame, submit, take_words)
 from fastkern._interop.context cimport InteropContext, is_on_gpu
@@ -59,7 +59,7 @@ cdef inline object copy_in_order(Op op, Call *call, InteropContext context, a, c
     frame.inputs[0], frame.outputs[0] = source, describe(result)
     if not is_record_with_gaps(dtype):
         return submit(op, call, result)
-    run(frame)
+    run_frame(frame)
     clear_gaps(context, frame.outputs[0], dtype)
     return result
 
@@ -206,8 +206,8 @@ cdef inline bytes first_bytes(InteropContext context, c.fk_array source, bint is
     else:
         write_first_items(None, target, source, count)
     if is_record_with_gaps(dtype):
-        clear_gaps(
-            None, c.fk_array(target, &count, &source.itemsize, source.itemsize, 1, c.FK_BYTES), dtype)
+        records = c.fk_array(target, &count, &source.itemsize, source.itemsize, 1, c.FK_BYTES)
+        clear_gaps(None, records, dtype)
     return result
 
 

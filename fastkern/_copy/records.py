@@ -1,4 +1,4 @@
-"""The gaps of a record dtype: bytes outside its fields, which may hold fields that a view dropped."""
+"""The gaps between a record's fields, which may hold fields that a view dropped."""
 
 from typing import Any
 

@@ -31,7 +31,8 @@ cdef int check_casting(casting) except -1:
 cdef bint is_contiguous_like(a, ArrayView model) except -1:
     """Whether one transfer can copy between `a` and a dense array like `model`."""
     return (is_trivially_copyable(a) and is_contiguous(a, False) and a.shape == model.shape
-            and are_equivalent(dtype_of(a), model.dtype) and getattr(a.dtype, "names", None) is None)
+            and are_equivalent(dtype_of(a), model.dtype)
+            and getattr(a.dtype, "names", None) is None)
 
 
 cdef int download(InteropContext context, char *target, fk_array source, ptrdiff_t count) except -1:

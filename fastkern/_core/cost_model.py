@@ -71,7 +71,9 @@ def _check_settings(settings: Any, gpu_library: str, threads: int) -> None:
         raise ValueError("it was measured with another GPU library")
 
 
-def parse(content: bytes, hardware: dict[str, Any], gpu_library: str = "", threads: int = 1) -> dict[str, Any]:
+def parse(
+    content: bytes, hardware: dict[str, Any], gpu_library: str = "", threads: int = 1
+) -> dict[str, Any]:
     """Return the rates in a calibration file, or raise a ValueError that says what is wrong."""
     with fork_lock:  # few processes need it, and it would add a third to `import fastkern`
         import json

@@ -40,5 +40,5 @@ def open_library(abi_version: int) -> tuple[int, str]:
     except (OSError, AttributeError, ffi.error) as error:
         return 0, f"the GPU library did not load: {_without_folders(str(error), path)}"
     if table == ffi.NULL:
-        return 0, f"{name} was built for another ABI version than {abi_version}; rebuild it with this fastkern"
+        return 0, f"{name} was built for another ABI version than {abi_version}; rebuild it"
     return int(ffi.cast("uintptr_t", table)), ""

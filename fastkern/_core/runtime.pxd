@@ -4,7 +4,7 @@ from libc.stddef cimport ptrdiff_t
 from fastkern._core.call cimport fk_array, fk_byte_range, fk_call, fk_gpu_plugin, fk_status
 
 
-cdef int run(fk_call *frame) except -1
+cdef int run_frame(fk_call *frame) except -1
 cdef int run_batch(fk_call *frames, fk_status *statuses, ptrdiff_t count,
                    ptrdiff_t *position) except -1
 

@@ -324,7 +324,7 @@ cdef int run_without_gil(fk_call *frame, ptrdiff_t nbytes) except -1:
     return status
 
 
-cdef int run(fk_call *frame) except -1:
+cdef int run_frame(fk_call *frame) except -1:
     """Adds the current settings to a frame and runs it. Returns FK_OK, FK_ALL_NAN or FK_OVERFLOW.
     The context of the frame's allocator, if it has one, is an object with a `memory_error` method.
     """

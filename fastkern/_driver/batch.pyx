@@ -55,7 +55,8 @@ cdef class SavedOut:
         self.context, self.out = open_context(out, None), out
         if self.context is not None:
             view = self.out = self.context.import_argument(out, WRITE)
-            self.saved = self.context.allocate_scratch(view.dtype, view.array.ndim, view.array.shape)
+            self.saved = self.context.allocate_scratch(
+                view.dtype, view.array.ndim, view.array.shape)
             run_copy(self.context, (<ArrayView>self.saved).array, view.array)
         elif isinstance(out, np.ndarray) and out.flags.writeable:
             self.saved = out.copy()

@@ -5,7 +5,7 @@ from libc.stddef cimport ptrdiff_t
 
 from fastkern._core cimport call as c
 from fastkern._core.arrays cimport snapshot
-from fastkern._core.runtime cimport run
+from fastkern._core.runtime cimport run_frame
 from fastkern._interop.context cimport InteropContext
 from fastkern._interop.torch_tensors cimport Use
 
@@ -114,7 +114,7 @@ cdef inline object submit(Op op, Call *call, result):
     """Runs the frame and returns op.complete(frame, status, result). In a batch, both are put off,
     and this returns `result`."""
     if call.batch == NULL:
-        return op.complete(call.frame, <c.fk_status>run(call.frame), result)
+        return op.complete(call.frame, <c.fk_status>run_frame(call.frame), result)
     (<Batch>call.batch).statuses[(<Batch>call.batch).count] = c.FK_PENDING
     return result
 
@@ -129,4 +129,4 @@ cdef inline int run_copy(InteropContext context, c.fk_array dst, c.fk_array src)
     cdef c.fk_call frame
     start_frame(&frame, c.FK_COPY, context)
     frame.inputs[0], frame.outputs[0] = src, dst
-    return run(&frame)
+    return run_frame(&frame)

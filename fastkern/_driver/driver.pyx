@@ -84,7 +84,7 @@ cdef class BoundOp:
     """An operation with all of its arguments except the array."""
 
     def result_specs(self, int ndim, dtype):
-        """Returns a ResultSpec for each result on an input of this dtype, which may be PyTorch's."""
+        """Returns a ResultSpec for each result. The input's dtype may be PyTorch's."""
         return self.op.result_specs(ndim, as_dtype(dtype), PySequence_Fast_ITEMS(self.arguments))
 
 
@@ -198,7 +198,8 @@ cdef class Batch:
         """The caller keeps `a` and `out` alive until the batch has finished."""
         self.position = self.count
         if self.end_of_words - self.free_words < CALL_WORDS:
-            block = PyBytes_FromStringAndSize(NULL, CALLS_PER_BLOCK * CALL_WORDS * sizeof(ptrdiff_t))
+            block = PyBytes_FromStringAndSize(
+                NULL, CALLS_PER_BLOCK * CALL_WORDS * sizeof(ptrdiff_t))
             self.kept.append(block)
             self.free_words = <ptrdiff_t *>PyBytes_AS_STRING(block)
             self.end_of_words = self.free_words + CALLS_PER_BLOCK * CALL_WORDS

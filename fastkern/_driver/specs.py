@@ -12,13 +12,14 @@ class InputAxis:
 
 
 class ResultSpec:
-    """Each of `axes` is an InputAxis or a length. No length is converted to an integer, so PyTorch's
-    symbolic sizes pass through."""
+    """Each of `axes` is an InputAxis or a length. No length is converted to an integer, so
+    PyTorch's symbolic sizes pass through."""
 
     def __init__(self, dtype: Any, axes: Sequence[Any]) -> None:
         self.dtype, self.axes = dtype, axes
 
     def shape(self, input_shape: Sequence[Any]) -> tuple[Any, ...]:
         return tuple(
-            input_shape[axis.position] if isinstance(axis, InputAxis) else axis for axis in self.axes
+            input_shape[axis.position] if isinstance(axis, InputAxis) else axis
+            for axis in self.axes
         )

@@ -1,8 +1,8 @@
 """Hadamard transforms of Dask arrays.
 
 An axis that spans chunks is split by H_(a*b) = kron(H_a, H_b). The first stages run inside each
-chunk, and the later ones run after a rechunk. The stages keep their order, and the values keep their
-working type, so for a power of two the result is bit-identical to that of a single call.
+chunk, and the later ones run after a rechunk. The stages keep their order, and the values keep
+their working type, so for a power of two the result is bit-identical to that of a single call.
 """
 
 from __future__ import annotations
@@ -168,7 +168,9 @@ def _frozen(name: str, options: dict[str, Any]) -> dict[str, Any]:
     return {what: copied(what, value) for what, value in options.items()}
 
 
-def transform_lazily(op: Transform, x: Any, n: int | None, axis: int, options: dict[str, Any]) -> Any:
+def transform_lazily(
+    op: Transform, x: Any, n: int | None, axis: int, options: dict[str, Any]
+) -> Any:
     require_known_shape(x)
     axis, function = rules.axis_position(axis, x.ndim), op.function
     # Transforming an empty array checks every argument, and gives the result's length and dtype.
@@ -192,7 +194,9 @@ def transform_lazily(op: Transform, x: Any, n: int | None, axis: int, options: d
 def transform_axes_lazily(op: Transform, x: Any, s: Any, axes: Any, options: dict[str, Any]) -> Any:
     require_known_shape(x)
     function = op.function
-    axes = [rules.axis_position(axis, x.ndim) for axis, _ in rules.axes_and_lengths(s, axes, x.ndim)]
+    axes = [
+        rules.axis_position(axis, x.ndim) for axis, _ in rules.axes_and_lengths(s, axes, x.ndim)
+    ]
     probe = function(np.empty((0, *x.shape), x.dtype), s, [axis + 1 for axis in axes], **options)
     shape, options = probe.shape[1:], _frozen(op.name, options)
     lengths = {axis: shape[axis] for axis in axes}

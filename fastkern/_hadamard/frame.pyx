@@ -14,7 +14,7 @@ from fastkern._core.arrays cimport (
     is_gpu_array, snapshot, strides_like)
 from fastkern._core.dtypes cimport (
     ExtensionDType, as_dtype, code_of, dtype_of_code, itemsize_of, numpy_dtype)
-from fastkern._core.runtime cimport may_overlap, may_overlap_itself, run
+from fastkern._core.runtime cimport may_overlap, may_overlap_itself, run_frame
 from fastkern._driver.driver cimport (
     Batch, Call, copy_to_out, describe_operand, keep_alive, start_frame, submit, take_words)
 from fastkern._hadamard.integer_sums cimport check_uint64, plan_exact_sums
@@ -140,7 +140,7 @@ cdef int convert_with_kernel(InteropContext context, char *target, c.fk_array si
     params.axes, params.factor, params.divisor, params.work = 2, 1, 1, work
     frame.inputs[0] = c.fk_array(signs.data, shape, strides, signs.itemsize, 2, signs.dtype)
     frame.outputs[0] = c.fk_array(target, shape, target_strides, size, 2, work)
-    return run(&frame)
+    return run_frame(&frame)
 
 
 cdef object convert_on_host(signs, c.fk_dtype work):
@@ -280,11 +280,11 @@ cdef int run_real_to_complex(c.fk_call *frame) except -1:
         no_items[axis] = 0 if params_of(frame).axes >> axis == 1 else frame.inputs[0].shape[axis]
     target.dtype = c.fk_part_dtype(target.dtype)
     target.itemsize //= 2
-    run(frame)
+    run_frame(frame)
     frame.inputs[0].shape = no_items
     target.data += target.itemsize
     try:
-        return run(frame)
+        return run_frame(frame)
     except (MemoryError, RuntimeError) as error:
         raise RuntimeError(f"{error}; the output holds only the real parts") from error
 
@@ -317,7 +317,7 @@ cdef inline object run_checked_frame(Transform op, Call *call, InteropContext co
         run_real_to_complex(frame)
     elif not checks_range:
         return submit(op, call, target)
-    elif run(frame) == c.FK_OVERFLOW:
+    elif run_frame(frame) == c.FK_OVERFLOW:
         refuse_overflow(op.name, context, dtype)
     if out is None or target is out:
         return target
@@ -430,7 +430,8 @@ cdef class Transform(Op):
             axes[position] = axes[position] if n is None else n
         if signs is not None and not hasattr(signs, "dtype"):
             signs = to_plain(signs, self.name, "signs")
-        result = result_dtype(
-            self.name, dtype, <object>given.dtype, norm_exponent_x2(<object>given.norm, self.inverse),
-            <object>given.scale, signs is not None and c.fk_is_float(code_of(as_dtype(signs.dtype))))
+        has_float_signs = signs is not None and c.fk_is_float(code_of(as_dtype(signs.dtype)))
+        result = result_dtype(self.name, dtype, <object>given.dtype,
+                              norm_exponent_x2(<object>given.norm, self.inverse),
+                              <object>given.scale, has_float_signs)
         return [ResultSpec(result, axes)]

@@ -12,7 +12,7 @@ from libc.stdint cimport int64_t, uint64_t
 from fastkern._core cimport call as c
 from fastkern._core.arrays cimport snapshot
 from fastkern._core.dtypes cimport code_of, dtype_of_code
-from fastkern._core.runtime cimport run
+from fastkern._core.runtime cimport run_frame
 from fastkern._driver.driver cimport start_frame
 from fastkern._hadamard.params cimport fk_hadamard_params, params_of
 from fastkern._interop.streams cimport memcpy_and_sync
@@ -82,7 +82,7 @@ cdef int measure(uint64_t *magnitude, c.fk_array array, InteropContext context,
     for i in range(count):
         frame.outputs[i] = c.fk_array(results + i * sizeof(uint64_t), &ones[0], &NO_STRIDES[0],
                                       array.itemsize, array.ndim, array.dtype)
-    run(&frame)
+    run_frame(&frame)
     if on_gpu:
         memcpy_and_sync(context.place, ends, results, sizeof(ends))
     magnitude[0] = max(magnitude_of(ends[0], array.dtype), magnitude_of(ends[1], array.dtype))

@@ -142,7 +142,7 @@ cdef class InteropContext:
         return view
 
     cdef int join(self, Framework framework, fk_device_stream place) except -1:
-        """The first GPU array chooses the stream, which then waits for the streams of the others."""
+        """The first GPU array chooses the stream, which then waits for those of the others."""
         if self.place.gpu == FK_HOST:
             self.place = place
             if framework.kind == TORCH or framework.kind == CUPY:

@@ -114,8 +114,8 @@ cdef class TorchTensors:
             return self.empty_strided(shape, strides, dtype=dtype, device=self.devices[gpu])
 
     cdef object allocate(self, int gpu, ArrayView view):
-        """Returns a tensor with the layout of `view`, and points `view` to its memory. Only a tensor
-        from PyTorch's own allocator can be resized, or be protected by record_stream."""
+        """Returns a tensor with the layout of `view`, and points `view` to its memory. Only a
+        tensor from PyTorch's own allocator can be resized, or be protected by record_stream."""
         cdef c.fk_array *array = &view.array
         cdef int axis, code = array.dtype
         if code not in self.dtypes:

@@ -1,5 +1,5 @@
-"""Reductions of Dask arrays. Each chunk yields its best items, with their indices in the whole array.
-The same kernels then choose among those items, in the order of their indices.
+"""Reductions of Dask arrays. Each chunk yields its best items, with their indices in the whole
+array. The same kernels then choose among those items, in the order of their indices.
 
 Tasks receive public functions, which pickle by name, and never a Reduction.
 """
@@ -72,12 +72,23 @@ def _take(a: Any, indices: Any, axis: int | None) -> Any:
 
 
 def _find_winners(
-    chunk: Any, name: str, search: _Function, nan_value: float | None, axis: int | None, starts: Any, shape: Any, block_id: Any = None
+    chunk: Any,
+    name: str,
+    search: _Function,
+    nan_value: float | None,
+    axis: int | None,
+    starts: Any,
+    shape: Any,
+    block_id: Any = None,
 ) -> Any:
     """`nan_value` is the infinity that a NaN counts as, or None if a NaN wins."""
     chunk = plain_chunk(chunk, name)
     indices, is_all_nan = search(chunk, axis, keepdims=True), False
-    if nan_value is not None and chunk.dtype.kind not in "mM" and _is_nan(_take(chunk, indices, axis)).any():
+    if (
+        nan_value is not None
+        and chunk.dtype.kind not in "mM"
+        and _is_nan(_take(chunk, indices, axis)).any()
+    ):
         nans = _is_nan(chunk)
         chunk = np.where(nans, np.array(nan_value, chunk.dtype), chunk)
         indices, is_all_nan = search(chunk, axis, keepdims=True), nans.all(axis, keepdims=True)
@@ -115,7 +126,15 @@ def _reduce_indices(op: Reduction, a: Any, axis: int | None, keepdims: bool) -> 
     meta = meta_for(a.ndim, _winner_type(a.dtype))
     search = op.variant(values=False, skips_nan=False).function
     nan_value = (-np.inf if op.extremum == "max" else np.inf) if op.skips_nan else None
-    find = partial(_find_winners, name=op.name, search=search, nan_value=nan_value, axis=axis, starts=list(map(starts_of, a.chunks)), shape=a.shape)
+    find = partial(
+        _find_winners,
+        name=op.name,
+        search=search,
+        nan_value=nan_value,
+        axis=axis,
+        starts=list(map(starts_of, a.chunks)),
+        shape=a.shape,
+    )
     early, last = (partial(_choose, search, axis, is_last) for is_last in (False, True))
     winners = a.map_blocks(find, chunks=chunks, meta=meta)
     return dask_array_module().reduction(

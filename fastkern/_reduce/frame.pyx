@@ -12,7 +12,7 @@ from fastkern._core.arrays cimport (
     check_writable, describe, dtype_of, has_shape, is_array, is_contiguous, is_writable,
     strides_of_reduction)
 from fastkern._core.dtypes cimport are_equivalent, numpy_dtype
-from fastkern._core.runtime cimport may_overlap, may_overlap_itself, run
+from fastkern._core.runtime cimport may_overlap, may_overlap_itself, run_frame
 from fastkern._driver.driver cimport (
     Call, copy_to_out, describe_operand, start_frame, submit, take_words)
 from fastkern._interop.context cimport InteropContext, allocate
@@ -266,7 +266,7 @@ cdef class Reduction(Op):
             if self.n_results == 2:
                 bind_scalar(self, call, 1, &shape)
             if call.batch == NULL and context is None:  # This spares the smallest call 3%.
-                return finish_scalars(self, frame, <c.fk_status>run(frame), dtype)
+                return finish_scalars(self, frame, <c.fk_status>run_frame(frame), dtype)
             return submit(self, call, dtype if context is None else numpy_dtype(dtype))
         result = new_result(self, call, context, 0, a, &shape)
         if self.n_results == 2:

@@ -15,7 +15,9 @@ from fastkern._core.system import usable_cores
 _ISAS = runtime.available_isas()
 
 
-def _checked(threads: int | None, device: str | None, isa: str | None) -> tuple[int | None, str | None, str | None]:
+def _checked(
+    threads: int | None, device: str | None, isa: str | None
+) -> tuple[int | None, str | None, str | None]:
     if isinstance(threads, bool):
         raise TypeError(f"threads must be an integer, not {threads}")
     if threads is not None and operator.index(threads) < 1:

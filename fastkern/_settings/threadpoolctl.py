@@ -7,7 +7,7 @@ from fastkern._version import __version__
 
 def register() -> None:
     try:
-        from threadpoolctl import LibController, register
+        from threadpoolctl import LibController, register  # type: ignore[import-untyped]
     except ImportError:
         return
 

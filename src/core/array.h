@@ -9,6 +9,9 @@
 /* This is NumPy's limit, and it lets the bits of a uint64_t hold a set of axes. */
 enum { FK_MAX_DIMS = 64 };
 
+/* The most arrays in one call. */
+enum { FK_MAX_INPUTS = 4, FK_MAX_OUTPUTS = 4, FK_MAX_OPERANDS = FK_MAX_INPUTS + FK_MAX_OUTPUTS };
+
 /* A view of memory. The shape and strides are borrowed. Strides count bytes and may be zero or
  * negative, and `data` may have any alignment. */
 typedef struct {

@@ -2,8 +2,8 @@
 #ifndef FK_CORE_LOOPS_H
 #define FK_CORE_LOOPS_H
 
+#include "core/array.h"
 #include "core/intmath.h"
-#include "fastkern.h"
 
 /* A reduction has the most: its input, and values and indices for each of two extrema. */
 enum { FK_OPERANDS = 1 + FK_MAX_OUTPUTS };

@@ -1,4 +1,4 @@
-"""The Metal library's real host code and shaders, over the stand-ins in metal/. They show that the
+"""The Metal library's real host code and shaders, over the emulator in metal/. It shows that the
 results are right, and nothing about speed or Apple's compiler."""
 
 import os
@@ -13,13 +13,13 @@ from support.interpreters import TESTS, python, run_pytest, run_with_gpu
 from support.metal_emulator import CLANG, build_library
 
 # Tiles of 256 values, so that small arrays take several passes.
-SMALL = {"STAND_IN_THREADS": 48, "STAND_IN_SIMD_WIDTH": 8}
+SMALL = {"EMULATOR_THREADS": 48, "EMULATOR_SIMD_WIDTH": 8}
 
 
 @pytest.fixture(scope="module")
 def library(build_once):
     skip_unless(
-        CLANG and sys.platform == "linux", "metal-stand-in", "the stand-ins need clang on Linux"
+        CLANG and sys.platform == "linux", "metal-emulator", "the emulator needs clang on Linux"
     )
     return build_once(build_library)
 
@@ -28,9 +28,9 @@ def run(script, library, **variables):
     prelude = f"""
         from support.backends import Backend
         from fastkern._core import runtime
-        metal, stand_in = Backend("metal"), ctypes.CDLL({str(library.with_name("Metal.so"))!r})
+        metal, emulator = Backend("metal"), ctypes.CDLL({str(library.with_name("Metal.so"))!r})
         def count(name):
-            return ctypes.c_int64.in_dll(stand_in, f"stand_in_{{name}}").value
+            return ctypes.c_int64.in_dll(emulator, f"emulator_{{name}}").value
         def on_cpu(function, *args, **options):
             with fk.config(device="cpu"):
                 return function(*args, **options)
@@ -42,9 +42,9 @@ def run(script, library, **variables):
 @pytest.mark.parametrize("reverse", [0, 1])
 def test_selftest_passes_with_a_limit_of_832_threads_in_either_order(library, reverse):
     lines = python(
-        "-m", "fastkern", "selftest", FASTKERN_GPU_LIBRARY=library, STAND_IN_REVERSE=reverse
+        "-m", "fastkern", "selftest", FASTKERN_GPU_LIBRARY=library, EMULATOR_REVERSE=reverse
     ).stdout
-    assert "metal:0 Stand-in GPU" in lines
+    assert "metal:0 Emulated GPU" in lines
     assert "metal      160 passed, 45 declined, 0 failed" in lines
 
 
@@ -54,6 +54,11 @@ def test_random_cases_of_each_operation(library, operation):
     files = [f"{TESTS}/ops/test_{operation}.py"]
     variables = {"FASTKERN_GPU_LIBRARY": library, "FASTKERN_TEST_REQUIRE": "metal", **SMALL}
     run_pytest("metal and hypothesis", files, **variables)
+
+
+def test_support_matrix_is_right_about_metal(library):
+    variables = {"FASTKERN_GPU_LIBRARY": library, "FASTKERN_TEST_REQUIRE": "metal", **SMALL}
+    run_pytest("metal", [f"{TESTS}/tools/test_docs.py"], **variables)
 
 
 def test_long_transforms_take_passes_in_place_and_in_the_hosts_memory(library):
@@ -84,7 +89,7 @@ def test_threadgroups_follow_the_pipelines_limit_and_nothing_leaks(library):
                 assert np.array_equal(indices, a.argmin(axis))
         assert count("most_threads") == 512 and count("live_objects") == live
         """
-    run(script, library, STAND_IN_THREADS=832)
+    run(script, library, EMULATOR_THREADS=832)
 
 
 def test_wrapped_and_device_arrays_share_the_hosts_memory(library):
@@ -129,7 +134,7 @@ def test_other_systems_take_the_other_paths(library, fault):
         metal.fwht(SIGNAL[:2], out=out[:, ::2])
         assert np.array_equal(out[:, ::2], SPECTRUM[:2]) and not out[:, 1::2].any()
         """
-    run(script, library, STAND_IN_FAULT=fault, **SMALL)
+    run(script, library, EMULATOR_FAULT=fault, **SMALL)
 
 
 @pytest.mark.parametrize(
@@ -147,7 +152,7 @@ def test_unusable_gpu_is_explained_in_apples_words(library, fault, reason):
         with pytest.raises(RuntimeError, match={reason!r}):
             fk.fwht(SIGNAL)
         """
-    run(script, library, STAND_IN_FAULT=fault, **SMALL)
+    run(script, library, EMULATOR_FAULT=fault, **SMALL)
 
 
 def test_failures_in_a_call_raise_and_leave_the_gpu_usable(library):
@@ -155,8 +160,8 @@ def test_failures_in_a_call_raise_and_leave_the_gpu_usable(library):
         x = SIGNAL[:1].copy()
         fk.info()
         for variable, value, error, message in [
-            ("STAND_IN_FAULT", "memory", MemoryError, "out of memory"),
-            ("STAND_IN_FAULT", "execution", RuntimeError, "planted GPU fault; the output is"),
+            ("EMULATOR_FAULT", "memory", MemoryError, "out of memory"),
+            ("EMULATOR_FAULT", "execution", RuntimeError, "planted GPU fault; the output is"),
         ]:
             os.putenv(variable, value)
             with pytest.raises(error, match=message):
@@ -166,7 +171,7 @@ def test_failures_in_a_call_raise_and_leave_the_gpu_usable(library):
             fk.fwht(SIGNAL)
         assert np.array_equal(metal.fwht(x), SPECTRUM[:1])
         """
-    run(script, library, STAND_IN_BUFFER_BYTES=2**19, **SMALL)
+    run(script, library, EMULATOR_BUFFER_BYTES=2**19, **SMALL)
 
 
 @pytest.mark.parametrize(

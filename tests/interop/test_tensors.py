@@ -16,7 +16,7 @@ def torch():
     return require_module("torch")
 
 
-@pytest.fixture(params=["cpu", "cuda"])
+@pytest.fixture(params=["cpu", pytest.param("cuda", marks=pytest.mark.cuda)])
 def x(request, torch):
     if request.param == "cuda":
         require_gpu()

@@ -30,7 +30,7 @@ def ours(torch):
     return require_module("fastkern.torch")
 
 
-@pytest.fixture(params=["cpu", "cuda"])
+@pytest.fixture(params=["cpu", pytest.param("cuda", marks=pytest.mark.cuda)])
 def noise(request, torch):
     if request.param == "cuda":
         require_gpu()

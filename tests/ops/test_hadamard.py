@@ -169,7 +169,9 @@ def test_several_axes_have_the_oracles_bits(backend, rng):
     ],
 )
 @pytest.mark.parametrize("inverse", [False, True])
-def test_transforms_of_several_passes_keep_their_bits(backend, shape, axis, dtype, options, inverse):
+def test_transforms_of_several_passes_keep_their_bits(
+    backend, shape, axis, dtype, options, inverse
+):
     case = (shape, str(dtype), inverse)
     if case not in LONG_CASES:
         x = noise(np.random.default_rng(1), shape, dtype)

@@ -8,8 +8,7 @@ import pytest
 from support.interpreters import run_script
 
 import fastkern as fk
-from fastkern._core import runtime
-from fastkern._core import system
+from fastkern._core import runtime, system
 from fastkern.records import Config
 
 ABSENT_ISA = "avx2" if "neon" in runtime.available_isas() else "neon"

@@ -11,7 +11,9 @@ STEPS = ["streams", "allocate", "staging", "upload", "event", "launch", "downloa
 @pytest.mark.parametrize("operation", ["batch", "copy", "hadamard", "reduce"])
 def test_cuda_cases_of_each_operation_pass_with_the_plugin(plugin, operation):
     files = Path(TESTS, "ops").glob(f"test_{operation}*.py")
-    run_pytest("cuda and not large", files, FASTKERN_GPU_LIBRARY=plugin, FASTKERN_TEST_REQUIRE="cuda")
+    run_pytest(
+        "cuda and not large", files, FASTKERN_GPU_LIBRARY=plugin, FASTKERN_TEST_REQUIRE="cuda"
+    )
 
 
 def test_only_pageable_memory_is_staged_unless_locking_it_is_faster(plugin):

@@ -7,8 +7,7 @@ import warnings
 import numpy as np
 
 import fastkern as fk
-from fastkern._core import runtime
-from fastkern._core import cost_model
+from fastkern._core import cost_model, runtime
 
 warnings.simplefilter("error")
 CPU = fk.get_config().isa

@@ -9,7 +9,9 @@ TESTS = os.path.dirname(os.path.dirname(os.path.abspath(__file__)))
 
 
 def python(*arguments, cwd=None, **variables):
-    inherited = {k: v for k, v in os.environ.items() if not k.startswith(("FASTKERN_", "OMP_", "PYTEST_"))}
+    inherited = {
+        k: v for k, v in os.environ.items() if not k.startswith(("FASTKERN_", "OMP_", "PYTEST_"))
+    }
     inherited["PYTHONPATH"] = os.pathsep.join(filter(None, [TESTS, os.environ.get("PYTHONPATH")]))
     environment = inherited | {name: str(value) for name, value in variables.items()}
     done = subprocess.run(

@@ -1,4 +1,4 @@
-"""Builds the real Metal host code and shaders for Linux, over the stand-ins in metal/."""
+"""Builds the real Metal host code and shaders for Linux, over the emulator in metal/."""
 
 import re
 import shutil
@@ -10,7 +10,7 @@ from support.build import CC, SOURCES, build
 
 metal = import_module("build_support.metal")  # support.build has made it importable.
 
-STAND_INS = Path(__file__).with_name("metal")
+EMULATOR = Path(__file__).with_name("metal")
 CLANG = shutil.which("clang-19") or shutil.which("clang")
 SHADER_FLAGS = [
     "-x",
@@ -62,11 +62,11 @@ def build_library(folder, sources=SOURCES):
     write_shaders(folder, metal.shader_source(sources))
     shaders = folder / "shaders.o"
     subprocess.run(
-        [CLANG, *SHADER_FLAGS, f"-I{STAND_INS}", "-c", folder / "shaders.clcpp", "-o", shaders],
+        [CLANG, *SHADER_FLAGS, f"-I{EMULATOR}", "-c", folder / "shaders.clcpp", "-o", shaders],
         check=True,
     )
     framework = build(
-        folder / "Metal.so", sorted(STAND_INS.glob("*.c")), f"-I{folder}", objects=[shaders]
+        folder / "Metal.so", sorted(EMULATOR.glob("*.c")), f"-I{folder}", objects=[shaders]
     )
     compiler = [*CC, "-Wall", "-Wextra", "-Werror", f'-DFK_METAL_FRAMEWORK="{framework}"']
     return metal.build_library(compiler, folder, sources)

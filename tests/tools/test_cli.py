@@ -9,12 +9,14 @@ import fastkern as fk
 from fastkern._cli.main import main
 
 
-def test_info_names_every_backend():
+def test_info_tells_the_present_backends_from_the_missing_ones():
     lines = python("-m", "fastkern", "info").stdout
     assert f"fastkern {fk.__version__}" in lines
-    assert all(
-        backend in lines for backend in ("scalar", "avx2", "avx512", "neon", "cuda", "metal")
-    )
+    info = fk.info()
+    assert f"(of {', '.join(info.isas)})" in lines
+    present = {*info.isas, *(gpu.device.partition(":")[0] for gpu in info.gpus)}
+    absent = {"avx2", "avx512", "neon", "cuda", "metal"} - present
+    assert set(re.findall(r"^no (\w+) +\w", lines, re.MULTILINE)) == absent
 
 
 def test_selftest_passes_here_and_fails_on_a_wrong_kernel(monkeypatch, capsys):

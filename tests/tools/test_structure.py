@@ -15,7 +15,7 @@ IMPORTS = {
     **{name: {"_core", "_interop", "_driver", "records"} for name in OPERATIONS},
     "_settings": {"_core", "_version", "records"},
     "_version": set(),
-    "records": set(),
+    "records": {"_core"},
     "__init__": {"_core", "_interop", "_driver", "_settings", "_version", "records", *OPERATIONS},
     "torch": {"", "_interop", "_driver", *OPERATIONS},
     "_cli": {"", "_core", "_settings", "records"},
@@ -33,7 +33,7 @@ INCLUDES = {
     "ops/copy": BELOW_OPERATIONS,
     "ops/hadamard": {*BELOW_OPERATIONS, "ops/copy"},
     "ops/reduce": {*BELOW_OPERATIONS, "ops/copy"},
-    "runtime": {"core", "fastkern.h", "gpu", "ops"},
+    "runtime": {"core", "fastkern.h", "gpu", "ops", "ops/copy"},
     "gpu": {"core", "fastkern.h"},
     "gpu/cuda": {"core", "fastkern.h", "gpu", "ops"},
     "gpu/metal": {"core", "fastkern.h", "gpu", "ops"},
@@ -82,5 +82,5 @@ def test_c_includes_run_in_one_direction():
 def test_module_that_can_inline_numpys_c_api_initialises_it(path):
     """Without that, NumPy's macros crash or give a wrong item size, and no compiler warns."""
     text = path.read_text()
-    inlines = re.search(r"_(core\.arrays|core\.dtypes|driver\.driver) cimport|cimport numpy", text)
+    inlines = re.search(r"_(core\.arrays|core\.dtypes|driver\.driver) cimport|cnp\.\w+[ (]\w", text)
     assert ("cnp.import_array()" in text) == bool(inlines)

@@ -6,7 +6,7 @@
 
 #include "gpu/plugin.h"
 
-/* Metal brings Foundation and the Objective-C runtime with it. The tests name a stand-in. */
+/* Metal brings Foundation and the Objective-C runtime with it. The tests name an emulator. */
 #ifndef FK_METAL_FRAMEWORK
 #define FK_METAL_FRAMEWORK "/System/Library/Frameworks/Metal.framework/Metal"
 #endif

@@ -72,6 +72,7 @@ const fk_reduce_kernels *PER_ISA(fk_reduce_kernels)(const fk_reduce_job *job) {
     const int variant = job->extrema[0].kind == FK_ABSMAX
                             ? MAGNITUDE
                             : (job->nan == FK_NAN_WINS ? VALUE : SKIP_NAN) + job->wants_index;
-    const fk_reduce_kernels *kernels = table[fk_kind(job->dtype)][fk_dtype_size(job->dtype)][variant];
+    const fk_reduce_kernels *kernels =
+        table[fk_kind(job->dtype)][fk_dtype_size(job->dtype)][variant];
     return kernels ? kernels : fk_reduce_kernels_scalar(job);
 }

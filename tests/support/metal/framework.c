@@ -1,8 +1,8 @@
-/* A stand-in for the parts of Metal and Foundation that fastkern uses, which holds it to their
+/* An emulation of the parts of Metal and Foundation that fastkern uses, which holds it to their
  * documented rules.
  *
- * STAND_IN_THREADS, STAND_IN_SIMD_WIDTH and STAND_IN_BUFFER_BYTES set its limits, and
- * STAND_IN_REVERSE the order of the threads. STAND_IN_FAULT lists mishaps: see has_fault below. */
+ * EMULATOR_THREADS, EMULATOR_SIMD_WIDTH and EMULATOR_BUFFER_BYTES set its limits, and
+ * EMULATOR_REVERSE the order of the threads. EMULATOR_FAULT lists mishaps: see has_fault below. */
 #pragma GCC diagnostic ignored "-Wunused-parameter"
 #include <pthread.h>
 #include <stdlib.h>
@@ -31,7 +31,7 @@ enum {
 };
 
 /* For the tests to read. */
-_Atomic int64_t stand_in_copied_bytes, stand_in_own_bytes, stand_in_commits, stand_in_most_threads;
+_Atomic int64_t emulator_copied_bytes, emulator_own_bytes, emulator_commits, emulator_most_threads;
 
 bool is_available(const char *selector) {
     return strcmp(selector, "setMathMode:") != 0 || !has_fault("old system");
@@ -107,10 +107,10 @@ static uintptr_t wrap_shader(const class_info *class, const shader_info *shader)
 }
 
 static uintptr_t most_threads(object *self, va_list arguments) {
-    return setting("STAND_IN_THREADS", 832);
+    return setting("EMULATOR_THREADS", 832);
 }
 static uintptr_t simd_width(object *self, va_list arguments) {
-    return setting("STAND_IN_SIMD_WIDTH", 32);
+    return setting("EMULATOR_SIMD_WIDTH", 32);
 }
 static uintptr_t zero(object *self, va_list arguments) { return 0; }
 static const class_info FUNCTION = {.name = "MTLFunction"};
@@ -163,7 +163,7 @@ static uintptr_t contents_of(object *self, va_list arguments) {
 static const class_info BUFFER = {"MTLBuffer", destroy_buffer, {{"contents", contents_of}}};
 
 static uintptr_t most_buffer_bytes(object *self, va_list arguments) {
-    return setting("STAND_IN_BUFFER_BYTES", (size_t)1 << 34);
+    return setting("EMULATOR_BUFFER_BYTES", (size_t)1 << 34);
 }
 
 static size_t take_length(va_list arguments) {
@@ -184,7 +184,7 @@ static buffer *own_buffer(size_t bytes) {
         mmap(NULL, made->mapped_bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
     mprotect(made->mapping + whole_pages, page, PROT_NONE);
     made->contents = made->mapping + whole_pages - (bytes + 15) / 16 * 16;
-    stand_in_own_bytes += (int64_t)bytes;
+    emulator_own_bytes += (int64_t)bytes;
     return made;
 }
 
@@ -197,7 +197,7 @@ static uintptr_t new_copied_buffer(object *self, va_list arguments) {
     size_t bytes = take_length(arguments);
     buffer *made = own_buffer(bytes);
     if (made) memcpy(made->contents, contents, bytes);
-    stand_in_copied_bytes += (int64_t)bytes;
+    emulator_copied_bytes += (int64_t)bytes;
     return (uintptr_t)made;
 }
 
@@ -288,8 +288,8 @@ static uintptr_t add_dispatch(object *self, va_list arguments) {
         require((work->shader->buffers >> i & 1) == (work->buffers[i] != NULL),
                 "each buffer of the shader is bound");
     work->groups = groups.width, work->threads = threads.width;
-    if ((int64_t)threads.width > stand_in_most_threads)
-        stand_in_most_threads = (int64_t)threads.width;
+    if ((int64_t)threads.width > emulator_most_threads)
+        emulator_most_threads = (int64_t)threads.width;
     return (uintptr_t)((encoder *)self)->owner->count++;
 }
 
@@ -321,7 +321,7 @@ static uintptr_t new_encoder(object *self, va_list arguments) {
 }
 
 static uintptr_t commit(object *self, va_list arguments) {
-    return advance(self, ENCODED, "encoding ends before the commit"), (uintptr_t)stand_in_commits++;
+    return advance(self, ENCODED, "encoding ends before the commit"), (uintptr_t)emulator_commits++;
 }
 
 /* The work is done only now, so that results which are read too early are wrong. */
@@ -339,7 +339,7 @@ static uintptr_t wait_until_completed(object *self, va_list arguments) {
         for (int i = 1; i < BUFFER_SLOTS && work->buffers[i]; i++)
             given.buffer[i] = (unsigned long)work->buffers[i]->contents;
         run_threadgroups(work->shader->run, given, work->groups, work->shared_bytes,
-                         setting("STAND_IN_REVERSE", 0));
+                         setting("EMULATOR_REVERSE", 0));
     }
     return (uintptr_t)pthread_mutex_unlock(&fibers_lock);
 }
@@ -373,7 +373,7 @@ static const class_info QUEUE = {"MTLCommandQueue", .methods = {{"commandBuffer"
 /* ---- The device ---- */
 
 static uintptr_t name_of(object *self, va_list arguments) {
-    return wrap_text(&STRING, "Stand-in GPU");
+    return wrap_text(&STRING, "Emulated GPU");
 }
 static uintptr_t is_unified(object *self, va_list arguments) { return !has_fault("discrete"); }
 static uintptr_t working_bytes(object *self, va_list arguments) { return (size_t)1 << 33; }

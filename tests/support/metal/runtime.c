@@ -7,7 +7,7 @@
 enum { POOL_CAPACITY = 64 };
 
 /* For the tests to read. */
-_Atomic int64_t stand_in_live_objects;
+_Atomic int64_t emulator_live_objects;
 
 static _Thread_local object *autoreleased[POOL_CAPACITY];
 static _Thread_local intptr_t autoreleased_count, pool_depth;
@@ -16,13 +16,13 @@ size_t setting(const char *name, size_t otherwise) {
     return getenv(name) ? strtoull(getenv(name), NULL, 10) : otherwise;
 }
 bool has_fault(const char *name) {
-    return getenv("STAND_IN_FAULT") && strstr(getenv("STAND_IN_FAULT"), name);
+    return getenv("EMULATOR_FAULT") && strstr(getenv("EMULATOR_FAULT"), name);
 }
 
 void *new_object(const class_info *class, size_t bytes) {
     object *made = calloc(1, bytes);
     *made = (object){class, 1};
-    stand_in_live_objects++;
+    emulator_live_objects++;
     return made;
 }
 
@@ -32,7 +32,7 @@ void release(void *target) {
     object *self = target;
     if (--self->references > 0) return;
     if (self->class->destroy) self->class->destroy(self);
-    stand_in_live_objects--;
+    emulator_live_objects--;
 }
 
 uintptr_t autorelease(void *target) {

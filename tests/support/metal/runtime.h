@@ -1,7 +1,7 @@
-/* A strict stand-in for the Objective-C runtime. A message that an object's class does not have, a
+/* A strict emulation of the Objective-C runtime. A message that an object's class does not have, a
  * released receiver or a missing autorelease pool ends the process. */
-#ifndef STAND_IN_RUNTIME_H
-#define STAND_IN_RUNTIME_H
+#ifndef EMULATOR_RUNTIME_H
+#define EMULATOR_RUNTIME_H
 
 #include <stdarg.h>
 #include <stdint.h>
@@ -42,7 +42,7 @@ void *take_object(va_list arguments, const class_info *class);
 /* An environment variable's value, or the default. */
 size_t setting(const char *name, size_t otherwise);
 
-/* Whether STAND_IN_FAULT holds this word. */
+/* Whether EMULATOR_FAULT holds this word. */
 bool has_fault(const char *name);
 
 /* In framework.c: the classes that objc_getClass knows, up to a NULL, and whether this "system"

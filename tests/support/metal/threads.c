@@ -23,7 +23,7 @@ static void (*current_shader)(const invocation *);
 
 void require(bool condition, const char *rule) {
     if (condition) return;
-    fprintf(stderr, "Metal stand-in: broken rule: %s\n", rule);
+    fprintf(stderr, "Metal emulator: broken rule: %s\n", rule);
     _Exit(70);
 }
 

@@ -1,6 +1,6 @@
 /* Runs a shader's threads on the CPU. */
-#ifndef STAND_IN_THREADS_H
-#define STAND_IN_THREADS_H
+#ifndef EMULATOR_THREADS_H
+#define EMULATOR_THREADS_H
 
 enum { BUFFER_SLOTS = 8 };
 
