@@ -216,7 +216,7 @@ def copyto(dst, src, casting="same_kind", where=True):
     src : array_like
         The items to copy, which are broadcast to the shape of `dst`.
     casting : {"no", "equiv", "safe", "same_kind", "unsafe"}, optional
-        The conversions that are allowed, as in `numpy.can_cast`. NumPy runs a call that converts.
+        The allowed conversions, as in `numpy.can_cast`. NumPy runs a call that converts.
     where : array_like of bool, optional
         The items of `dst` to write. NumPy runs a call that gives it.
 

@@ -206,8 +206,8 @@ cdef inline bytes first_bytes(InteropContext context, c.fk_array source, bint is
     else:
         write_first_items(None, target, source, count)
     if is_record_with_gaps(dtype):
-        records = c.fk_array(target, &count, &source.itemsize, source.itemsize, 1, c.FK_BYTES)
-        clear_gaps(None, records, dtype)
+        clear_gaps(None, c.fk_array(target, &count, &source.itemsize, source.itemsize, 1,
+                                    c.FK_BYTES), dtype)
     return result
 
 
