@@ -189,7 +189,8 @@ cdef object copy_without_kernel(dst, src, casting, where):
 
 
 cdef int copy_foreign(InteropContext context, dst, src, casting, where) except -1:
-    source, target = context.import_argument(src, DIFFERENTIABLE), context.import_argument(dst, WRITE)
+    source = context.import_argument(src, DIFFERENTIABLE)
+    target = context.import_argument(dst, WRITE)
     if not is_on_gpu(context):
         if not copy_with_kernel(target, source, casting, where):
             copy_without_kernel(target, source, casting, where)

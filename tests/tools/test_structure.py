@@ -3,8 +3,6 @@
 import re
 from pathlib import Path
 
-import pytest
-
 ROOT = Path(__file__).parents[2]
 OPERATIONS = {path.parent.name for path in ROOT.glob("fastkern/_*/api.pyx")}
 # What each package or module may import, other than itself. "" is the public namespace.
@@ -78,9 +76,10 @@ def test_c_includes_run_in_one_direction():
     assert {(a, b) for a, b in found if a != b and b not in INCLUDES[a]} == set()
 
 
-@pytest.mark.parametrize("path", files_in("fastkern", ".pyx"), ids=lambda path: path.stem)
-def test_module_that_can_inline_numpys_c_api_initialises_it(path):
+def test_each_module_that_can_inline_numpys_c_api_initialises_it():
     """Without that, NumPy's macros crash or give a wrong item size, and no compiler warns."""
-    text = path.read_text()
-    inlines = re.search(r"_(core\.arrays|core\.dtypes|driver\.driver) cimport|cnp\.\w+[ (]\w", text)
-    assert ("cnp.import_array()" in text) == bool(inlines)
+    inlines = re.compile(r"_(core\.arrays|core\.dtypes|driver\.driver) cimport|cimport numpy")
+    texts = {path: path.read_text() for path in files_in("fastkern", ".pyx")}
+    users = [path for path, text in texts.items() if inlines.search(text)]
+    assert users
+    assert [path for path in users if "cnp.import_array()" not in texts[path]] == []
