@@ -8,13 +8,14 @@ import zlib
 import pytest
 from filelock import FileLock
 from hypothesis import HealthCheck, is_hypothesis_test, seed, settings
-from support.backends import CPU_BACKENDS, GPU_BACKENDS, ISA_BACKENDS, use_backend
+from support.backends import CPU_BACKENDS, CUDA_BACKENDS, ISA_BACKENDS, METAL_BACKEND, use_backend
 from support.build import build_fake_gpu
 
 # HYPOTHESIS_PROFILE=deep is for hunting faults: many more examples, and fresh ones each time.
 _lenient = {"deadline": None, "database": None, "suppress_health_check": list(HealthCheck)}
 settings.register_profile("quick", max_examples=60, derandomize=True, **_lenient)
 settings.register_profile("brief", max_examples=30, derandomize=True, **_lenient)
+settings.register_profile("small", settings.get_profile("brief"))  # See support/arrays.py.
 settings.register_profile("deep", max_examples=3000, derandomize=False, **_lenient)
 settings.load_profile(os.environ.get("HYPOTHESIS_PROFILE", "quick"))
 
@@ -44,7 +45,12 @@ def cpu(request):
     yield from use_backend(request.param)
 
 
-@pytest.fixture(params=[*CPU_BACKENDS, *GPU_BACKENDS])
+@pytest.fixture(params=[*CPU_BACKENDS, *CUDA_BACKENDS])
+def cpu_or_cuda(request):
+    yield from use_backend(request.param)
+
+
+@pytest.fixture(params=[*CPU_BACKENDS, *CUDA_BACKENDS, METAL_BACKEND])
 def backend(request):
     yield from use_backend(request.param)
 

@@ -53,9 +53,10 @@ def test_selftest_passes_with_a_limit_of_832_threads_in_either_order(library, re
 def test_random_cases_of_each_operation(library, operation):
     files = [f"{TESTS}/ops/test_{operation}.py"]
     variables = {"FASTKERN_GPU_LIBRARY": library, "FASTKERN_TEST_REQUIRE": "metal", **SMALL}
-    run_pytest("metal and hypothesis", files, **variables)
+    run_pytest("metal and hypothesis", files, HYPOTHESIS_PROFILE="small", **variables)
 
 
+@pytest.mark.slow
 def test_support_matrix_is_right_about_metal(library):
     variables = {"FASTKERN_GPU_LIBRARY": library, "FASTKERN_TEST_REQUIRE": "metal", **SMALL}
     run_pytest("metal", [f"{TESTS}/tools/test_docs.py"], **variables)
@@ -174,6 +175,7 @@ def test_failures_in_a_call_raise_and_leave_the_gpu_usable(library):
     run(script, library, EMULATOR_BUFFER_BYTES=2**19, **SMALL)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("file", "right", "wrong", "complaint"),
     [

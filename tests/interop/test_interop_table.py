@@ -19,6 +19,7 @@ TWO_JAX_DEVICES = {
 
 
 @pytest.mark.parametrize("library", ALWAYS_RIGHT)
+@pytest.mark.slow
 def test_each_cell_is_right_or_clearly_refused(library):
     require_module(library)
     lines = python(interop_table.__file__, library, **TWO_JAX_DEVICES).stdout.splitlines()

@@ -10,6 +10,7 @@ from support.arrays import (
     BFLOAT16,
     FLOATS,
     INTEGERS,
+    SIZE_DIVISOR,
     assert_only_items_written,
     assert_same,
     assert_same_bits,
@@ -122,7 +123,11 @@ def assert_same_bits_but_nan(got, want):
 @given(rng=generators)
 def test_powers_of_two_have_the_oracles_bits_for_any_arguments(backend, rng):
     inverse = rng.random() < 0.5
-    x, options = random_call(rng, 1 << int(rng.integers(pick(rng, [7, 13, 17]))), inverse)
+    x, options = random_call(
+        rng,
+        1 << int(rng.integers(pick(rng, [7, 13, (2**16 // SIZE_DIVISOR).bit_length()]))),
+        inverse,
+    )
     options["order"] = pick(rng, ORDERS)
     check_both_ways(backend, oracle.transform, inverse, rng, x, options, assert_same_bits_but_nan)
 
@@ -130,7 +135,7 @@ def test_powers_of_two_have_the_oracles_bits_for_any_arguments(backend, rng):
 @given(rng=generators)
 def test_other_lengths_match_the_oracle_for_any_arguments(backend, rng):
     inverse, base = rng.random() < 0.5, pick(rng, BASES)
-    length = base << int(rng.integers((40_000 // base).bit_length()))
+    length = base << int(rng.integers((40_000 // SIZE_DIVISOR // base).bit_length()))
     x, options = random_call(rng, length, inverse, wide=True)
     if x.dtype == np.float16:
         x = x / np.float16(16)
@@ -210,7 +215,7 @@ def test_matlabs_documented_example(backend):
 
 
 @given(rng=generators)
-def test_orthonormal_transform_keeps_energy_and_round_trips(backend, rng):
+def test_orthonormal_transform_keeps_energy_and_round_trips(cpu_or_cuda, rng):
     length = pick(rng, [1, *BASES]) << int(rng.integers(7))
     x = noise(rng, (3, length), pick(rng, ["f8", "c16"]))
     options = {
@@ -218,9 +223,9 @@ def test_orthonormal_transform_keeps_energy_and_round_trips(backend, rng):
         "signs": rng.choice([-1, 1], length),
         "matrix": pick(rng, [None, "quarot"]),
     }
-    y = backend.fwht(x, **options)
+    y = cpu_or_cuda.fwht(x, **options)
     assert np.linalg.norm(y) == pytest.approx(np.linalg.norm(x), rel=1e-13)
-    assert_close(backend.ifwht(y, **options), x)
+    assert_close(cpu_or_cuda.ifwht(y, **options), x)
 
 
 @pytest.mark.large

@@ -98,8 +98,12 @@ def test_nan_skipping_matches_numpy_in_results_errors_and_warnings(backend, rng)
     a, axis, keepdims = random_case(rng, [*FLOATS * 3, *TIMES, np.dtype("i2")])
     name, all_nan = pick(rng, ["min", "max"]), has_all_nan_slice(a, axis)
     warns = all_nan and not isinstance(backend, WrappingBackend)  # That would need a wait.
-    with pytest.warns(RuntimeWarning, match="All-NaN") if warns else nullcontext():
+    with warnings.catch_warnings(record=True) as caught:
+        warnings.simplefilter("always")
         got = getattr(backend, f"nan{name}")(a, axis, keepdims=keepdims)
+    assert [(w.category, str(w.message)) for w in caught] == [
+        (RuntimeWarning, "All-NaN slice encountered")
+    ] * int(warns)
     assert_same(got, by_numpy(f"nan{name}", a, axis, keepdims=keepdims))
     with (
         pytest.raises(ValueError, match="All-NaN")

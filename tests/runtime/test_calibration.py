@@ -74,6 +74,7 @@ def test_reader_says_what_is_wrong(content, message):
         cost_model.parse(content.encode(), fingerprint())
 
 
+@pytest.mark.slow
 def test_calibrate_stores_a_file_that_loads(plugin, tmp_path):
     lines = python(
         "-m", "fastkern", "calibrate", XDG_CACHE_HOME=tmp_path, FASTKERN_GPU_LIBRARY=plugin

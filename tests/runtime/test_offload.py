@@ -8,6 +8,7 @@ from support.interpreters import TESTS, run_pytest, run_with_gpu
 STEPS = ["streams", "allocate", "staging", "upload", "event", "launch", "download", "wait"]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("operation", ["batch", "copy", "hadamard", "reduce"])
 def test_cuda_cases_of_each_operation_pass_with_the_plugin(plugin, operation):
     files = Path(TESTS, "ops").glob(f"test_{operation}*.py")

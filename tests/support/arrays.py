@@ -1,6 +1,7 @@
 """The one generator of awkward arrays, and the comparisons that go with it."""
 
 import math
+import os
 
 import ml_dtypes
 import numpy as np
@@ -16,6 +17,8 @@ ORDERED = [np.dtype(bool), *INTEGERS, *FLOATS, *TIMES]
 EXTENTS = [1, 2, 3, 4, 5, 7, 8, 9, 10, 15, 16, 17, 31, 32, 33, 63, 64, 65, 100, 127, 128, 129, 255,
            256, 257, 300, 1000, 1024, 1025, 2049, 4096, 5000, 9001]  # fmt: skip
 FILLER = 0xA5
+# The Metal emulator is slow, and has tiles so small that these smaller arrays still span many.
+SIZE_DIVISOR = 16 if os.environ.get("HYPOTHESIS_PROFILE") == "small" else 1
 
 
 class Choices:
@@ -56,7 +59,7 @@ def pick(rng, options):
 
 
 def random_shape(rng, most_items=60_000, most_dims=5):
-    shape = []
+    shape, most_items = [], max(3, most_items // SIZE_DIVISOR)
     for _ in range(rng.integers(1, most_dims + 1)):
         fitting = [extent for extent in EXTENTS if extent * math.prod(shape) <= most_items]
         shape.append(pick(rng, fitting[: pick(rng, [4, 12, None, None])]))

@@ -137,11 +137,8 @@ def cpu_set_ups(isa):
 
 ISA_BACKENDS = [pytest.param(isa, marks=getattr(pytest.mark, isa)) for isa in ISAS]
 CPU_BACKENDS = [set_up for isa in ISAS for set_up in cpu_set_ups(isa)]
-GPU_BACKENDS = [
-    pytest.param("cuda", marks=pytest.mark.cuda),
-    pytest.param("cuda-offload", marks=pytest.mark.cuda),
-    pytest.param("metal", marks=pytest.mark.metal),
-]
+CUDA_BACKENDS = [pytest.param(name, marks=pytest.mark.cuda) for name in ("cuda", "cuda-offload")]
+METAL_BACKEND = pytest.param("metal", marks=pytest.mark.metal)
 
 
 def require_gpu(kind="cuda"):

@@ -43,5 +43,5 @@ def run_with_gpu(script, library, **variables):
 def run_pytest(markers, files, **variables):
     """Runs the tests that the marker expression selects, with few examples. Some must pass."""
     options = ["-q", "--tb=short", "-p", "no:cacheprovider", "-m", markers]
-    done = python("-m", "pytest", *options, *files, HYPOTHESIS_PROFILE="brief", **variables)
+    done = python("-m", "pytest", *options, *files, **{"HYPOTHESIS_PROFILE": "brief"} | variables)
     assert " passed" in done.stdout

@@ -12,6 +12,7 @@ from fastkern._cli.main import main
 from fastkern._cli.report import cases, command, limits, measure
 
 
+@pytest.mark.slow
 def test_quick_run_measures_every_contender_and_renders_again_from_json(plugin, tmp_path):
     saved = tmp_path / "run.json"
     done = python(
