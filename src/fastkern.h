@@ -4,6 +4,7 @@
 
 #include "core/array.h"
 #include "core/cpu.h"
+#include "ops/copy/params.h"
 #include "ops/hadamard/params.h"
 #include "ops/reduce/params.h"
 
@@ -19,6 +20,7 @@ enum {
 };
 
 typedef union {
+    fk_copy_params copy;
     fk_hadamard_params hadamard;
     fk_reduce_params reduce;
 } fk_params;
@@ -71,7 +73,7 @@ typedef struct {
 typedef enum {
     FK_OK,
     FK_ALL_NAN,           /* done, but NaNs were skipped and some slice had nothing else */
-    FK_OVERFLOW,          /* an integer result does not fit, so the output is meaningless */
+    FK_OVERFLOW,          /* done, but some result does not fit the output's dtype */
     FK_NO_MEMORY,         /* nothing was written */
     FK_PENDING,           /* a call of a batch that has not run yet */
     FK_PENDING_SMALL,     /* the same, once fk_run_batch has chosen to run it on one thread */

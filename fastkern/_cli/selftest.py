@@ -3,7 +3,7 @@
 import platform
 from collections.abc import Callable, Iterator
 from functools import partial
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 
@@ -13,6 +13,7 @@ from fastkern._core.system import cpu_name
 
 # A name, the call, and whether every backend but Metal has to give the same bits.
 _Case = tuple[str, Callable[[], Any], bool]
+_ORDERS: tuple[Literal["C", "F"], ...] = ("C", "F")
 
 
 def _transforms(rng: np.random.Generator) -> Iterator[_Case]:
@@ -52,6 +53,16 @@ def _copies(rng: np.random.Generator) -> Iterator[_Case]:
         }
         for name, view in views.items():
             yield f"copy {dtype} {name}", partial(fk.ascontiguousarray, view), True
+
+
+def _casts(rng: np.random.Generator) -> Iterator[_Case]:
+    dtypes = ("uint8", "int32", "float16", "float32", "float64")
+    for source in dtypes:
+        a = rng.uniform(0, 250, (150, 70)).astype(source)
+        for target in ("int8", "int64", "float16", "float32", "float64"):
+            for order in _ORDERS:
+                cast = partial(fk.astype, a, target, order=order, saturate=True)
+                yield f"astype {source} to {target}, order {order}", cast, True
 
 
 def _agree(got: Any, want: Any, is_exact: bool) -> bool:
@@ -94,7 +105,7 @@ def selftest() -> bool:
     print(info)
     print(f"{'cpu':11}{cpu_name()}\n{'system':11}{platform.platform()}")
     print(f"{'python':11}{platform.python_version()}, NumPy {np.__version__}\n", flush=True)
-    cases = [*_transforms(rng), *_reductions(rng), *_copies(rng)]
+    cases = [*_transforms(rng), *_reductions(rng), *_copies(rng), *_casts(rng)]
     with fk.config(device="cpu", isa="scalar"):
         answers = [call() for _, call, _ in cases]
     backends = [*info.isas[1:], *{gpu.device.partition(":")[0] for gpu in info.gpus}]

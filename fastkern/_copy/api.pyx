@@ -1,11 +1,13 @@
-"""The public functions for copies between layouts, with NumPy's signatures and results."""
+"""The public functions for copies and casts, with NumPy's signatures and results."""
 
 cimport numpy as cnp
 from cpython.object cimport PyObject
 
-from fastkern._copy.frame cimport copy_by_numpy, copy_into, why_no_kernel
+from fastkern._copy.frame cimport (
+    check_casting, copy_by_numpy, copy_into, has_cast_kernel, why_no_kernel)
 from fastkern._copy.ops cimport (
-    BytesArguments, ContiguousArguments, Copy, CopyArguments, MakeContiguous, ToBytes)
+    AsType, BytesArguments, CastArguments, ContiguousArguments, Copy, CopyArguments, MakeContiguous,
+    ToBytes)
 from fastkern._copy.transfer cimport copy_to_gpu, copy_to_new_device_array, download_into
 from fastkern._core.arrays cimport dtype_of, is_gpu_array, is_trivially_copyable
 from fastkern._core.dtypes cimport are_equivalent
@@ -19,8 +21,58 @@ from fastkern._driver.driver import implements
 
 cnp.import_array()
 
-cdef const char *CONVERTS = b"no kernel converts the dtype while it copies"
-cdef frozenset CASTINGS = frozenset(["no", "equiv", "safe", "same_kind", "unsafe"])
+cdef const char *CONVERTS = b"no kernel casts between these dtypes"
+cdef dict CASTINGS = {
+    "no": cnp.NPY_NO_CASTING, "equiv": cnp.NPY_EQUIV_CASTING, "safe": cnp.NPY_SAFE_CASTING,
+    "same_kind": cnp.NPY_SAME_KIND_CASTING, "unsafe": cnp.NPY_UNSAFE_CASTING}
+
+cdef AsType ASTYPE = AsType()
+
+
+@implements(ASTYPE)
+def astype(x, dtype, /, *, copy=True, device=None, order="K", saturate=False):
+    """Cast an array to another dtype, as `numpy.astype` does.
+
+    A float is rounded once, to the nearest value. A change of layout happens in the same pass. On
+    the CPU, a value that is out of range is reported as `numpy.errstate` asks.
+
+    Parameters
+    ----------
+    x : ndarray
+        The input. It may also be another framework's array, on the CPU or on a GPU.
+    dtype : dtype
+        The result's dtype. It may be one of ml_dtypes or of PyTorch.
+    copy : bool, optional
+        If false, `x` itself is returned if it has that dtype and `order` already, and `saturate` is
+        false.
+    device : optional
+        None, or the device that holds `x`.
+    order : {"K", "A", "C", "F"}, optional
+        The result's layout, as in `copy`.
+    saturate : bool, optional
+        If true, each value is clamped to the finite range of `dtype`, so nothing overflows or wraps
+        around. A NaN stays a NaN in a float, and becomes 0 in an integer.
+
+    Returns
+    -------
+    ndarray
+        The cast items, as the same kind of array as `x`.
+
+    See Also
+    --------
+    copyto : Casts into an existing array.
+    ascontiguousarray : Casts into C order.
+
+    Examples
+    --------
+    >>> fk.astype(np.array([-7.5, 3.9, 300.0]), np.uint8, saturate=True)
+    array([  0,   3, 255], dtype=uint8)
+    """
+    cdef CastArguments arguments = CastArguments(
+        <PyObject *>dtype, <PyObject *>copy, <PyObject *>device, <PyObject *>order,
+        <PyObject *>saturate)
+    return apply(ASTYPE, x, None, &arguments)
+
 
 cdef MakeContiguous ASCONTIGUOUSARRAY = MakeContiguous("ascontiguousarray", fortran=False)
 
@@ -34,7 +86,7 @@ def ascontiguousarray(a, dtype=None, *, like=None):
     a : array_like
         The input. It may also be another framework's array, on the CPU or on a GPU.
     dtype : dtype, optional
-        The result's dtype. The default is that of `a`. NumPy runs a call that converts.
+        The result's dtype. The default is that of `a`. A cast follows the rules of `astype`.
     like : array_like, optional
         An array whose framework is to create the result. NumPy runs a call that gives it.
 
@@ -69,7 +121,7 @@ def asfortranarray(a, dtype=None, *, like=None):
     a : array_like
         The input. It may also be another framework's array, on the CPU or on a GPU.
     dtype : dtype, optional
-        The result's dtype. The default is that of `a`. NumPy runs a call that converts.
+        The result's dtype. The default is that of `a`. A cast follows the rules of `astype`.
     like : array_like, optional
         An array whose framework is to create the result. NumPy runs a call that gives it.
 
@@ -171,7 +223,8 @@ cdef const char *why_copyto_has_no_kernel(dst, src, where) except NULL:
         return why_no_kernel(src if is_trivially_copyable(dst) else dst, CONVERTS)
     if where is not True:
         return b"no kernel takes where"
-    if not are_equivalent(dtype_of(dst), dtype_of(src)):
+    if not (are_equivalent(dtype_of(dst), dtype_of(src))
+            or has_cast_kernel(None, dtype_of(dst), dtype_of(src))):
         return CONVERTS
     return b"no kernel writes records with gaps, or items that overlap each other"
 
@@ -179,8 +232,8 @@ cdef const char *why_copyto_has_no_kernel(dst, src, where) except NULL:
 cdef inline bint copy_with_kernel(dst, src, casting, where) except -1:
     """For arrays on the host. Returns False, with nothing written, if no kernel ran."""
     return (where is True and is_trivially_copyable(dst) and is_trivially_copyable(src)
-            and type(casting) is str and (casting == "same_kind" or casting in CASTINGS)
-            and copy_into(None, dst, src))
+            and type(casting) is str and (rule := CASTINGS.get(casting)) is not None
+            and copy_into(None, dst, src, <cnp.NPY_CASTING><int>rule))
 
 
 cdef object copy_without_kernel(dst, src, casting, where):
@@ -193,6 +246,8 @@ cdef int copy_foreign(InteropContext context, dst, src, casting, where) except -
     target = context.import_argument(dst, WRITE)
     if not is_on_gpu(context):
         if not copy_with_kernel(target, source, casting, where):
+            if is_trivially_copyable(target) and is_trivially_copyable(source):
+                check_casting(dtype_of(source), dtype_of(target), casting)
             copy_without_kernel(target, source, casting, where)
     elif not is_gpu_array(target):
         download_into(context, target, source, casting, where)
@@ -217,7 +272,7 @@ def copyto(dst, src, casting="same_kind", where=True):
     src : array_like
         The items to copy, which are broadcast to the shape of `dst`.
     casting : {"no", "equiv", "safe", "same_kind", "unsafe"}, optional
-        The allowed conversions, as in `numpy.can_cast`. NumPy runs a call that converts.
+        The allowed casts, as in `numpy.can_cast`. A cast follows the rules of `astype`.
     where : array_like of bool, optional
         The items of `dst` to write. NumPy runs a call that gives it.
 

@@ -1,26 +1,29 @@
-"""Runs copies into existing memory, at once. `context` is None for NumPy arrays."""
+"""Runs copies and casts into existing memory, at once. `context` is None for NumPy arrays."""
 
-from fastkern._core cimport call as c
 from fastkern._core.arrays cimport (
     ArrayView, arrays_may_overlap, as_ndarray, as_raw_items, check_writable, dense_strides,
-    describe, dtype_of, is_contiguous, is_plain, is_trivially_copyable, snapshot)
-from fastkern._core.dtypes cimport ExtensionDType, are_equivalent
-from fastkern._core.runtime cimport may_overlap_itself
-from fastkern._driver.driver cimport run_copy
-from fastkern._interop.context cimport is_on_gpu, tensor_as_array
+    dtype_of, is_contiguous, is_plain, is_trivially_copyable, snapshot)
+from fastkern._core.dtypes cimport are_equivalent, can_cast
+from fastkern._core.runtime cimport may_overlap_itself, run_frame
+from fastkern._driver.driver cimport fill_with_zeros, run_copy, start_copy
+from fastkern._interop.context cimport tensor_as_array
 from fastkern._interop.frameworks cimport why_not_plain
-from fastkern._interop.streams cimport memcpy_and_sync
 
 import numpy as np
 
 from fastkern._copy.records import find_gaps, has_gaps
+from fastkern._core.float_errors import report_cast_overflow, report_invalid_cast
 
 cnp.import_array()
+
+
+cdef extern from "numpy/arrayobject.h":
+    int PyArray_CastingConverter(casting, cnp.NPY_CASTING *converted) except 0
+
 
 # It is bound now, because a program may replace NumPy's functions by fastkern's.
 cdef object numpy_copyto = np.copyto
 cdef tuple CONVERTED_TO_COPIES = (int, float, complex, str, bytes, list, tuple, np.number, np.bool_)
-cdef ptrdiff_t ZERO_STRIDES[c.FK_MAX_DIMS]
 
 
 cdef bint record_has_gaps(dtype) except -1:
@@ -28,16 +31,10 @@ cdef bint record_has_gaps(dtype) except -1:
 
 
 cdef int clear_gaps(InteropContext context, fk_array records, dtype) except -1:
-    zeros = np.zeros(records.itemsize, np.uint8)
-    cdef fk_array gap = records, source = records
-    source.data, source.strides = describe(zeros).data, ZERO_STRIDES
-    if is_on_gpu(context):
-        source.data = context.allocate_scratch(zeros.dtype, 1, &records.itemsize).array.data
-        memcpy_and_sync(context.place, source.data, describe(zeros).data, records.itemsize)
+    cdef fk_array gap = records
     for start, end in find_gaps(dtype):
-        gap.data = records.data + <ptrdiff_t>start
-        gap.itemsize = source.itemsize = end - start
-        run_copy(context, gap, source)
+        gap.data, gap.itemsize = records.data + <ptrdiff_t>start, end - start
+        fill_with_zeros(context, gap)
     return 0
 
 
@@ -103,15 +100,43 @@ cdef void keep_last_writes(fk_array *dst, fk_array *src, ptrdiff_t *shape) noexc
     dst.shape = src.shape = shape
 
 
-cdef bint copy_into(InteropContext context, dst, src) except -1:
-    """Both are trivially copyable. Returns False, with nothing done, if no kernel takes them."""
+cdef cnp.NPY_CASTING read_casting(casting) except *:
+    cdef cnp.NPY_CASTING converted = cnp.NPY_SAME_KIND_CASTING
+    PyArray_CastingConverter(casting, &converted)
+    return converted
+
+
+cdef int check_casting(source, target, casting) except -1:
+    """Raises NumPy's error if `casting` forbids the cast between these dtypes."""
+    if not can_cast(source, target, read_casting(casting)):
+        raise TypeError(f"Cannot cast array data from {source!r} to {target!r} "
+                        f"according to the rule {casting!r}")
+    return 0
+
+
+cdef int report_out_of_range(const c.fk_call *frame) except -1:
+    """For a cast that returned FK_OVERFLOW."""
+    if c.fk_is_integer(frame.outputs[0].dtype):
+        report_invalid_cast()
+    else:
+        report_cast_overflow()
+    return 0
+
+
+cdef bint copy_into(InteropContext context, dst, src, cnp.NPY_CASTING casting) except -1:
+    """Both are trivially copyable. Returns False, with nothing done, if no kernel takes them or if
+    `casting` forbids the cast."""
     cdef ptrdiff_t shape[c.FK_MAX_DIMS]
     cdef ptrdiff_t strides[c.FK_MAX_DIMS]
     cdef ptrdiff_t words[2][2 * c.FK_MAX_DIMS]
+    cdef c.fk_call frame
     cdef fk_array target = snapshot(dst, words[0]), source = snapshot(src, words[1])
     cdef bint is_dense = is_contiguous(dst, False) or is_contiguous(dst, True)
-    dtype = dtype_of(dst)
-    if dtype is not dtype_of(src) and not are_equivalent(dtype, dtype_of(src)):
+    dtype, source_dtype = dtype_of(dst), dtype_of(src)
+    cdef bint casts = dtype is not source_dtype and (
+        target.dtype != source.dtype or not are_equivalent(dtype, source_dtype))
+    if casts and not (has_cast_kernel(context, dtype, source_dtype)
+                      and can_cast(source_dtype, dtype, casting)):
         return False
     if is_record_with_gaps(dtype) or not broadcast(&source, &target, strides):
         return False
@@ -120,7 +145,11 @@ cdef bint copy_into(InteropContext context, dst, src) except -1:
         if may_overlap_itself(&target):
             return False
     check_writable(dst, b"assignment destination")
-    run_copy(context, target, source)
+    start_copy(&frame, context, target, source)
+    if casts:
+        make_cast(&frame, dtype, source_dtype, False)
+    if run_frame(&frame) == c.FK_OVERFLOW:
+        report_out_of_range(&frame)
     return True
 
 

@@ -13,6 +13,13 @@ cdef struct ContiguousArguments:
     PyObject *dtype
     PyObject *like
 
+cdef struct CastArguments:
+    PyObject *dtype
+    PyObject *copy
+    PyObject *device
+    PyObject *order
+    PyObject *saturate
+
 cdef struct BytesArguments:
     PyObject *order
     PyObject *limit
@@ -23,8 +30,17 @@ cdef class Copy(Op):
     pass
 
 
+cdef class CastingOp(Op):
+    pass
+
+
 @cython.final
-cdef class MakeContiguous(Op):
+cdef class AsType(CastingOp):
+    pass
+
+
+@cython.final
+cdef class MakeContiguous(CastingOp):
     cdef cnp.NPY_ORDER order
     cdef object numpy_function
 

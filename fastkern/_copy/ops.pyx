@@ -1,25 +1,29 @@
-"""The copies that take one array and return a new object."""
+"""The copies and casts that take one array and return a new object."""
 
 cimport cython
 from cpython.bytes cimport PyBytes_AS_STRING, PyBytes_FromStringAndSize
+from cpython.ref cimport Py_INCREF
 from libc.stddef cimport ptrdiff_t
 
-from fastkern._copy.frame cimport clear_gaps, is_record_with_gaps, why_no_kernel, write_first_items
+from fastkern._copy.frame cimport (
+    clear_gaps, has_cast_kernel, is_record_with_gaps, make_cast, report_out_of_range, why_no_kernel,
+    write_first_items)
 from fastkern._copy.transfer cimport download
 from fastkern._core cimport call as c
 from fastkern._core.arrays cimport (
     ArrayView, dense_strides, describe, dtype_of, is_contiguous, is_memmap,
     is_trivially_copyable, strides_like)
-from fastkern._core.dtypes cimport are_equivalent, as_dtype, numpy_dtype
+from fastkern._core.dtypes cimport are_equivalent, as_dtype, is_swapped, itemsize_of, numpy_dtype
 from fastkern._core.runtime cimport (
     prefer_huge_pages, record_noop_route, record_numpy_route, run_frame)
 from fastkern._driver.driver cimport (
-    Call, describe_operand, run_copy, start_frame, submit, take_words)
+    Call, describe_operand, run_copy, start_copy, submit, take_words)
 from fastkern._interop.context cimport InteropContext, is_on_gpu
 from fastkern._interop.frameworks cimport is_dask_array
 from fastkern._interop.torch_tensors cimport DIFFERENTIABLE, READ
 
 import operator
+from functools import partial
 
 import numpy as np
 
@@ -34,7 +38,7 @@ cdef extern from "numpy/arrayobject.h":
     object PyArray_NewLikeArray(cnp.ndarray model, cnp.NPY_ORDER order, PyObject *dtype, bint subok)
 
 
-cdef const char *CONVERTS = b"no kernel converts the dtype while it copies"
+cdef const char *CONVERTS = b"no kernel casts between these dtypes"
 # It is bound now, because a program may replace NumPy's functions by fastkern's.
 cdef object numpy_copy = np.copy
 
@@ -55,8 +59,7 @@ cdef inline object copy_in_order(Op op, Call *call, InteropContext context, a, c
         result = context.allocate(
             dtype, source.ndim, source.shape,
             strides_like(strides, &source, order, source.shape, source.itemsize))
-    cdef c.fk_call *frame = start_frame(call.frame, c.FK_COPY, context)
-    frame.inputs[0], frame.outputs[0] = source, describe(result)
+    cdef c.fk_call *frame = start_copy(call.frame, context, describe(result), source)
     if not is_record_with_gaps(dtype):
         return submit(op, call, result)
     run_frame(frame)
@@ -98,8 +101,109 @@ cdef class Copy(Op):
         return [ResultSpec(dtype, [InputAxis(axis) for axis in range(ndim)])]
 
 
+cdef object cast_in_order(Op op, Call *call, InteropContext context, a, c.fk_array source, dtype,
+                          cnp.NPY_ORDER order, bint saturates):
+    """`source` describes `a`. Returns NotImplemented if no kernel casts it to `dtype`."""
+    cdef ptrdiff_t strides[c.FK_MAX_DIMS]
+    if not has_cast_kernel(context, dtype, dtype_of(a)):
+        return NotImplemented
+    if context is None:
+        dtype = dtype if cnp.PyArray_DescrCheck(dtype) else numpy_dtype(dtype)
+        Py_INCREF(dtype)  # NumPy steals this reference.
+        result = PyArray_NewLikeArray(<cnp.ndarray>a, order, <PyObject *>dtype, False)
+    elif is_swapped(dtype):
+        raise TypeError(f"only a NumPy array can have the byte order of {dtype}")
+    else:
+        result = context.allocate(
+            dtype, source.ndim, source.shape,
+            strides_like(strides, &source, order, source.shape, itemsize_of(dtype)))
+    start_copy(call.frame, context, describe(result), source)
+    make_cast(call.frame, dtype, dtype_of(a), saturates)
+    return submit(op, call, result)
+
+
+cdef class CastingOp(Op):
+    cdef object complete(self, const c.fk_call *frame, c.fk_status status, result):
+        if status == c.FK_OVERFLOW:
+            report_out_of_range(frame)
+        return result
+
+
+cdef int check_device(device, InteropContext context, a) except -1:
+    own = "cpu" if context is None else getattr((<ArrayView>a).original, "device", "cpu")
+    if device != own and str(device) != str(own):
+        raise ValueError(f"astype does not move an array from {own} to {device}; "
+                         "leave out device, and move the array with to_device or copyto")
+    return 0
+
+
+cdef inline bint satisfies_order(a, cnp.NPY_ORDER order) noexcept:
+    return (order == cnp.NPY_KEEPORDER or (order != cnp.NPY_CORDER and is_contiguous(a, True))
+            or (order != cnp.NPY_FORTRANORDER and is_contiguous(a, False)))
+
+
 @cython.final
-cdef class MakeContiguous(Op):
+cdef class AsType(CastingOp):
+    def __init__(self):
+        self.name, self.use = "astype", DIFFERENTIABLE
+        self.n_arguments = sizeof(CastArguments) // sizeof(PyObject *)
+
+    cdef object run(self, Call *call, InteropContext context, a, out):
+        cdef const CastArguments *given = <CastArguments *>call.arguments
+        if not is_trivially_copyable(a):
+            return NotImplemented
+        if <object>given.device is not None:
+            check_device(<object>given.device, context, a)
+        dtype = as_dtype(<object>given.dtype)
+        cdef cnp.NPY_ORDER order = read_order(<object>given.order, cnp.NPY_KEEPORDER)
+        cdef bint saturates = <object>given.saturate, copies = <object>given.copy
+        cdef c.fk_array source = describe_operand(call, a)
+        if saturates or not are_equivalent(dtype, dtype_of(a)):
+            return cast_in_order(self, call, context, a, source, dtype, order, saturates)
+        if not copies and satisfies_order(a, order):
+            record_noop_route(is_on_gpu(context), b"the array has that dtype already")
+            return a
+        if dtype is not dtype_of(a) and has_cast_kernel(context, dtype, dtype_of(a)):
+            # The two are equal, but the result has to be of the one that was asked for.
+            return cast_in_order(self, call, context, a, source, dtype, order, False)
+        return copy_in_order(self, call, context, a, source, order)
+
+    cdef object fallback(self, a, out, void *arguments):
+        cdef const CastArguments *given = <CastArguments *>arguments
+        dtype, copy = numpy_dtype(as_dtype(<object>given.dtype)), <object>given.copy
+        if not isinstance(a, (np.ndarray, np.generic)):
+            raise TypeError(f"astype takes an array or a NumPy scalar, not a {type(a).__name__}; "
+                            "convert it with numpy.asarray, or use its own astype")
+        if <object>given.device is not None:
+            check_device(<object>given.device, None, a)
+        if <object>given.saturate and isinstance(a, np.generic):
+            return self.function(np.asarray(a), dtype, saturate=True)[()]
+        if <object>given.saturate:
+            raise TypeError(f"astype cannot saturate from {a.dtype} to {dtype} in a "
+                            f"{type(a).__name__}; that needs a plain array, and two real dtypes or "
+                            "two complex ones")
+        record_numpy_route(why_no_kernel(a, CONVERTS))
+        return a.astype(dtype, order=<object>given.order, copy=copy)
+
+    cdef int refuse_on_gpu(self, a, out, void *arguments) except -1:
+        (spec,) = self.result_specs(a.ndim, a.dtype, arguments)
+        raise TypeError(f"no GPU kernel casts {a.dtype} to {spec.dtype}")
+
+    cdef object lazy(self, a, out, void *arguments):
+        cdef const CastArguments *given = <CastArguments *>arguments
+        options = {"order": <object>given.order, "saturate": bool(<object>given.saturate)}
+        empty = self.function(np.empty((0,) * a.ndim, a.dtype) if a.ndim else np.zeros((), a.dtype),
+                              <object>given.dtype, device=<object>given.device, **options)
+        return a.map_blocks(partial(self.function, **options), empty.dtype, meta=empty)
+
+    cdef list result_specs(self, int ndim, dtype, void *arguments):
+        cdef const CastArguments *given = <CastArguments *>arguments
+        read_order(<object>given.order, cnp.NPY_KEEPORDER)
+        return [ResultSpec(as_dtype(<object>given.dtype), [InputAxis(i) for i in range(ndim)])]
+
+
+@cython.final
+cdef class MakeContiguous(CastingOp):
     def __init__(self, str name, bint fortran):
         self.name, self.use, self.numpy_function = name, DIFFERENTIABLE, getattr(np, name)
         self.n_arguments = sizeof(ContiguousArguments) // sizeof(PyObject *)
@@ -111,9 +215,11 @@ cdef class MakeContiguous(Op):
         dtype = <object>given.dtype
         if not is_trivially_copyable(a) or <object>given.like is not None:
             return NotImplemented
-        if dtype is not None and not (np.dtype(dtype) is dtype_of(a) if context is None
-                                      else are_equivalent(as_dtype(dtype), dtype_of(a))):
-            return NotImplemented
+        dtype = dtype_of(a) if dtype is None else as_dtype(dtype)
+        cdef bint casts = dtype is not dtype_of(a) and not (
+            context is not None and are_equivalent(dtype, dtype_of(a)))
+        if casts and context is None and are_equivalent(dtype, dtype_of(a)):
+            return NotImplemented  # NumPy may return a view.
         cdef c.fk_array source = describe_operand(call, a)
         if source.ndim == 0:
             if context is None:
@@ -121,9 +227,11 @@ cdef class MakeContiguous(Op):
             words = take_words(call, 2)
             words[0], words[1] = 1, source.itemsize
             source.ndim, source.shape, source.strides = 1, words, words + 1
-        elif is_contiguous(a, self.order == cnp.NPY_FORTRANORDER):
+        elif not casts and is_contiguous(a, self.order == cnp.NPY_FORTRANORDER):
             record_noop_route(is_on_gpu(context), b"the array is contiguous already")
             return a.view(np.ndarray) if is_memmap(a) else a
+        if casts:
+            return cast_in_order(self, call, context, a, source, dtype, self.order, False)
         return copy_in_order(self, call, context, a, source, self.order)
 
     cdef object fallback(self, a, out, void *arguments):
@@ -138,7 +246,8 @@ cdef class MakeContiguous(Op):
         return self.numpy_function(a, dtype, like=like)
 
     cdef int refuse_on_gpu(self, a, out, void *arguments) except -1:
-        raise TypeError(f"no GPU kernel converts {a.dtype} while copying, or takes `like`")
+        (spec,) = self.result_specs(a.ndim, a.dtype, arguments)
+        raise TypeError(f"no GPU kernel casts {a.dtype} to {spec.dtype}, or takes `like`")
 
     cdef object lazy(self, a, out, void *arguments):
         if <object>(<ContiguousArguments *>arguments).like is not None:
@@ -233,9 +342,8 @@ cdef class ToBytes(Op):
             return first_bytes(context, source, is_contiguous(a, fortran), dtype, count)
         cdef bytes result = new_bytes(count * source.itemsize)
         cdef ptrdiff_t *strides = take_words(call, source.ndim)
-        cdef c.fk_call *frame = start_frame(call.frame, c.FK_COPY, None)
+        cdef c.fk_call *frame = start_copy(call.frame, None, source, source)
         dense_strides(strides, source.ndim, source.shape, source.itemsize, False)
-        frame.inputs[0] = frame.outputs[0] = source
         frame.outputs[0].data, frame.outputs[0].strides = PyBytes_AS_STRING(result), strides
         return submit(self, call, result)
 

@@ -2,7 +2,8 @@
 
 cimport numpy as cnp
 
-from fastkern._copy.frame cimport copy_by_numpy, copy_into, write_first_items
+from fastkern._copy.frame cimport (
+    check_casting, copy_by_numpy, copy_into, has_cast_kernel, read_casting, write_first_items)
 from fastkern._core.arrays cimport (
     describe, dtype_of, empty_on_host, has_order, is_contiguous, is_gpu_array,
     is_trivially_copyable, is_writable, new_view, view_over)
@@ -21,11 +22,6 @@ from fastkern._interop.containers import to_plain
 cnp.import_array()
 
 cdef const char *MOVED = b"the data was moved between the host and the GPU"
-
-
-cdef int check_casting(casting) except -1:
-    np.can_cast(np.uint8, np.uint8, casting)
-    return 0
 
 
 cdef bint is_contiguous_like(a, ArrayView model) except -1:
@@ -50,11 +46,12 @@ cdef int download_into(InteropContext context, target, ArrayView source, casting
     cdef bint is_direct = (
         where is True and is_contiguous_like(target, source) and is_writable(target))
     host = target if is_direct else empty_on_host(source.shape, source.dtype)
-    check_casting(casting)
+    cdef cnp.NPY_CASTING rule = read_casting(casting)
     download(context, describe(host).data, source.array, fk_array_size(&source.array))
-    if not is_direct:
+    if not (is_direct or (where is True and is_trivially_copyable(target)
+                          and copy_into(None, target, host, rule))):
         copy_by_numpy(target, host, casting, where)
-    return 0
+    return record_noop_route(True, MOVED)
 
 
 cdef ArrayView dense_on_host(source, dtype, casting):
@@ -63,14 +60,14 @@ cdef ArrayView dense_on_host(source, dtype, casting):
     if is_copyable and is_contiguous(source, False) and are_equivalent(dtype_of(source), dtype):
         return view_over(source, dtype)
     dense = empty_on_host(np.shape(source), dtype)
-    if not (is_copyable and copy_into(None, dense, source)):
+    if not (is_copyable and copy_into(None, dense, source, read_casting(casting))):
         copy_by_numpy(dense, source, casting, True)
     return view_over(dense, dtype)
 
 
 cdef int copy_to_gpu(InteropContext context, ArrayView target, source, casting) except -1:
     cdef ArrayView host
-    check_casting(casting)
+    cdef cnp.NPY_CASTING rule = read_casting(casting)
     if not is_gpu_array(source):
         host = dense_on_host(source, target.dtype, casting)
         source = target if is_contiguous_like(target, host) else context.allocate_scratch(
@@ -78,10 +75,12 @@ cdef int copy_to_gpu(InteropContext context, ArrayView target, source, casting) 
         memcpy_and_sync(context.place, (<ArrayView>source).array.data, host.array.data,
                         fk_array_bytes(&host.array))
         record_noop_route(True, MOVED)
-    if source is target or copy_into(context, target, source):
+    if source is target or copy_into(context, target, source, rule):
         return 0
-    if not are_equivalent(source.dtype, target.dtype):
-        raise TypeError(f"no GPU kernel converts {source.dtype} to {target.dtype} while copying")
+    check_casting(source.dtype, target.dtype, casting)
+    if not (are_equivalent(source.dtype, target.dtype)
+            or has_cast_kernel(context, target.dtype, source.dtype)):
+        raise TypeError(f"no GPU kernel casts {source.dtype} to {target.dtype}")
     raise ValueError(f"cannot copy shape {source.shape} into shape {target.shape} on a GPU: it "
                      "does not broadcast, or the destination's items overlap or have gaps")
 

@@ -44,8 +44,11 @@ cdef extern from "fastkern.h" nogil:
     ctypedef enum fk_op:
         FK_COPY
 
+    ctypedef struct fk_copy_params:
+        bint is_cast, saturates, src_is_swapped, dst_is_swapped
+
     ctypedef union fk_params:
-        pass
+        fk_copy_params copy
 
     ctypedef struct fk_device_stream:
         int gpu

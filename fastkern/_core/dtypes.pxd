@@ -23,14 +23,21 @@ cpdef object as_dtype(value)
 cdef object optional_numpy_dtype(dtype)
 cdef cnp.dtype numpy_dtype(dtype)
 cdef bint are_equivalent(first, second) except -1
+cdef bint can_cast(source, target, cnp.NPY_CASTING casting) except -1
 
 
-cdef inline fk_dtype code_of_numpy_dtype(cnp.dtype dtype) noexcept:
-    if not cnp.PyArray_ISNBO(dtype.byteorder):
-        return FK_BYTES
+cdef inline fk_dtype code_in_any_byte_order(cnp.dtype dtype) noexcept:
     if 0 <= dtype.type_num < TYPE_NUMBERS:
         return codes_by_type_number[dtype.type_num]
     return code_of_user_dtype(dtype)
+
+
+cdef inline fk_dtype code_of_numpy_dtype(cnp.dtype dtype) noexcept:
+    return code_in_any_byte_order(dtype) if cnp.PyArray_ISNBO(dtype.byteorder) else FK_BYTES
+
+
+cdef inline bint is_swapped(dtype) noexcept:
+    return type(dtype) is not ExtensionDType and not cnp.PyArray_ISNBO((<cnp.dtype>dtype).byteorder)
 
 
 cdef inline fk_dtype code_of(dtype) noexcept:

@@ -1,6 +1,8 @@
 """Maps the rows of src/core/dtypes.def to the dtypes of NumPy, ml_dtypes and PyTorch."""
 
 cimport cython
+from cpython.object cimport PyObject
+from cpython.ref cimport Py_DECREF
 from libc.string cimport strcmp, strncmp
 
 from fastkern._core cimport call as c
@@ -12,6 +14,11 @@ import numpy as np
 from fastkern._core.fork_lock import fork_lock
 
 cnp.import_array()
+
+
+cdef extern from "numpy/arrayobject.h":
+    int PyArray_DescrConverter(value, void *converted) except 0
+    bint PyArray_CanCastTypeTo(cnp.dtype source, cnp.dtype target, cnp.NPY_CASTING casting)
 
 
 @cython.final
@@ -67,10 +74,21 @@ cdef object dtype_of_code(fk_dtype code):
     return DTYPES[<int>code]
 
 
+cdef inline object to_numpy_dtype(value):
+    """This is numpy.dtype(value), in a third of its time."""
+    cdef PyObject *converted = NULL
+    PyArray_DescrConverter(value, &converted)
+    dtype = <object>converted
+    Py_DECREF(dtype)
+    return dtype
+
+
 cpdef object as_dtype(value):
     """Converts a `dtype` argument, which may be one of PyTorch's."""
     if type(value) is ExtensionDType:
         return value
+    if type(value) is type or type(value) is str or cnp.PyArray_DescrCheck(value):
+        return to_numpy_dtype(value)
     if type(value).__module__ != "torch":
         return np.dtype(value)
     name = str(value).removeprefix("torch.")
@@ -106,3 +124,23 @@ cdef bint are_equivalent(first, second) except -1:
     if type(first) is ExtensionDType or type(second) is ExtensionDType:
         return code_of(first) == code_of(second)
     return cnp.PyArray_EquivTypes(<cnp.dtype>first, <cnp.dtype>second)
+
+
+cdef bint can_cast(source, target, cnp.NPY_CASTING casting) except -1:
+    """This is numpy.can_cast. For an ExtensionDType, it has the rules of ml_dtypes."""
+    if casting == cnp.NPY_UNSAFE_CASTING:
+        return True
+    if type(source) is not ExtensionDType and type(target) is not ExtensionDType:
+        return PyArray_CanCastTypeTo(<cnp.dtype>source, <cnp.dtype>target, casting)
+    source, target = [dtype.newbyteorder("=") if is_swapped(dtype) else dtype
+                      for dtype in (source, target)]
+    cdef fk_dtype src = code_of(source), dst = code_of(target)
+    if src == dst or casting < cnp.NPY_SAFE_CASTING:
+        return src == dst
+    if not (c.fk_is_real(src) and c.fk_is_float(dst)):
+        return c.fk_is_real(src) and c.fk_is_complex(dst)
+    if casting == cnp.NPY_SAME_KIND_CASTING:
+        return True
+    if c.fk_is_integer(src):
+        return source.itemsize == 1
+    return target.itemsize > source.itemsize and target.name != "float16"

@@ -66,6 +66,7 @@ cdef class Batch:
 cdef object apply_to_other(Op op, Call *call, a, out)
 cdef object fall_back(Op op, Call *call, a, out)
 cdef int copy_to_out(Call *call, InteropContext context, c.fk_array dst, out, staged) except -1
+cdef int fill_with_zeros(InteropContext context, c.fk_array dst) except -1
 cdef Op op_of(function)
 cdef BoundOp bind_arguments(function, tuple args, dict kwargs)
 
@@ -124,9 +125,16 @@ cdef inline int keep_alive(Call *call, value) except -1:
     return 0 if call.batch == NULL else (<Batch>call.batch).keep_alive(value)
 
 
+cdef inline c.fk_call *start_copy(c.fk_call *frame, InteropContext context, c.fk_array dst,
+                                  c.fk_array src) noexcept:
+    """Fills in the frame of a plain copy."""
+    start_frame(frame, c.FK_COPY, context)
+    frame.inputs[0], frame.outputs[0] = src, dst
+    frame.params.copy = c.fk_copy_params(False, False, False, False)
+    return frame
+
+
 cdef inline int run_copy(InteropContext context, c.fk_array dst, c.fk_array src) except -1:
     """Copies at once, even in a batch."""
     cdef c.fk_call frame
-    start_frame(&frame, c.FK_COPY, context)
-    frame.inputs[0], frame.outputs[0] = src, dst
-    return run_frame(&frame)
+    return run_frame(start_copy(&frame, context, dst, src))

@@ -11,12 +11,14 @@ from cpython.object cimport PyObject_Call
 from cpython.ref cimport Py_INCREF
 from cpython.sequence cimport PySequence_Fast_ITEMS
 from cpython.tuple cimport PyTuple_New, PyTuple_SET_ITEM
+from libc.string cimport memset
 
 from fastkern._core.arrays cimport ArrayView, as_ndarray, describe
-from fastkern._core.dtypes cimport as_dtype
+from fastkern._core.dtypes cimport as_dtype, dtype_of_code
 from fastkern._core.runtime cimport record_dask_route, run_batch
 from fastkern._interop.context cimport is_on_gpu, open_context
 from fastkern._interop.frameworks cimport is_dask_array
+from fastkern._interop.streams cimport memcpy_and_sync
 
 cnp.import_array()
 
@@ -161,6 +163,20 @@ cdef int copy_to_out(Call *call, InteropContext context, c.fk_array dst, out, st
     copy.context, copy.dst, copy.out, copy.staged = context, dst, out, staged
     (<Batch>call.batch).deferred_copies.append(copy)
     return 0
+
+
+cdef int fill_with_zeros(InteropContext context, c.fk_array dst) except -1:
+    """It runs at once, even in a batch."""
+    cdef ptrdiff_t[c.FK_MAX_DIMS] no_strides
+    cdef c.fk_array source = dst
+    zeros = bytes(dst.itemsize)
+    source.data = PyBytes_AS_STRING(zeros)
+    source.strides = <ptrdiff_t *>memset(no_strides, 0, sizeof(no_strides))
+    if is_on_gpu(context):
+        source.data = context.allocate_scratch(
+            dtype_of_code(c.FK_UINT8), 1, &dst.itemsize).array.data
+        memcpy_and_sync(context.place, source.data, PyBytes_AS_STRING(zeros), dst.itemsize)
+    return run_copy(context, dst, source)
 
 
 # ---- Many calls ----

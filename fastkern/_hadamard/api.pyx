@@ -79,8 +79,9 @@ def fwht(x, n=None, axis=-1, norm=None, *, order="natural", scale=None, signs=No
         fast-hadamard-transform, and "quarot" selects those of QuaRot. An array is your own
         Hadamard matrix, of order at most 1024.
     dtype : dtype, optional
-        The result's dtype. By default, floats and complex numbers keep their dtype. Integers give
-        int64, or float64 if the result is divided, scaled, or multiplied by floating-point signs.
+        The result's dtype. By default, floats and complex numbers keep their dtype, except that
+        float8 gives float32. Integers give int64, or float64 if the result is divided, scaled, or
+        multiplied by floating-point signs.
     out : ndarray, optional
         An array of the result's shape and dtype to write into. It may be `x`, or overlap `x`.
 
@@ -153,8 +154,9 @@ def ifwht(x, n=None, axis=-1, norm=None, *, order="natural", scale=None, signs=N
         fast-hadamard-transform, and "quarot" selects those of QuaRot. An array is your own
         Hadamard matrix, of order at most 1024.
     dtype : dtype, optional
-        The result's dtype. By default, floats and complex numbers keep their dtype. Integers give
-        int64, or float64 if the result is divided, scaled, or multiplied by floating-point signs.
+        The result's dtype. By default, floats and complex numbers keep their dtype, except that
+        float8 gives float32. Integers give int64, or float64 if the result is divided, scaled, or
+        multiplied by floating-point signs.
     out : ndarray, optional
         An array of the result's shape and dtype to write into. It may be `x`, or overlap `x`.
 
@@ -209,8 +211,9 @@ def fwhtn(x, s=None, axes=None, norm=None, *, order="natural", dtype=None, out=N
         in an FFT, and "dyadic" is Paley's order. The last two need a power of two and the built-in
         matrix.
     dtype : dtype, optional
-        The result's dtype. By default, floats and complex numbers keep their dtype. Integers give
-        int64, or float64 if the result is divided, scaled, or multiplied by floating-point signs.
+        The result's dtype. By default, floats and complex numbers keep their dtype, except that
+        float8 gives float32. Integers give int64, or float64 if the result is divided, scaled, or
+        multiplied by floating-point signs.
     out : ndarray, optional
         An array of the result's shape and dtype to write into. It may be `x`, or overlap `x`.
 
@@ -263,8 +266,9 @@ def ifwhtn(x, s=None, axes=None, norm=None, *, order="natural", dtype=None, out=
         in an FFT, and "dyadic" is Paley's order. The last two need a power of two and the built-in
         matrix.
     dtype : dtype, optional
-        The result's dtype. By default, floats and complex numbers keep their dtype. Integers give
-        int64, or float64 if the result is divided, scaled, or multiplied by floating-point signs.
+        The result's dtype. By default, floats and complex numbers keep their dtype, except that
+        float8 gives float32. Integers give int64, or float64 if the result is divided, scaled, or
+        multiplied by floating-point signs.
     out : ndarray, optional
         An array of the result's shape and dtype to write into. It may be `x`, or overlap `x`.
 

@@ -11,13 +11,14 @@ from libc.string cimport memset
 from fastkern._core cimport call as c
 from fastkern._core.arrays cimport (
     as_ndarray, check_writable, describe, dtype_of, has_shape, is_array, is_contiguous,
-    is_gpu_array, snapshot, strides_like)
+    is_gpu_array, new_ndarray, snapshot, strides_like)
 from fastkern._core.dtypes cimport (
     ExtensionDType, as_dtype, code_of, dtype_of_code, itemsize_of, numpy_dtype)
 from fastkern._core.runtime cimport may_overlap, may_overlap_itself, run_frame
 from fastkern._driver.driver cimport (
-    Batch, Call, copy_to_out, describe_operand, keep_alive, start_frame, submit, take_words)
-from fastkern._hadamard.integer_sums cimport check_uint64, plan_exact_sums
+    Batch, Call, copy_to_out, describe_operand, fill_with_zeros, keep_alive, start_copy,
+    start_frame, submit, take_words)
+from fastkern._hadamard.integer_sums cimport check_uint64, items_fit, plan_exact_sums
 from fastkern._hadamard.params cimport (
     FK_DYADIC, FK_HADAMARD, FK_NATURAL, FK_SEQUENCY, fk_base_matrix, fk_hadamard_params, fk_order,
     fk_transform_length, params_of)
@@ -29,6 +30,7 @@ from fastkern._interop.torch_tensors cimport SIGNS, TRANSFORMED
 
 import numpy as np
 
+from fastkern._core.float_errors import report_sum_overflow
 from fastkern._driver.specs import InputAxis, ResultSpec
 from fastkern._hadamard import matrices
 from fastkern._hadamard.dask import transform_axes_lazily, transform_lazily
@@ -126,29 +128,15 @@ cdef object read_signs(str name, fk_hadamard_params *params, InteropContext cont
     return signs
 
 
-cdef int convert_with_kernel(InteropContext context, char *target, c.fk_array signs,
-                             c.fk_dtype work) except -1:
-    """Writes the signs in the working type. A transform along an added axis of length 1 does that.
-    """
-    cdef ptrdiff_t size = c.fk_dtype_size(work)
-    cdef ptrdiff_t *shape = [signs.shape[0], 1]
-    cdef ptrdiff_t *strides = [signs.strides[0], 0]
-    cdef ptrdiff_t *target_strides = [size, size]
+cdef object cast_signs(InteropContext context, c.fk_array signs, c.fk_dtype work):
+    """Returns a dense vector of the working type, on the GPU of `context` or else on the host."""
     cdef c.fk_call frame
-    cdef fk_hadamard_params *params = params_of(start_frame(&frame, FK_HADAMARD, context))
-    memset(params, 0, sizeof(fk_hadamard_params))
-    params.axes, params.factor, params.divisor, params.work = 2, 1, 1, work
-    frame.inputs[0] = c.fk_array(signs.data, shape, strides, signs.itemsize, 2, signs.dtype)
-    frame.outputs[0] = c.fk_array(target, shape, target_strides, size, 2, work)
-    return run_frame(&frame)
-
-
-cdef object convert_on_host(signs, c.fk_dtype work):
-    if type(dtype_of(signs)) is not ExtensionDType:
-        return as_ndarray(signs).astype(dtype_of_code(work))
-    converted = np.empty(signs.shape, dtype_of_code(work))
-    convert_with_kernel(None, describe(converted).data, describe(signs), work)
-    return converted
+    dtype = dtype_of_code(work)
+    result = (new_ndarray(dtype, 1, signs.shape, NULL) if context is None
+              else context.allocate_scratch(dtype, 1, signs.shape))
+    start_copy(&frame, context, describe(result), signs).params.copy.is_cast = True
+    run_frame(&frame)
+    return result
 
 
 cdef object prepare_signs(Call *call, InteropContext context, signs):
@@ -165,14 +153,13 @@ cdef object prepare_signs(Call *call, InteropContext context, signs):
         and (call.batch == NULL or params.signs_are_on_gpu
              or signs is <object>(<Arguments *>call.arguments).signs))
     if not is_usable and params.signs_are_on_gpu:
-        signs = context.allocate_scratch(dtype_of_code(params.work), 1, given.shape)
-        convert_with_kernel(context, describe(signs).data, given, params.work)
+        signs = cast_signs(context, given, params.work)
     elif not is_usable and call.batch == NULL:
-        signs = convert_on_host(signs, params.work)
+        signs = cast_signs(None, given, params.work)
     elif not is_usable:
         cache = (<Batch>call.batch).cache
         if params.work not in cache:
-            cache[params.work] = convert_on_host(signs, params.work)
+            cache[params.work] = cast_signs(None, given, params.work)
         signs = cache[params.work]
     params.signs, params.signs_length = describe(signs).data, given.shape[0]
     return signs
@@ -251,24 +238,19 @@ cdef inline double count_terms(const c.fk_call *frame, const ptrdiff_t *shape) n
 
 # ---- Running ----
 
-cdef int add_unit_axis(Call *call) except -1:
-    """The transform along no axis is the transform along an added axis of length 1."""
-    cdef c.fk_array *source = &call.frame.inputs[0]
-    cdef c.fk_array *target = &call.frame.outputs[0]
-    cdef int axis, ndim = source.ndim
-    if ndim == c.FK_MAX_DIMS:
-        raise ValueError(f"axes cannot be empty for an array of {ndim} dimensions")
-    cdef ptrdiff_t *shape = take_words(call, ndim + 1)
-    cdef ptrdiff_t *source_strides = take_words(call, ndim + 1)
-    cdef ptrdiff_t *target_strides = take_words(call, ndim + 1)
-    for axis in range(ndim + 1):
-        shape[axis] = target.shape[axis] if axis < ndim else 1
-        source_strides[axis] = source.strides[axis] if axis < ndim else 0
-        target_strides[axis] = target.strides[axis] if axis < ndim else 0
-    source.ndim, source.shape, source.strides = ndim + 1, shape, source_strides
-    target.ndim, target.shape, target.strides = ndim + 1, shape, target_strides
-    params_of(call.frame).axes = <uint64_t>1 << ndim
-    return 0
+cdef int run_as_cast(c.fk_call *frame, InteropContext context, bint makes_complex) except -1:
+    """The transform along no axis is a cast."""
+    cdef c.fk_array source = frame.inputs[0], target = frame.outputs[0]
+    if params_of(frame).checks_range and not items_fit(frame, context):
+        return c.FK_OVERFLOW
+    if makes_complex:
+        target.dtype, target.itemsize = c.fk_part_dtype(target.dtype), target.itemsize // 2
+    start_copy(frame, context, target, source).params.copy.is_cast = True
+    cdef int status = run_frame(frame)
+    if makes_complex:
+        target.data += target.itemsize
+        fill_with_zeros(context, target)
+    return status
 
 
 cdef int run_real_to_complex(c.fk_call *frame) except -1:
@@ -280,13 +262,14 @@ cdef int run_real_to_complex(c.fk_call *frame) except -1:
         no_items[axis] = 0 if params_of(frame).axes >> axis == 1 else frame.inputs[0].shape[axis]
     target.dtype = c.fk_part_dtype(target.dtype)
     target.itemsize //= 2
-    run_frame(frame)
+    cdef int status = run_frame(frame)
     frame.inputs[0].shape = no_items
     target.data += target.itemsize
     try:
-        return run_frame(frame)
+        run_frame(frame)
     except (MemoryError, RuntimeError) as error:
         raise RuntimeError(f"{error}; the output holds only the real parts") from error
+    return status
 
 
 cdef int refuse_overflow(str name, InteropContext context, dtype) except -1:
@@ -298,27 +281,28 @@ cdef int refuse_overflow(str name, InteropContext context, dtype) except -1:
 
 cdef inline object run_checked_frame(Transform op, Call *call, InteropContext context,
                                      const ptrdiff_t *shape, dtype, signs, out):
-    """A call that takes two frames, or that may still be refused, runs at once even in a batch."""
+    """A call that is not one transform frame, or that may still be refused, runs at once even in a
+    batch."""
     cdef c.fk_call *frame = call.frame
     cdef bint makes_complex = (c.fk_is_complex(code_of(dtype))
                                and not c.fk_is_complex(frame.inputs[0].dtype))
     cdef bint checks_range = params_of(frame).checks_range
+    cdef bint is_special = makes_complex or params_of(frame).axes == 0
     cdef c.fk_array described_out = frame.outputs[0]
     target = out
-    if out is None or checks_range or (makes_complex and call.batch != NULL):
+    if out is None or checks_range or (is_special and call.batch != NULL):
         target = new_result(&frame.inputs[0], context, dtype, shape)
         frame.outputs[0] = describe(target)
     if signs is not None:
         signs = prepare_signs(call, context, signs)
         keep_alive(call, signs)
-    if params_of(frame).axes == 0:
-        add_unit_axis(call)
-    if makes_complex:
-        run_real_to_complex(frame)
-    elif not checks_range:
+    if not (is_special or checks_range):
         return submit(op, call, target)
-    elif run_frame(frame) == c.FK_OVERFLOW:
+    cdef int status = (run_as_cast(frame, context, makes_complex) if params_of(frame).axes == 0
+                       else run_real_to_complex(frame) if makes_complex else run_frame(frame))
+    if status == c.FK_OVERFLOW and checks_range:
         refuse_overflow(op.name, context, dtype)
+    op.complete(frame, <c.fk_status>status, target)
     if out is None or target is out:
         return target
     copy_to_out(call, context, described_out, out, target)
@@ -405,6 +389,11 @@ cdef class Transform(Op):
         result = transform(self, call, context, array, out)
         if context is None and out is None and not cnp.PyArray_CheckExact(x):
             return with_attributes_of(x, result)
+        return result
+
+    cdef object complete(self, const c.fk_call *frame, c.fk_status status, result):
+        if status == c.FK_OVERFLOW and not c.fk_is_integer(frame.outputs[0].dtype):
+            report_sum_overflow()
         return result
 
     cdef object lazy(self, x, out, void *arguments):

@@ -60,15 +60,13 @@ cdef uint64_t magnitude_of(uint64_t bits, c.fk_dtype dtype) noexcept:
     return -<uint64_t>value if c.fk_is_signed(dtype) and value < 0 else bits << unused >> unused
 
 
-cdef int measure(uint64_t *magnitude, c.fk_array array, InteropContext context,
-                 bint on_gpu) except -1:
-    """Finds the largest magnitude in an array of integers, from its minimum and maximum."""
+cdef int find_ends(uint64_t *ends, c.fk_array array, InteropContext context, bint on_gpu) except -1:
+    """Puts the minimum and the maximum of an array of integers in the low bytes of two words."""
     cdef c.fk_call frame
-    cdef uint64_t[2] ends = [0, 0]
     cdef ptrdiff_t ones[c.FK_MAX_DIMS]
     cdef ptrdiff_t i, count = 2
     cdef char *results = <char *>ends
-    magnitude[0] = 0
+    ends[0] = ends[1] = 0
     if c.fk_array_size(&array) == 0:
         return 0
     if on_gpu:
@@ -84,7 +82,28 @@ cdef int measure(uint64_t *magnitude, c.fk_array array, InteropContext context,
                                       array.itemsize, array.ndim, array.dtype)
     run_frame(&frame)
     if on_gpu:
-        memcpy_and_sync(context.place, ends, results, sizeof(ends))
+        memcpy_and_sync(context.place, ends, results, count * sizeof(uint64_t))
+    return 0
+
+
+cdef bint items_fit(const fk_call *frame, InteropContext context) except -1:
+    """Whether the output's signed dtype holds every item of the input."""
+    cdef uint64_t ends[2]
+    cdef c.fk_dtype dtype = frame.inputs[0].dtype
+    cdef uint64_t limit = <uint64_t>1 << 8 * frame.outputs[0].itemsize - 1
+    find_ends(ends, frame.inputs[0], context, frame.place.gpu != c.FK_HOST)
+    for end in ends:
+        is_negative = c.fk_is_signed(dtype) and end >> 8 * c.fk_dtype_size(dtype) - 1 != 0
+        if magnitude_of(end, dtype) >= limit + is_negative:
+            return False
+    return True
+
+
+cdef int measure(uint64_t *magnitude, c.fk_array array, InteropContext context,
+                 bint on_gpu) except -1:
+    """Finds the largest magnitude in an array of integers."""
+    cdef uint64_t ends[2]
+    find_ends(ends, array, context, on_gpu)
     magnitude[0] = max(magnitude_of(ends[0], array.dtype), magnitude_of(ends[1], array.dtype))
     return 0
 

@@ -79,7 +79,7 @@ cdef object result_dtype(str name, source, dtype, int exponent_x2, scale, bint h
         raise TypeError(f"{name} cannot transform {source}; convert it to a bool, integer, float "
                         "or complex type of at most 64 bits per part")
     if dtype is None and not is_integer:
-        return source
+        return dtype_of_code(c.FK_FLOAT32) if c.fk_dtype_size(source_code) == 1 else source
     if dtype is None:
         is_fractional = exponent_x2 != 0 or scale is not None or has_float_signs
         return dtype_of_code(c.FK_FLOAT64 if is_fractional else c.FK_INT64)
@@ -91,9 +91,9 @@ cdef object result_dtype(str name, source, dtype, int exponent_x2, scale, bint h
         if exponent_x2 == 1 or scale is not None:
             raise ValueError(f"dtype={result} allows neither scale nor norm='ortho'; "
                              "use a floating dtype")
-    elif not c.fk_is_float(code) and not c.fk_is_complex(code):
+    elif not (c.fk_is_float(code) or c.fk_is_complex(code)) or c.fk_dtype_size(code) == 1:
         raise TypeError(f"{name} cannot give {result}; use int32, int64, or a float or complex "
-                        "type of at most 64 bits per part, in native byte order")
+                        "type of 16 to 64 bits per part, in native byte order")
     elif c.fk_is_complex(source_code) and not c.fk_is_complex(code):
         raise TypeError(f"dtype={result} would drop the imaginary part; transform x.real instead")
     return result

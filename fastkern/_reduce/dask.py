@@ -122,6 +122,8 @@ def _choose(
 
 
 def _reduce_indices(op: Reduction, a: Any, axis: int | None, keepdims: bool) -> Any:
+    if op.skips_nan and a.dtype.name == "float8_e4m3fn":
+        a = a.astype(np.float32)  # A NaN has to count as an infinity, which that dtype lacks.
     chunks = [(1,) * len(sizes) if axis in (None, i) else sizes for i, sizes in enumerate(a.chunks)]
     meta = meta_for(a.ndim, _winner_type(a.dtype))
     search = op.variant(values=False, skips_nan=False).function

@@ -1,25 +1,26 @@
-/* Converts contiguous items between a dtype and a working type, in one table per ISA. The working
- * types are float32, float64, int32 and int64. Source and destination are disjoint, and may have
- * any alignment. */
+/* Kernels that cast contiguous items, in one table per ISA. Each casts to or from one of a few
+ * intermediate dtypes, so their number grows with the number of dtypes and not with its square. */
 #ifndef FK_CONVERT_KERNELS_H
 #define FK_CONVERT_KERNELS_H
 
+#include "core/casts.h"
 #include "core/cpu.h"
-#include "core/dtypes.h"
+
+/* `other` is the dtype that is not the intermediate one. Source and destination are disjoint, and
+ * may have any alignment. Returns whether some value was out of range, as fk_cast_item defines. */
+typedef bool fk_cast_kernel(char *dst, const char *src, ptrdiff_t count, fk_dtype other,
+                            fk_cast_rule rule);
 
 typedef struct {
-    /* Converts to the working type: from any real dtype to a float, or from an integer dtype to an
-     * integer, which wraps. */
-    void (*widen)(char *dst, const char *src, ptrdiff_t count, fk_dtype src_dtype);
-    /* Rounds a floating working type to any floating dtype. It is NULL for an integer one. */
-    void (*narrow)(char *dst, const char *src, ptrdiff_t count, fk_dtype dst_dtype);
-} fk_converter;
+    /* These are indexed by the intermediate dtype. fk_plan_conversion chooses it. */
+    fk_cast_kernel *widen[FK_DTYPE_COUNT], *narrow[FK_DTYPE_COUNT];
+    /* Reverses the bytes of each item of 2, 4 or 8 bytes. */
+    void (*swap)(char *dst, const char *src, ptrdiff_t count, int size);
+} fk_convert_kernels;
 
-/* Only the working types' entries are filled. */
-typedef fk_converter fk_convert_table[FK_DTYPE_COUNT];
-extern fk_convert_table fk_convert_tables[FK_ISA_COUNT];
+extern fk_convert_kernels fk_convert_tables[FK_ISA_COUNT];
 
-typedef void fk_convert_installer(fk_convert_table table);
+typedef void fk_convert_installer(fk_convert_kernels *table);
 FK_DECLARE_PER_ISA(fk_convert_installer, fk_convert_kernels);
 
 #endif

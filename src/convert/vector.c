@@ -1,41 +1,106 @@
-/* The conversions of one ISA. */
-#include "convert/kernels.h"
+/* The cast kernels of one ISA. The casts between floats have short vector code that ignores NaN and
+ * overflow, and that only tracks the largest magnitude. A block in which that was too large is cast
+ * again by the plain loop. */
+#include "convert/loops.h"
+#include "core/intmath.h"
 #include "simd/vec.h"
 
-#define TEMPLATE "convert/convert_template.h"
-#include "convert/instantiate.h"
+enum {
+    FLOATS = VEC_BYTES / sizeof(float),
+    /* A block is long enough to hide its test, and short enough for a rare NaN to cost little. */
+    BLOCK_ITEMS = 256,
+};
 
-/* ---- 16-bit floats, which the compiler does not vectorise well ---- */
+/* A step casts this many items, which fill whole vectors of both dtypes. */
+FK_INLINE int step_items(fk_dtype narrower) { return VEC_BYTES / fk_min(fk_dtype_size(narrower), 4); }
 
-enum { FLOATS = VEC_BYTES / sizeof(float) };
-
-static void widen_halves(char *dst, const char *src, ptrdiff_t count, fk_dtype src_dtype) {
-    ptrdiff_t i = 0;
-    for (; src_dtype == FK_FLOAT16 && i + FLOATS <= count; i += FLOATS)
-        vec_store(dst + 4 * i, (vec)vec_load_float16(src + 2 * i));
-    for (; src_dtype == FK_BFLOAT16 && i + FLOATS <= count; i += FLOATS)
-        vec_store(dst + 4 * i, (vec)(vec_load_u16(src + 2 * i) << 16));
-    if (i < count) widen_f32(dst + 4 * i, src + 2 * i, count - i, src_dtype);
+FK_INLINE vec track(vec largest, vec_u32 floats) {
+    return vec_max(largest, (vec)(floats & FK_FLOAT_MAGNITUDE), 4);
 }
 
-FK_INLINE vec_u32 round_to_bfloat16(vec value) {
-    vec_u32 bits = (vec_u32)value;
-    vec rounded = (vec)(bits + 0x7fff + (bits >> 16 & 1));
-    return (vec_u32)vec_set_where(vec_either_nan(value, value, 4), rounded, 4) >> 16;
+FK_INLINE vec_u32 round_to_bfloat16(vec_u32 bits) { return (bits + 0x7fff + (bits >> 16 & 1)) >> 16; }
+
+/* This is fk_round_magnitude, with the sign. */
+FK_INLINE vec_u32 round_to_float8(vec_u32 bits, fk_dtype_properties type) {
+    const uint32_t dropped = 23 - type.mantissa_bits,
+                   least_normal = (uint32_t)(128 - fk_exponent_bias(type)) << 23;
+    const vec_u32 power =
+        (vec_u32)vec_max((vec)(bits & FK_FLOAT_INFINITY), vec_splat(least_normal, 4), 4);
+    const vec_u32 addend = power + (power >> dropped) + ((dropped << 23) - (least_normal >> dropped));
+    const vec_u32 sum = (vec_u32)((vec_f32)(bits & FK_FLOAT_MAGNITUDE) + (vec_f32)addend);
+    return (sum & 0x7f) | (bits >> 24 & 0x80);
 }
 
-static void narrow_to_halves(char *dst, const char *src, ptrdiff_t count, fk_dtype dst_dtype) {
-    ptrdiff_t i = 0;
-    for (; dst_dtype == FK_FLOAT16 && i + FLOATS <= count; i += FLOATS)
-        vec_store_float16(dst + 2 * i, (vec_f32)vec_load(src + 4 * i));
-    for (; dst_dtype == FK_BFLOAT16 && i + FLOATS <= count; i += FLOATS)
-        vec_store_u16(dst + 2 * i, round_to_bfloat16(vec_load(src + 4 * i)));
-    if (i < count) narrow_f32(dst + 2 * i, src + 4 * i, count - i, dst_dtype);
+/* Casts one step, and returns `largest` with the step's float32 magnitudes merged in. */
+FK_INLINE vec cast_step(char *dst, const char *src, fk_dtype to, fk_dtype from, vec largest) {
+    vec_u32 v[4];
+    const int vectors = step_items(to == FK_FLOAT32 ? from : to) / FLOATS;
+    FK_UNROLL
+    for (int i = 0; i < vectors; i++) {
+        const char *items = src + i * FLOATS * fk_dtype_size(from);
+        v[i] = from == FK_FLOAT16   ? (vec_u32)vec_load_float16(items)
+               : from == FK_FLOAT64 ? (vec_u32)vec_load_float64(items)
+                                    : (vec_u32)vec_in_register(vec_load(items));
+        largest = track(largest, v[i]);
+        if (to == FK_FLOAT32) vec_store(dst + i * VEC_BYTES, (vec)v[i]);
+        if (to == FK_FLOAT16) vec_store_float16(dst + i * VEC_BYTES / 2, (vec_f32)v[i]);
+        if (to == FK_BFLOAT16) v[i] = round_to_bfloat16(v[i]);
+        if (fk_dtype_size(to) == 1) v[i] = round_to_float8(v[i], fk_dtype_info[to]);
+    }
+    if (to == FK_BFLOAT16) vec_store(dst, (vec)vec_pack_to_u16(v[0], v[1]));
+    if (fk_dtype_size(to) == 1) vec_store(dst, (vec)vec_pack_to_u8(v));
+    return largest;
 }
 
-void PER_ISA(fk_convert_kernels)(fk_convert_table table) {
-    table[FK_FLOAT32] = (fk_converter){widen_halves, narrow_to_halves};
-    table[FK_FLOAT64] = (fk_converter){widen_f64, narrow_f64};
-    table[FK_INT32].widen = widen_u32;
-    table[FK_INT64].widen = widen_u64;
+/* `plain` is the kernel with the plain loop for the same cast. */
+FK_INLINE bool cast_blocks(char *dst, const char *src, ptrdiff_t count, fk_dtype to, fk_dtype from,
+                           fk_cast_rule rule, fk_cast_kernel *plain, fk_dtype other) {
+    const int step = step_items(to == FK_FLOAT32 ? from : to), dst_size = fk_dtype_size(to),
+              src_size = fk_dtype_size(from);
+    const fk_dtype_properties type = fk_dtype_info[to];
+    const uint32_t limit = from == FK_FLOAT16 ? FK_FLOAT_INFINITY
+                           : to == FK_FLOAT32
+                               ? FK_FLOAT_INFINITY - 1
+                               : fk_widen_small_float((uint32_t)fk_max_finite_bits(type), type);
+    bool out_of_range = false;
+    ptrdiff_t done = 0;
+    while (count - done >= step) {
+        const ptrdiff_t start = done, end = done + fk_min(count - done, BLOCK_ITEMS) / step * step;
+        vec largest = {0};
+        for (; done < end; done += step)
+            largest = cast_step(dst + done * dst_size, src + done * src_size, to, from, largest);
+        if (mask_any(vec_greater(largest, vec_splat(limit, 4), 4)))
+            out_of_range |= plain(dst + start * dst_size, src + start * src_size, end - start, other, rule);
+    }
+    if (done < count)
+        out_of_range |= plain(dst + done * dst_size, src + done * src_size, count - done, other, rule);
+    return out_of_range;
+}
+
+static bool widen_to_float32_by_vectors(char *dst, const char *src, ptrdiff_t count, fk_dtype other,
+                                        fk_cast_rule rule) {
+    if (other != FK_FLOAT16) return widen_to_float32(dst, src, count, other, rule);
+    return cast_blocks(dst, src, count, FK_FLOAT32, FK_FLOAT16, rule, widen_to_float32, other);
+}
+
+static bool narrow_float32_by_vectors(char *dst, const char *src, ptrdiff_t count, fk_dtype other,
+                                      fk_cast_rule rule) {
+#define FK_DTYPE(id, ...)                                                                          \
+    if (fk_is_float(FK_##id) && fk_dtype_size(FK_##id) < 4 && other == FK_##id)                    \
+        return cast_blocks(dst, src, count, FK_##id, FK_FLOAT32, rule, narrow_float32, other);
+#include "core/dtypes.def"
+    return narrow_float32(dst, src, count, other, rule);
+}
+
+static bool narrow_float64_by_vectors(char *dst, const char *src, ptrdiff_t count, fk_dtype other,
+                                      fk_cast_rule rule) {
+    if (other != FK_FLOAT32) return narrow_float64(dst, src, count, other, rule);
+    return cast_blocks(dst, src, count, FK_FLOAT32, FK_FLOAT64, rule, narrow_float64, other);
+}
+
+void PER_ISA(fk_convert_kernels)(fk_convert_kernels *table) {
+    *table = PLAIN_LOOPS;
+    table->widen[FK_FLOAT32] = widen_to_float32_by_vectors;
+    table->narrow[FK_FLOAT32] = narrow_float32_by_vectors;
+    table->narrow[FK_FLOAT64] = narrow_float64_by_vectors;
 }

@@ -16,9 +16,9 @@
 #include <stdint.h>
 #endif
 
-/* Rounds the bits of a float32 to bfloat16, with ties to even. A NaN stays a NaN. */
+/* Rounds the bits of a float32 to bfloat16, with ties to even. A NaN keeps only its sign. */
 FK_SHARED uint32_t fk_round_to_bfloat16(uint32_t bits) {
-    if ((bits & 0x7fffffffu) > 0x7f800000u) return bits >> 16 | 0x40u;
+    if ((bits & 0x7fffffffu) > 0x7f800000u) return (bits >> 16 & 0x8000u) | 0x7fc0u;
     return (bits + 0x7fffu + (bits >> 16 & 1u)) >> 16;
 }
 

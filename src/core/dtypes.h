@@ -38,7 +38,7 @@ typedef struct {
     int size;
     fk_dtype_kind kind;
     fk_dtype part;
-    int dlpack_code;
+    int dlpack_code, mantissa_bits;
     int64_t max_non_nan_bits;
     bool has_infinity;
 } fk_dtype_properties;

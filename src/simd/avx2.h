@@ -177,7 +177,7 @@ FK_INLINE vec vec_gather_words(const char *src, ptrdiff_t step) { return blend_w
 /* v, with all bits set (a NaN) in the true lanes. */
 FK_INLINE vec vec_set_where(vec_mask mask, vec v, int size) { return (void)size, v | mask; }
 
-/* ---- 16-bit floats: each function moves one vector of float32 ---- */
+/* ---- Other floats: each function moves one vector of float32 ---- */
 
 FK_INLINE vec_f32 vec_load_float16(const void *src) {
     return _mm256_cvtph_ps(_mm_loadu_si128(src));
@@ -187,14 +187,21 @@ FK_INLINE void vec_store_float16(void *dst, vec_f32 v) {
     _mm_storeu_si128(dst, _mm256_cvtps_ph(v, _MM_FROUND_TO_NEAREST_INT));
 }
 
-FK_INLINE vec_u32 vec_load_u16(const void *src) {
-    return (vec_u32)_mm256_cvtepu16_epi32(_mm_loadu_si128(src));
+FK_INLINE vec_f32 vec_load_float64(const char *src) {
+    return _mm256_set_m128(_mm256_cvtpd_ps((__m256d)vec_load(src + VEC_BYTES)),
+                           _mm256_cvtpd_ps((__m256d)vec_load(src)));
 }
 
-/* Every lane is below 2^16. */
-FK_INLINE void vec_store_u16(void *dst, vec_u32 v) {
-    _mm_storeu_si128(dst,
-                     _mm_packus_epi32((__m128i)vec_v128((vec)v, 0), (__m128i)vec_v128((vec)v, 1)));
+/* ---- Packing: the lanes keep their order, and each fits the narrower type ---- */
+
+FK_INLINE vec_u16 vec_pack_to_u16(vec_u32 a, vec_u32 b) {
+    return (vec_u16)_mm256_permute4x64_epi64(_mm256_packus_epi32((vec)a, (vec)b), 0xd8);
+}
+
+FK_INLINE vec_u8 vec_pack_to_u8(const vec_u32 v[4]) {
+    const vec packed = _mm256_packus_epi16(_mm256_packus_epi32((vec)v[0], (vec)v[1]),
+                                           _mm256_packus_epi32((vec)v[2], (vec)v[3]));
+    return (vec_u8)_mm256_permutevar8x32_epi32(packed, (vec)(vec_i32){0, 4, 1, 5, 2, 6, 3, 7});
 }
 
 #endif

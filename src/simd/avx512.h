@@ -194,7 +194,7 @@ FK_INLINE vec vec_set_where(vec_mask mask, vec v, int size) {
     return vec_select(mask, ~(vec){0}, v, size);
 }
 
-/* ---- 16-bit floats ---- */
+/* ---- Other floats ---- */
 
 FK_INLINE vec_f32 vec_load_float16(const void *src) {
     return _mm512_cvtph_ps(_mm256_loadu_si256(src));
@@ -204,12 +204,24 @@ FK_INLINE void vec_store_float16(void *dst, vec_f32 v) {
     _mm256_storeu_si256(dst, _mm512_cvtps_ph(v, _MM_FROUND_TO_NEAREST_INT));
 }
 
-FK_INLINE vec_u32 vec_load_u16(const void *src) {
-    return (vec_u32)_mm512_cvtepu16_epi32(_mm256_loadu_si256(src));
+FK_INLINE vec_f32 vec_load_float64(const char *src) {
+    const __m256 low = _mm512_cvtpd_ps((__m512d)vec_load(src)),
+                 high = _mm512_cvtpd_ps((__m512d)vec_load(src + VEC_BYTES));
+    return _mm512_insertf32x8(_mm512_castps256_ps512(low), high, 1);
 }
 
-FK_INLINE void vec_store_u16(void *dst, vec_u32 v) {
-    _mm256_storeu_si256(dst, _mm512_cvtepi32_epi16((vec)v));
+/* ---- Packing ---- */
+
+FK_INLINE vec_u16 vec_pack_to_u16(vec_u32 a, vec_u32 b) {
+    return (vec_u16)_mm512_permutexvar_epi64((vec){0, 2, 4, 6, 1, 3, 5, 7},
+                                             _mm512_packus_epi32((vec)a, (vec)b));
+}
+
+FK_INLINE vec_u8 vec_pack_to_u8(const vec_u32 v[4]) {
+    const vec packed = _mm512_packus_epi16(_mm512_packus_epi32((vec)v[0], (vec)v[1]),
+                                           _mm512_packus_epi32((vec)v[2], (vec)v[3]));
+    const vec_i32 order = {0, 4, 8, 12, 1, 5, 9, 13, 2, 6, 10, 14, 3, 7, 11, 15};
+    return (vec_u8)_mm512_permutexvar_epi32((vec)order, packed);
 }
 
 #endif

@@ -12,7 +12,7 @@ from types import SimpleNamespace
 
 import numpy as np
 import pytest
-from support.arrays import BFLOAT16, assert_same, assert_same_bits, contest_values
+from support.arrays import BFLOAT16, FLOAT8S, assert_same, assert_same_bits, contest_values
 from support.backends import Backend, require_gpu, require_module
 from support.interpreters import run_script
 
@@ -165,6 +165,21 @@ def test_channels_of_aligned_images(cuda, torch, dtype, channels):
     assert torch.equal(cuda.ascontiguousarray(planes.permute(0, 2, 3, 1)), images)
 
 
+@pytest.mark.parametrize("source", ["u1", BFLOAT16, "f4", "f8"], ids=str)
+@pytest.mark.parametrize("target", [FLOAT8S[0], "f2", "i4", "f8"], ids=str)
+def test_casts_of_random_permutations_in_the_gpus_own_memory(cuda, torch, source, target):
+    rng = np.random.default_rng(0)
+    extents = [2, 3, 4, 7, 16, 24, 48, 64, 100, 128, 272, 399, 1024, 70_001]
+    for _ in range(60):
+        shape = rng.choice(extents, rng.integers(1, 6))
+        while np.prod(shape, dtype=float) > 2**21:
+            shape[shape.argmax()] = rng.choice(extents[:8])
+        a, axes = rng.integers(0, 250, shape).astype(source), rng.permutation(len(shape)).tolist()
+        view = torch.from_dlpack(fk.to_device(a)).permute(axes)
+        got = cuda.astype(view, target, order="C")
+        assert cuda.tobytes(got) == a.transpose(axes).astype(target).tobytes(), (shape, axes)
+
+
 @pytest.mark.parametrize("library", ["torch", "cupy", "jax"])
 def test_each_library_gets_its_own_type_back(cuda, library):
     os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
@@ -179,6 +194,7 @@ def test_each_library_gets_its_own_type_back(cuda, library):
         (cuda.argmax(x), GRID.argmax()),
         (cuda.max_with_index(x, 0).values, GRID.max(0)),
         (cuda.asfortranarray(x), GRID),
+        (cuda.astype(x.T, np.float16), GRID.T.astype(np.float16)),
         (cuda.copy(x.T, "C"), GRID.T),
     ]:
         assert type(got) is type(x)
@@ -226,7 +242,7 @@ def test_calls_can_be_captured_in_a_graph(cuda, torch):
 
     def step():
         y = cuda.fwht(x, signs=signs.copy())
-        return y, cuda.argmax(y), cuda.ascontiguousarray(y.T)
+        return y, cuda.argmax(y), cuda.ascontiguousarray(y.T), cuda.astype(y.T, y.half().dtype)
 
     step()
     with torch.cuda.graph(graph := torch.cuda.CUDAGraph()):
@@ -310,10 +326,12 @@ def test_bad_input_raises_and_leaves_the_gpu_usable(cuda, torch):
             "read-only",
             lambda: fk.fwht(x, out=fk.wrap(np.broadcast_to(GRID, GRID.shape))),
         ),
-        (TypeError, "DLPack dtype", lambda: fk.argmax(x.to(torch.float8_e4m3fn))),
+        (TypeError, "DLPack dtype", lambda: fk.argmax(x.to(torch.float8_e4m3fnuz))),
         (TypeError, "no GPU kernel", lambda: fk.max(x, initial=0)),
         (TypeError, "no GPU kernel", lambda: fk.argmax(x * 1j)),
-        (TypeError, "no GPU kernel", lambda: fk.copyto(x, x.double())),
+        (TypeError, "no GPU kernel", lambda: fk.copyto(x * 1j, x)),
+        (TypeError, "Cannot cast", lambda: fk.copyto(x.int(), x)),
+        (TypeError, "no GPU kernel", lambda: fk.astype(own, ">f8")),
         (TypeError, "to_numpy", lambda: np.asarray(own)),
         (np.exceptions.AxisError, "axis 2", lambda: fk.argmax(x, 2)),
         (ValueError, "out needs", lambda: fk.argmax(x, 0, x[:, 0].long())),

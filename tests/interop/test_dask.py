@@ -3,7 +3,7 @@ import dask.array as da
 import numpy as np
 import pytest
 from hypothesis import given, settings
-from support.arrays import assert_same, contest_values, generators, pick
+from support.arrays import FLOAT8S, assert_same, contest_values, generators, pick
 from support.interpreters import python
 
 import fastkern as fk
@@ -233,3 +233,18 @@ def test_route_says_that_the_result_is_lazy(function):
     function(da.ones(4, chunks=2))
     assert fk.last_route().backend == "dask"
     assert "lazy" in fk.last_route().reason
+
+
+def test_astype_casts_each_chunk_and_checks_its_arguments_at_once():
+    a = np.random.default_rng(0).uniform(-500, 500, (9, 20))
+    lazy = da.from_array(a, (4, 7))
+    assert_lazily_same(fk.astype(lazy, "f2"), a.astype("f2"))
+    assert_lazily_same(fk.astype(lazy, "u1", saturate=True), a.clip(0, 255).astype("u1"))
+    assert_lazily_same(fk.ascontiguousarray(lazy.T, "f4"), a.T.astype("f4"))
+    with pytest.raises(TypeError, match="cannot saturate"):
+        fk.astype(lazy, "U4", saturate=True)
+
+
+def test_nan_is_skipped_in_a_float_that_has_no_infinity():
+    a = np.array([np.nan, np.nan, -448, np.nan]).astype(FLOAT8S[0])
+    assert fk.nanargmax(da.from_array(a, 2)).compute() == 2

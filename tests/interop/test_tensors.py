@@ -1,5 +1,8 @@
 """What the plain functions do with PyTorch's tensors, on the CPU and on CUDA. CI also runs this
-file without ml_dtypes, so it does not use awkward.py."""
+file without ml_dtypes, so it does not use support/arrays.py."""
+
+import itertools
+from contextlib import nullcontext
 
 import numpy as np
 import pytest
@@ -120,13 +123,17 @@ def test_bfloat16_without_ml_dtypes_is_right_or_refused(torch):
         copied = torch.zeros_like(x)
         fk.copyto(copied, x, where=np.array([True, False, True, False]))
         assert copied.tolist() == [1, 0, 3, 0]
+        for dtype in (torch.bfloat16, torch.float8_e4m3fn, torch.float8_e5m2):
+            narrow = fk.ascontiguousarray(x.half(), dtype)
+            assert narrow.dtype == dtype and fk.astype(narrow, "f4").tolist() == [1, 2, 3, 5]
+            assert fk.argmax(narrow) == 3 and fk.fwht(narrow).tolist() == [11, -3, -5, 1]
+            fk.copyto(integers := np.zeros(4, "u2"), narrow, casting="unsafe")
+            assert integers.tolist() == [1, 2, 3, 5]
+            with pytest.raises(TypeError, match="according to the rule 'same_kind'"):
+                fk.copyto(integers, narrow)
         for call in [
-            lambda: fk.ascontiguousarray(floats, torch.bfloat16),
-            lambda: fk.asfortranarray(x, torch.float32),
-            lambda: fk.copyto(x, floats, casting="unsafe"),
-            lambda: fk.copyto(x, floats.half(), casting="unsafe"),
+            lambda: fk.astype(x, torch.complex64),
             lambda: fk.copyto(x, 1),
-            lambda: fk.copyto(np.ones(4, "u2"), x, casting="unsafe"),
             lambda: fk.max(x, initial=0),
             lambda: fk.max(floats[None], 0, x),
         ]:
@@ -139,7 +146,26 @@ def test_bfloat16_without_ml_dtypes_is_right_or_refused(torch):
     )
 
 
-def test_bfloat16_cast_with_ml_dtypes_is_right(torch):
-    require_module("ml_dtypes")
-    x = torch.tensor([[1.0, 2.0], [3.0, 4.0]])
-    assert fk.ascontiguousarray(x, torch.bfloat16).equal(x.bfloat16())
+NAMES = ["bool", "uint8", "int16", "int64", "float16", "bfloat16", "float32", "float64"]
+NAMES += ["float8_e4m3fn", "float8_e5m2"]
+
+
+@pytest.mark.parametrize("name", NAMES)
+def test_casts_of_tensors_match_pytorch_within_range(x, torch, name):
+    source = (x * 13.37).to(getattr(torch, name))
+    for dtype in (getattr(torch, other) for other in NAMES):
+        want = source.to(dtype)
+        for got in (fk.astype(source.T, dtype).T, *fk.batch(fk.astype, [source], dtype)):
+            assert fk.last_route().backend == ("cuda" if x.is_cuda else fk.get_config().isa)
+            assert (got.dtype, got.device, got.tolist()) == (dtype, x.device, want.tolist())
+    assert fk.astype(source, source.dtype, copy=False, device=x.device) is source
+
+
+@pytest.mark.parametrize("casting", ["no", "equiv", "safe", "same_kind"])
+def test_casts_of_tensors_are_allowed_as_ml_dtypes_allows_them(x, torch, casting):
+    pytest.importorskip("ml_dtypes")
+    for names in itertools.product(NAMES, NAMES):
+        src, dst = (x.to(getattr(torch, name)).clone() for name in names)
+        is_allowed = np.can_cast(*map(np.dtype, names), casting)
+        with nullcontext() if is_allowed else pytest.raises(TypeError, match="Cannot cast"):
+            fk.copyto(dst, src, casting)

@@ -14,7 +14,7 @@ static const char *place_source(const pair *p, ptrdiff_t items, int at) {
     static char small[ARENA_BYTES / 4];
     for (ptrdiff_t i = 0; i < items; i++) small[i] = (char)(noise(128) | 1);
     char *source = place(p->h->source, items * p->plain->size, at);
-    fk_convert_tables[FK_SCALAR][p->work].widen(source, small, items, FK_INT8);
+    fk_convert_tables[FK_SCALAR].widen[p->work](source, small, items, FK_INT8, FK_WRAP);
     return source;
 }
 

@@ -66,7 +66,11 @@ static fk_dtype choose_call(fk_call *call, fk_dtype dtype, int ndim, ptrdiff_t *
     static const uint8_t packed_signs[] = {0, 5, 3, 14}; /* of order 4, and not symmetric */
     static const int64_t signs[] = {1, -1, -1, 1, -1, 1, 1, 1};
     const int axis = take(ndim);
-    if (call->op == FK_COPY) return dtype;
+    if (call->op == FK_COPY) {
+        if (dtype == FK_BYTES) return dtype;
+        call->params.copy = (fk_copy_params){.is_cast = true, .saturates = take(2)};
+        return take(FK_COMPLEX64);
+    }
     if (call->op == FK_REDUCE) {
         fk_reduce_params *reduce = &call->params.reduce;
         *reduce = (fk_reduce_params){take(3) ? 1u << axis : UINT64_MAX, .has_indices = true,
@@ -108,7 +112,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
     fk_call call = {.op = take(FK_OP_COUNT), .place = {FK_HOST, NULL}, .n_in = 1, .n_out = 1};
     const int ndim = 1 + take(MAX_DIMS), threads = 1 + take(5);
     const fk_dtype dtype =
-        call.op == FK_COPY ? FK_BYTES : take(call.op == FK_REDUCE ? FK_COMPLEX64 : FK_FLOAT16);
+        call.op == FK_COPY && take(2) ? FK_BYTES : take(call.op == FK_HADAMARD ? FK_UINT64 + 1 : FK_COMPLEX64);
     const ptrdiff_t item = dtype == FK_BYTES ? 1 + take(take(2) ? 256 : 16) : fk_dtype_size(dtype);
     ptrdiff_t shape[MAX_DIMS];
     fk_base_matrix bases[MAX_DIMS] = {{0, NULL}};
@@ -132,7 +136,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
     fk_temporary_like(&packed, &in.array, dtype, item);
     copy_items(&packed.array, &in.array, 0, packed.array.data, pristine + in.offset);
     call.in[0] = packed.array;
-    if (call.op == FK_COPY)
+    if (dtype == FK_BYTES)
         copy_items(&out.array, &packed.array, 0, want + out.offset, packed.array.data);
     else if (run_on(call, packed.array.data, want + out.offset, FK_SCALAR, 1) != status)
         abort();

@@ -1,5 +1,6 @@
 import math
 
+import ml_dtypes
 import numpy as np
 import pytest
 import scipy.linalg
@@ -8,6 +9,7 @@ from hypothesis import given
 from support import hadamard_reference as oracle
 from support.arrays import (
     BFLOAT16,
+    FLOAT8S,
     FLOATS,
     INTEGERS,
     SIZE_DIVISOR,
@@ -91,6 +93,7 @@ def random_call(rng, length, inverse, *, wide=False):
     return laid_out(rng, noise(rng, shape, source)), options
 
 
+@np.errstate(over="ignore")  # Random sums may not fit float16.
 def check_both_ways(backend, reference, inverse, rng, x, options, compare):
     name = "i" * inverse + ("fwht" if reference is oracle.transform else "fwhtn")
     function, before = getattr(backend, name), x.copy()
@@ -344,3 +347,51 @@ def test_cuda_array_in_swapped_byte_order_is_refused(move):
     for call in (lambda: fk.fwht(swapped), lambda: fk.fwht(native, signs=swapped)):
         with pytest.raises(TypeError, match="native byte order"):
             call()
+
+
+@pytest.mark.parametrize("dtype", FLOAT8S, ids=str)
+def test_float8_input_gives_float32(backend, dtype):
+    every = np.arange(256, dtype=np.uint8).view(dtype)
+    assert_same(backend.fwht(every, block=1), every.astype("f4"))
+    x = noise(np.random.default_rng(11), (5, 256), dtype)
+    assert_same_bits(backend.fwht(x.T, axis=0), oracle.transform(x.T.astype("f4"), axis=0))
+    with pytest.raises(TypeError, match=f"cannot give {dtype}"):
+        fk.fwht(x, dtype=dtype)
+
+
+def test_float64_is_rounded_once_to_bfloat16(backend):
+    x = np.array([1 + 2**-8, 2**-40])
+    assert backend.fwht(x, dtype=BFLOAT16).tolist() == [1 + 2**-7, 1]
+
+
+@pytest.mark.parametrize(
+    ("shape", "dtype", "options"),
+    [
+        ((1, 8), "f4", {}),
+        ((300, 1024), "f8", {}),
+        ((300, 1024), "f2", {}),
+        ((3, 2**16), "f4", {}),
+        ((40, 2**13), BFLOAT16, {"order": "sequency"}),
+        ((300, 768), "f4", {"dtype": "c8"}),
+    ],
+)
+def test_overflow_in_any_row_follows_errstate_and_spares_the_others(cpu, shape, dtype, options):
+    for row in (0, -1):
+        x = np.ones(shape, dtype)
+        with np.errstate(all="raise"):
+            want = cpu.fwht(x, **options)
+            x[row] = ml_dtypes.finfo(dtype).max
+            with pytest.raises(FloatingPointError, match="overflow"):
+                cpu.fwht(x, **options)
+        with pytest.warns(RuntimeWarning, match="overflow"):
+            (got,) = cpu.batch(fk.fwht, [x], **options)
+        assert_same_bits(np.delete(got, row, 0), np.delete(want, row, 0))
+
+
+def test_transform_along_no_axis_is_a_cast_that_checks_a_quotient(backend):
+    x = np.array([-(2**31), 2**31 - 1])
+    assert_same(backend.ifwhtn(x, axes=(), dtype="i4"), x.astype("i4"))
+    assert_same(backend.fwhtn(x, axes=(), dtype="c16"), x.astype("c16"))
+    for bad in (x + 1, x - 1, x[1:] + 1, x[:1] - 1):
+        with pytest.raises(ValueError, match="cannot hold"):
+            backend.ifwhtn(bad, axes=(), dtype="i4")

@@ -5,8 +5,10 @@ import numpy as np
 import pytest
 from hypothesis import given
 from support.arrays import (
+    ALL_FLOATS,
     BFLOAT16,
     FILLER,
+    FLOAT8S,
     FLOATS,
     INTEGERS,
     ORDERED,
@@ -28,13 +30,13 @@ import fastkern as fk
 
 
 def by_numpy(name, a, *args, **kwargs):
-    """NumPy's answer. It gets bfloat16 as float32, since it does not know that type's NaN."""
+    """NumPy's answer. It gets the floats of ml_dtypes as float32, since it does not know their NaN."""
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")
         # Odd bytes in bools, and unaligned items, take other paths in NumPy: give it neither.
         plain = (
             a.astype(np.float32)
-            if a.dtype == BFLOAT16
+            if a.dtype in (BFLOAT16, *FLOAT8S)
             else a.view("u1") != 0
             if a.dtype == bool
             else a.copy()
@@ -49,7 +51,7 @@ def random_case(rng, dtypes=ORDERED):
 
 
 def has_all_nan_slice(a, axis):
-    return (a.dtype in FLOATS or a.dtype in TIMES) and np.isnan(a).all(axis).any()
+    return (a.dtype in ALL_FLOATS or a.dtype in TIMES) and np.isnan(a).all(axis).any()
 
 
 @given(rng=generators)
@@ -95,7 +97,7 @@ def test_values_come_with_their_indices(backend, rng):
 
 @given(rng=generators)
 def test_nan_skipping_matches_numpy_in_results_errors_and_warnings(backend, rng):
-    a, axis, keepdims = random_case(rng, [*FLOATS * 3, *TIMES, np.dtype("i2")])
+    a, axis, keepdims = random_case(rng, [*ALL_FLOATS * 2, *TIMES, np.dtype("i2")])
     name, all_nan = pick(rng, ["min", "max"]), has_all_nan_slice(a, axis)
     warns = all_nan and not isinstance(backend, WrappingBackend)  # That would need a wait.
     with warnings.catch_warnings(record=True) as caught:
@@ -107,7 +109,7 @@ def test_nan_skipping_matches_numpy_in_results_errors_and_warnings(backend, rng)
     assert_same(got, by_numpy(f"nan{name}", a, axis, keepdims=keepdims))
     with (
         pytest.raises(ValueError, match="All-NaN")
-        if all_nan and a.dtype in FLOATS
+        if all_nan and a.dtype in ALL_FLOATS
         else nullcontext()
     ):
         got = getattr(backend, f"nanarg{name}")(a, axis, keepdims=keepdims)
@@ -144,7 +146,7 @@ def test_out_of_any_layout_and_width_gets_only_its_items_written(backend, rng):
     assert_only_items_written(out, memory)
 
 
-@pytest.mark.parametrize("dtype", [*FLOATS, TIMES[0]], ids=str)
+@pytest.mark.parametrize("dtype", [*FLOATS, FLOAT8S[0], TIMES[0]], ids=str)
 def test_one_nan_wins_at_every_position_of_every_short_length(backend, dtype):
     for length in [*range(1, 70), 127, 128, 129, 300]:
         rows = np.tile(np.arange(length), (length, 1)).astype(dtype)
@@ -155,7 +157,7 @@ def test_one_nan_wins_at_every_position_of_every_short_length(backend, dtype):
         assert [backend.argmax(row) for row in rows] == list(range(length))
 
 
-@pytest.mark.parametrize("dtype", [*FLOATS, TIMES[0]], ids=str)
+@pytest.mark.parametrize("dtype", [*FLOATS, FLOAT8S[0], TIMES[0]], ids=str)
 @pytest.mark.parametrize("length", [3, 16, 300])
 def test_slices_that_start_with_nan_hide_no_other_slice(backend, dtype, length):
     for exception in (0, 1, 31, 32, 698, 699):
@@ -252,6 +254,11 @@ def test_nan_ties_with_the_worst_infinity_as_in_numpy(backend, dtype):
     a = np.array([np.nan] * 500 + [-np.inf]).astype(dtype)
     assert backend.nanargmax(a) == backend.nanargmin(-a) == 0
     assert backend.nanmax(a) == -np.inf
+
+
+def test_nan_loses_to_every_number_of_a_float_that_has_no_infinity(backend):
+    a = np.array([np.nan] * 500 + [-448]).astype(FLOAT8S[0])
+    assert backend.nanargmax(a) == backend.nanargmin(-a) == 500
 
 
 def test_all_nan_slice_leaves_out_unchanged(backend):

@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+from support.arrays import FLOAT8S
 
 import fastkern as fk
 from fastkern._driver.driver import bind
@@ -19,6 +20,7 @@ SHAPE = (2, 4, 8)
         (fk.fwht, "i2", {"signs": [0.5] * 8}, [("f8", SHAPE)]),
         (fk.ifwht, "?", {}, [("f8", SHAPE)]),
         (fk.fwhtn, "c8", {"s": (-1, 2)}, [("c8", (2, 4, 2))]),
+        (fk.fwht, FLOAT8S[1], {}, [("f4", SHAPE)]),
         (fk.copy, "M8[s]", {}, [("M8[s]", SHAPE)]),
         (fk.asfortranarray, "u1", {"dtype": "f4"}, [("f4", SHAPE)]),
     ],

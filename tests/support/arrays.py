@@ -9,9 +9,11 @@ from hypothesis import strategies as st
 
 BFLOAT16 = np.dtype(ml_dtypes.bfloat16)
 FLOATS = [np.dtype("f2"), BFLOAT16, np.dtype("f4"), np.dtype("f8")]
+FLOAT8S = [np.dtype(ml_dtypes.float8_e4m3fn), np.dtype(ml_dtypes.float8_e5m2)]
+ALL_FLOATS = [*FLOATS, *FLOAT8S]
 INTEGERS = [np.dtype(f"{kind}{size}") for kind in "iu" for size in (1, 2, 4, 8)]
 TIMES = [np.dtype("M8[s]"), np.dtype("m8[ms]")]
-ORDERED = [np.dtype(bool), *INTEGERS, *FLOATS, *TIMES]
+ORDERED = [np.dtype(bool), *INTEGERS, *ALL_FLOATS, *TIMES]
 
 # On both sides of every vector, block and tile size.
 EXTENTS = [1, 2, 3, 4, 5, 7, 8, 9, 10, 15, 16, 17, 31, 32, 33, 63, 64, 65, 100, 127, 128, 129, 255,
@@ -74,7 +76,7 @@ def random_bits(rng, shape, dtype):
 
 
 def extremes(dtype):
-    if dtype in FLOATS:
+    if dtype in ALL_FLOATS:
         info = ml_dtypes.finfo(dtype)
         special = [np.nan, np.inf, 0.0, float(info.smallest_subnormal), float(info.max), 1.0]
         return np.array([*special, *(-value for value in special)]).astype(dtype)
@@ -100,12 +102,12 @@ def contest_values(rng, shape, dtype):
         )
     else:
         values = (
-            rng.integers(-(2**15), 2**15, shape)
-            if dtype in FLOATS
+            rng.integers(-(2**15), 2**15, shape) / (128 if dtype in FLOAT8S else 1)
+            if dtype in ALL_FLOATS
             else random_bits(rng, shape, "i8")
         )
     with np.errstate(over="ignore"):
-        values = values.astype(np.float32 if dtype in FLOATS else np.int64).astype(dtype)
+        values = values.astype(np.float32 if dtype in ALL_FLOATS else np.int64).astype(dtype)
     if style == 5:
         strewn = rng.random(shape) < pick(rng, [0.0005, 0.02, 0.5])
         values[strewn] = rng.choice(extremes(dtype), strewn.sum())
@@ -152,7 +154,7 @@ def assert_same(got, want):
     """The same type, dtype, shape and values. Zeros of either sign are equal, as are all NaNs."""
     assert type(got) is type(want)
     assert (got.dtype, got.shape) == (want.dtype, want.shape)
-    if want.dtype == BFLOAT16:
+    if want.dtype in (BFLOAT16, *FLOAT8S):
         got, want = got.astype(np.float32), want.astype(np.float32)
     np.testing.assert_array_equal(got, want)
 

@@ -44,7 +44,7 @@ class Backend:
             fk.argmax([0])  # so that a stale route cannot pass
             result = function(*args, **kwargs)
             route = fk.last_route()
-            had_no_work = route.reason == "the array is contiguous already"
+            had_no_work = route.reason.endswith(" already")
             assert route.backend == (self.idle_name() if had_no_work else self.name), route
             return result
 

@@ -79,7 +79,9 @@ def test_support_matrix_names_the_backends_that_run(backend, name, cells):
     a = np.ones((2, 4), np.int8).astype(dtype)
     label = {"cuda": "CUDA", "metal": "Metal"}.get(backend.name, "CPU")
     device = "cpu" if label == "CPU" else backend.name
-    for function, cell in zip((fk.fwht, fk.argmax, fk.copy), cells.split(" | "), strict=True):
+    target = {"complex64": "c16", "complex128": "c8", "int8": "f4"}.get(name, "i1")
+    functions = (fk.fwht, fk.argmax, fk.copy, lambda a: fk.astype(a, target))
+    for function, cell in zip(functions, cells.split(" | "), strict=True):
         try:
             with fk.config(device=device):
                 function(a)

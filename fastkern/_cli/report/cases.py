@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache, partial
 from typing import Any
 
@@ -33,6 +33,7 @@ class Operation:
     fastkern: Function
     peers: Callable[[], dict[str, Function]]
     axes: tuple[int, ...] | None = None  # of the view that is the input
+    out_dtype: str | None = None  # if it is not the input's
 
     def make_input(self, shape: tuple[int, ...]) -> NDArray[Any]:
         values = np.resize(_normal_values()[: math.prod(shape)], shape)
@@ -98,6 +99,12 @@ def _copy(name: str, dtype: str, shapes: list[tuple[int, ...]], axes: tuple[int,
     )
 
 
+def _cast(
+    name: str, dtypes: tuple[str, str], shapes: list[tuple[int, ...]], axes: tuple[int, ...]
+) -> Operation:
+    return replace(_copy(name, dtypes[0], shapes, axes), peers=peers.casts, out_dtype=dtypes[1])
+
+
 def operations() -> Iterator[Operation]:
     squares: list[tuple[int, ...]] = [(side, side) for side in (512, 1024, 2048, 4096)]
     yield _transform("fwht, one float32 vector", [(2**k,) for k in (10, 14, 17, 20, 22, 24)])
@@ -118,3 +125,5 @@ def operations() -> Iterator[Operation]:
     yield _copy(
         "CHW to HWC, uint8", "uint8", [(3, 224, 224), (3, 1080, 1920), (3, 2160, 3840)], (1, 2, 0)
     )
+    yield _cast("cast, float32 to float16", ("f4", "f2"), [(2**k,) for k in (14, 20, 24)], (0,))
+    yield _cast("HWC uint8 to CHW float32", ("u1", "f4"), [(224, 224, 3), (1080, 1920, 3)], (2, 0, 1))

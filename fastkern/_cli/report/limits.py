@@ -1,4 +1,4 @@
-"""The memory limit: a plain read or copy of as many bytes as an operation's input has."""
+"""The memory limit: a plain read or copy of as many bytes as an operation moves."""
 
 from typing import Any
 

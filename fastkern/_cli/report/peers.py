@@ -54,11 +54,11 @@ def copies(ndim: int) -> Peers:
             else load("cv2").merge(list(x.transpose(2, 0, 1)), out)
         )
 
-    return _installed(
-        {
-            "cv2": by_opencv,
-            "torch": lambda x, out: (
-                load("torch").from_numpy(out).copy_(load("torch").from_numpy(x))
-            ),
-        }
-    )
+    return _installed({"cv2": by_opencv}) | casts()
+
+
+def casts() -> Peers:
+    def by_torch(x: Any, out: Any) -> Any:
+        return load("torch").from_numpy(out).copy_(load("torch").from_numpy(x))
+
+    return _installed({"torch": by_torch})

@@ -19,6 +19,7 @@ inline OpFunction *function_for(fk_op op) {
 
 /* The arrays may overlap, and may have any alignment. */
 void copy(const StreamGuard &stream, const View &dst, const View &src);
+void cast(const StreamGuard &stream, const View &dst, const View &src, bool saturates);
 
 /* Returns a dense, aligned copy of `view` in the memory of `buffer`. */
 View temporary_copy(const StreamGuard &stream, DeviceBuffer &buffer, const View &view);

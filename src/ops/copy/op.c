@@ -1,5 +1,4 @@
-/* The copy's entry in the table of operations. A copy has no parameters. Its one input and one
- * output have the same shape and item size, and may overlap. */
+/* The copy's entry in the table of operations. */
 #include "ops/op.h"
 
 #include "ops/copy/kernels.h"
@@ -8,11 +7,14 @@
 static void init(fk_isa isa) { FK_FOR_ISA(fk_copy_kernels, isa)(&fk_copy_tables[isa]); }
 
 static fk_status run_cpu(fk_cpu_context *cpu, const fk_call *call) {
+    if (call->params.copy.is_cast) return fk_cast(cpu, &call->params.copy, call->out, call->in);
     return fk_copy(cpu, call->out, call->in);
 }
 
 static fk_cost cost(const fk_call *call) {
-    return (fk_cost){FK_COPYING, fk_array_bytes(call->in), 1};
+    const bool computes = call->params.copy.is_cast && call->config.isa == FK_SCALAR;
+    return (fk_cost){FK_COPYING, (fk_array_bytes(call->in) + fk_array_bytes(call->out)) / 2,
+                     computes ? FK_SCALAR_EFFORT : 1};
 }
 
 static ptrdiff_t count_pieces(const fk_call *call, int axis) { return call->in->shape[axis]; }

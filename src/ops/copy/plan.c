@@ -4,6 +4,7 @@
 
 #include "core/compiler.h"
 #include "core/layout.h"
+#include "core/prefetch.h"
 #include "core/system.h"
 #include "core/temporary.h"
 #include "ops/copy/kernels.h"
@@ -17,14 +18,20 @@ enum {
     STRING_MOVE_BYTES = 2 << 10,
     /* Threads share a long run in pieces of this size. */
     PIECE_BYTES = 64 << 10,
+    /* A cast converts runs of this length where they lie, and gathers shorter ones into tiles. */
+    CAST_RUN_BYTES = 512,
+    /* A streaming cast prefetches its source this far ahead. */
+    LEAD_BYTES = 4 << 10,
 };
 
-static void simplify(fk_copy_layout *layout, const fk_array *dst, const fk_array *src) {
+static void simplify(fk_copy_layout *layout, const fk_array *dst, const fk_array *src,
+                     fk_cast_state *cast) {
     fk_loops *loops = &layout->loops;
     layout->dst = dst->data;
     layout->src = src->data;
-    layout->item = dst->itemsize;
-    layout->bytes = fk_array_size(dst) * dst->itemsize;
+    layout->item = src->itemsize, layout->dst_item = dst->itemsize;
+    layout->bytes = fk_array_size(dst) * ((src->itemsize + dst->itemsize + 1) / 2);
+    layout->cast = cast;
     loops->count = 0;
     for (int axis = dst->ndim - 1; axis >= 0 && layout->bytes; axis--) {
         fk_loop loop = {dst->shape[axis], {dst->strides[axis], src->strides[axis]}};
@@ -37,8 +44,10 @@ static void simplify(fk_copy_layout *layout, const fk_array *dst, const fk_array
     }
     fk_loops_simplify(loops, FK_DST);
     const ptrdiff_t *inner = loops->at[0].strides;
-    if (loops->count && inner[FK_DST] == layout->item && inner[FK_SRC] == layout->item)
-        layout->item *= fk_loops_take(loops, 0).extent;
+    if (loops->count && inner[FK_DST] == layout->dst_item && inner[FK_SRC] == layout->item) {
+        const ptrdiff_t run = fk_loops_take(loops, 0).extent;
+        layout->item *= run, layout->dst_item *= run;
+    }
 }
 
 typedef struct {
@@ -48,6 +57,21 @@ typedef struct {
     bool stream;
 } run_job;
 
+/* `start` and `bytes` count the bytes of the run's source. */
+static void cast_part_of_run(const run_job *job, char *dst, const char *src, ptrdiff_t start,
+                             ptrdiff_t bytes) {
+    fk_cast_state *cast = job->layout->cast;
+    const int dst_size = cast->conversion.dst_size, src_size = cast->conversion.src_size;
+    dst += (start >> fk_log2(src_size)) * dst_size, src += start;
+    ptrdiff_t count = bytes >> fk_log2(src_size);
+    if (!job->stream) fk_cast_run(cast, dst, src, count);
+    for (ptrdiff_t part; job->stream && count; count -= part) {
+        part = fk_stream_cast(cast, job->kernels, dst, src, count);
+        fk_prefetch_run(src, LEAD_BYTES, part * src_size);
+        dst += part * dst_size, src += part * src_size;
+    }
+}
+
 static void copy_run_range(void *argument, ptrdiff_t begin, ptrdiff_t end, char *scratch) {
     const run_job *job = argument;
     const fk_copy_layout *layout = job->layout;
@@ -56,12 +80,14 @@ static void copy_run_range(void *argument, ptrdiff_t begin, ptrdiff_t end, char 
     for (ptrdiff_t run = begin - begin % job->pieces; run < end; run += job->pieces) {
         ptrdiff_t start = fk_max(begin - run, 0) * PIECE_BYTES;
         ptrdiff_t bytes = fk_min((end - run) * PIECE_BYTES, layout->item) - start;
-        char *dst = layout->dst + cursor.offsets[FK_DST] + start;
-        const char *src = layout->src + cursor.offsets[FK_SRC] + start;
-        if (job->stream)
-            job->kernels->stream(dst, src, bytes);
+        char *dst = layout->dst + cursor.offsets[FK_DST];
+        const char *src = layout->src + cursor.offsets[FK_SRC];
+        if (layout->cast)
+            cast_part_of_run(job, dst, src, start, bytes);
+        else if (job->stream)
+            job->kernels->stream(dst + start, src + start, bytes);
         else
-            memcpy(dst, src, bytes);
+            memcpy(dst + start, src + start, bytes);
         fk_cursor_advance(&cursor, &layout->loops);
     }
     if (job->stream) job->kernels->fence();
@@ -92,22 +118,23 @@ static void copy_one_matrix(fk_isa isa, fk_copy_layout *layout) {
 static bool is_scattered(const fk_copy_layout *layout) {
     const fk_loops *loops = &layout->loops;
     int finest = fk_loops_finest(loops, FK_SRC);
-    if (finest < 1 || layout->item > FK_MAX_TILED_ITEM) return false;
+    if (finest < 1) return false;
     return loops->count > 2 ||
            fk_min(loops->at[0].extent, loops->at[finest].extent) > FK_MAX_CHANNELS;
 }
 
 static void copy_no_overlap(fk_cpu_context *cpu, fk_copy_layout *layout) {
-    bool has_runs = layout->loops.count == 0 || layout->item > FK_MAX_TILED_ITEM;
-    bool stream = layout->bytes >=
-                  (is_scattered(layout) ? cpu->tuning.scatter_bytes : cpu->tuning.stream_bytes);
-    bool is_single_threaded = !stream && fk_thread_count(cpu, layout->bytes) == 1;
+    bool has_runs = layout->loops.count == 0 || layout->item > FK_MAX_TILED_ITEM ||
+                    (layout->cast && fk_max(layout->item, layout->dst_item) >= CAST_RUN_BYTES);
+    bool stream = layout->bytes >= (!has_runs && is_scattered(layout) ? cpu->tuning.scatter_bytes
+                                                                      : cpu->tuning.stream_bytes);
+    bool is_plain_and_serial = !layout->cast && !stream && fk_thread_count(cpu, layout->bytes) == 1;
     int loops = layout->loops.count;
-    if (is_single_threaded && loops == 0)
+    if (is_plain_and_serial && loops == 0)
         memcpy(layout->dst, layout->src, layout->item);
     else if (has_runs)
         copy_runs(cpu, layout, stream);
-    else if (is_single_threaded && (loops == 1 || (loops == 2 && layout->bytes <= UNTILED_BYTES)))
+    else if (is_plain_and_serial && (loops == 1 || (loops == 2 && layout->bytes <= UNTILED_BYTES)))
         copy_one_matrix(cpu->isa, layout);
     else
         fk_copy_tiles(cpu, layout, stream);
@@ -143,10 +170,12 @@ static bool shift_line(fk_cpu_context *cpu, const fk_copy_layout *layout) {
 }
 
 static fk_status copy_through_temporary(fk_cpu_context *cpu, const fk_array *dst,
-                                        const fk_array *src) {
+                                        const fk_array *src, fk_cast_state *cast) {
     fk_temporary saved;
+    fk_copy_layout layout;
     if (!fk_temporary_like(&saved, dst, dst->dtype, dst->itemsize)) return FK_NO_MEMORY;
-    fk_copy(cpu, &saved.array, src);
+    simplify(&layout, &saved.array, src, cast);
+    copy_no_overlap(cpu, &layout);
     fk_copy(cpu, dst, &saved.array);
     fk_free(saved.array.data);
     return FK_OK;
@@ -154,14 +183,14 @@ static fk_status copy_through_temporary(fk_cpu_context *cpu, const fk_array *dst
 
 FK_NOINLINE fk_status copy_planned(fk_cpu_context *cpu, const fk_array *dst, const fk_array *src) {
     fk_copy_layout layout;
-    simplify(&layout, dst, src);
+    simplify(&layout, dst, src, NULL);
     if (layout.bytes == 0 || fk_same_layout(dst, src)) return FK_OK;
     if (!fk_may_overlap(dst, src))
         copy_no_overlap(cpu, &layout);
     else if (layout.loops.count == 0)
         memmove(layout.dst, layout.src, layout.item);
     else if (!shift_line(cpu, &layout))
-        return copy_through_temporary(cpu, dst, src);
+        return copy_through_temporary(cpu, dst, src, NULL);
     return FK_OK;
 }
 
@@ -176,4 +205,22 @@ fk_status fk_copy(fk_cpu_context *cpu, const fk_array *dst, const fk_array *src)
     else
         memmove(dst->data, src->data, bytes);
     return FK_OK;
+}
+
+fk_status fk_cast(fk_cpu_context *cpu, const fk_copy_params *params, const fk_array *dst,
+                  const fk_array *src) {
+    fk_cast_state cast = {fk_plan_conversion(cpu->isa, dst->dtype, src->dtype, params->saturates), false};
+    cast.conversion.swaps_src = params->src_is_swapped;
+    cast.conversion.swaps_dst = params->dst_is_swapped;
+    fk_copy_layout layout;
+    simplify(&layout, dst, src, &cast);
+    if (layout.bytes == 0) return FK_OK;
+    if (fk_may_overlap(dst, src)) {
+        if (copy_through_temporary(cpu, dst, src, &cast) != FK_OK) return FK_NO_MEMORY;
+    } else if (layout.loops.count == 0 && layout.bytes < cpu->tuning.grain_bytes) {
+        fk_cast_run(&cast, layout.dst, layout.src, layout.item >> fk_log2(src->itemsize));
+    } else {
+        copy_no_overlap(cpu, &layout);
+    }
+    return atomic_load(&cast.out_of_range) ? FK_OVERFLOW : FK_OK;
 }

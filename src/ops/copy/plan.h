@@ -1,4 +1,4 @@
-/* Copies between any two layouts. */
+/* Copies and casts between any two layouts. */
 #ifndef FK_OPS_COPY_PLAN_H
 #define FK_OPS_COPY_PLAN_H
 
@@ -8,5 +8,9 @@
 /* The arrays have one shape and item size, and no two items of `dst` overlap. If `src` overlaps
  * `dst`, the result is as if it had been copied first. */
 fk_status fk_copy(fk_cpu_context *cpu, const fk_array *dst, const fk_array *src);
+
+/* The same, for arrays of two dtypes. Returns FK_OVERFLOW if some value was out of range. */
+fk_status fk_cast(fk_cpu_context *cpu, const fk_copy_params *params, const fk_array *dst,
+                  const fk_array *src);
 
 #endif

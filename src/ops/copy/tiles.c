@@ -1,6 +1,7 @@
 /* A tile is copied as a series of two-dimensional copies. When the arrays are too large for the
  * cache, those copies write to a buffer in scratch memory. The buffer is then flushed with
- * streaming stores while the next tile's source is prefetched. */
+ * streaming stores while the next tile's source is prefetched. A cast always has the buffer, which
+ * holds items of the source's dtype, and converts them as it flushes. */
 #include "ops/copy/tiles.h"
 
 #include <string.h>
@@ -19,9 +20,6 @@ enum {
     SMALL_TILE_BYTES = 16 << 10,
     /* Memory is at full speed in runs of this length. */
     LONG_RUN_BYTES = 2048,
-    /* Flushing alternates with prefetching, in portions of about as many cache lines as can be in
-       flight. */
-    BURST_BYTES = 1024,
     /* An axis shorter than this wastes vector lanes, so the next axis joins it through a table. */
     SHORT_AXIS = 64,
     TABLE_ENTRIES = 8192,
@@ -47,6 +45,7 @@ typedef struct {
 typedef struct {
     const fk_copy_layout *layout;
     fk_isa isa;
+    bool has_long_runs; /* in the destination */
     bool is_buffered, stream;
     fk_loops tile_loops;        /* the layout's loops, with the extents of a whole tile */
     int src_order[FK_MAX_DIMS]; /* the loops by the size of their source strides; zero last */
@@ -65,6 +64,8 @@ static ptrdiff_t stride_of(const tiling *t, int loop, int operand) {
     return t->tile_loops.at[loop].strides[operand];
 }
 
+static ptrdiff_t wider_item(const tiling *t) { return fk_max(t->layout->item, t->layout->dst_item); }
+
 static void order_by_source(tiling *t) {
     for (int i = 0; i < t->tile_loops.count; i++) {
         size_t key = (size_t)fk_abs(stride_of(t, i, FK_SRC)) - 1;
@@ -77,7 +78,7 @@ static void order_by_source(tiling *t) {
 
 /* Widens the tile until it holds `bytes` along the innermost loops of the source or destination. */
 static void widen_tile(tiling *t, int side, ptrdiff_t bytes) {
-    ptrdiff_t run = t->layout->item;
+    ptrdiff_t run = side == FK_DST ? t->layout->dst_item : t->layout->item;
     for (int i = 0; i < t->tile_loops.count && run < bytes; i++) {
         int loop = side == FK_DST ? i : t->src_order[i];
         ptrdiff_t extent = t->layout->loops.at[loop].extent, piece = fk_ceil_div(bytes, run);
@@ -89,10 +90,10 @@ static void widen_tile(tiling *t, int side, ptrdiff_t bytes) {
 }
 
 static void choose_tile(tiling *t) {
-    const ptrdiff_t item = t->layout->item;
+    const ptrdiff_t item = wider_item(t), whole = fk_loops_size(&t->layout->loops) * item;
     const bool is_large_matrix = t->stream && t->tile_loops.count == 2 && t->src_order[0] == 1 &&
                                  item <= 8 &&
-                                 t->layout->loops.at[1].extent * item >= 2 * LONG_RUN_BYTES;
+                                 t->layout->loops.at[1].extent * t->layout->item >= 2 * LONG_RUN_BYTES;
     for (ptrdiff_t run = is_large_matrix ? 2 * LONG_RUN_BYTES : fk_max(LONG_RUN_BYTES, 32 * item);;
          run /= 2) {
         for (int i = 0; i < t->tile_loops.count; i++) t->tile_loops.at[i].extent = 1;
@@ -101,8 +102,9 @@ static void choose_tile(tiling *t) {
         ptrdiff_t bytes = fk_loops_size(&t->tile_loops) * item;
         if (bytes > TILE_BYTES) continue;
         bool needs_no_tables = t->src_order[0] == 0 || t->tile_loops.count == 2;
-        ptrdiff_t least = needs_no_tables && !t->stream ? TILE_BYTES / 2 : SMALL_TILE_BYTES;
-        while (bytes < fk_min(least, t->layout->bytes)) {
+        bool is_unbuffered = !t->stream && !t->layout->cast;
+        ptrdiff_t least = needs_no_tables && is_unbuffered ? TILE_BYTES / 2 : SMALL_TILE_BYTES;
+        while (bytes < fk_min(least, whole)) {
             widen_tile(t, FK_DST, run *= 2);
             bytes = fk_loops_size(&t->tile_loops) * item;
         }
@@ -111,7 +113,7 @@ static void choose_tile(tiling *t) {
 }
 
 static void lay_out_grid(tiling *t) {
-    ptrdiff_t item = t->layout->item;
+    ptrdiff_t item = t->layout->dst_item;
     bool can_align = !is_whole(t, 0) && stride_of(t, 0, FK_DST) == item &&
                      t->tile_loops.at[0].extent * item > FK_CACHE_LINE;
     t->alignment_offset =
@@ -153,7 +155,7 @@ static void find_run(const tiling *t, group *run, int side) {
 static void lay_out_buffer(tiling *t) {
     ptrdiff_t stride = t->layout->item;
     for (int i = 0; i < t->tile_loops.count; i++) {
-        if (i == t->dst_run.count) stride = fk_round_up(stride, FK_CACHE_LINE) | FK_CACHE_LINE;
+        if (i == t->dst_run.count && t->has_long_runs) stride = fk_round_up(stride, FK_CACHE_LINE) | FK_CACHE_LINE;
         t->tile_loops.at[i].strides[TARGET] = t->is_buffered ? stride : stride_of(t, i, FK_DST);
         stride *= t->tile_loops.at[i].extent;
     }
@@ -296,26 +298,74 @@ static void prefetch_partial_line(const char *base, ptrdiff_t edge) {
     if (((uintptr_t)base + (uintptr_t)edge) % FK_CACHE_LINE) fk_prefetch(base, edge);
 }
 
-static void flush_buffer(const tiling *t, const tile *current, const char *buffer,
-                         const tile *next) {
-    const fk_copy_kernels *kernels = &fk_copy_tables[t->isa];
+static void stream_run(const tiling *t, char *dst, const char *src, ptrdiff_t bytes,
+                       prefetcher *source) {
+    for (ptrdiff_t at = 0, part; at < bytes; at += part) {
+        part = fk_min(FK_BURST_BYTES - (ptrdiff_t)((uintptr_t)(dst + at) % FK_CACHE_LINE), bytes - at);
+        prefetch(source, part);
+        fk_copy_tables[t->isa].stream(dst + at, src + at, part);
+    }
+}
+
+/* `bytes` counts the buffer's bytes. */
+static void cast_run(const tiling *t, char *dst, const char *src, ptrdiff_t bytes,
+                     prefetcher *source) {
+    fk_cast_state *cast = t->layout->cast;
+    const int dst_size = cast->conversion.dst_size, src_size = cast->conversion.src_size;
+    ptrdiff_t count = bytes >> fk_log2(src_size);
+    if (!t->stream) fk_cast_run(cast, dst, src, count);
+    for (ptrdiff_t part; t->stream && count; count -= part) {
+        part = fk_stream_cast(cast, &fk_copy_tables[t->isa], dst, src, count);
+        prefetch(source, part * src_size);
+        dst += part * dst_size, src += part * src_size;
+    }
+}
+
+static void flush_runs(const tiling *t, const tile *current, const char *buffer, const tile *next) {
     prefetcher source;
     start_prefetcher(&source, t, next);
     fk_loops loops;
     fk_cursor cursor;
     ptrdiff_t runs = iterate_outside(t, current, t->dst_run.members, &loops, &cursor);
-    ptrdiff_t run_bytes = items_in(current, &t->dst_run) * t->layout->item;
+    ptrdiff_t items = items_in(current, &t->dst_run);
     ptrdiff_t later = loops.count ? EDGE_LEAD_RUNS * loops.at[0].strides[FK_DST] : 0;
     for (; runs--; fk_cursor_advance(&cursor, &loops)) {
         char *dst = current->dst + cursor.offsets[FK_DST];
         const char *src = buffer + cursor.offsets[TARGET];
-        prefetch_partial_line(dst, later), prefetch_partial_line(dst, later + run_bytes);
-        for (ptrdiff_t at = 0, part; at < run_bytes; at += part) {
-            part = fk_min(BURST_BYTES - (ptrdiff_t)((uintptr_t)(dst + at) % FK_CACHE_LINE),
-                          run_bytes - at);
-            prefetch(&source, part);
-            kernels->stream(dst + at, src + at, part);
-        }
+        prefetch_partial_line(dst, later);
+        prefetch_partial_line(dst, later + items * t->layout->dst_item);
+        if (t->layout->cast)
+            cast_run(t, dst, src, items * t->layout->item, &source);
+        else
+            stream_run(t, dst, src, items * t->layout->item, &source);
+    }
+}
+
+/* For a destination without long runs, the whole buffer is cast into a second one. A tile at an edge
+ * leaves gaps in the buffer, which are cleared because an old value could be out of range. */
+static void cast_and_scatter(const tiling *t, const tile *current, char *buffer) {
+    fk_cast_state *cast = t->layout->cast;
+    const int dst_size = cast->conversion.dst_size, src_bits = fk_log2(cast->conversion.src_size);
+    const ptrdiff_t bytes = fk_loops_size(&t->tile_loops) * t->layout->item;
+    char *converted = buffer + TILE_BYTES;
+    fk_loops loops;
+    fk_cursor cursor;
+    if (iterate_outside(t, current, 0, &loops, &cursor) < fk_loops_size(&t->tile_loops))
+        memset(buffer, 0, (size_t)bytes);
+    copy_matrices(t, current, buffer);
+    fk_cast_run(cast, converted, buffer, bytes >> src_bits);
+    const fk_loop columns = fk_loops_take(&loops, 0), rows = fk_loops_take(&loops, 0);
+    fk_copy2d matrix = {.rows = rows.extent,
+                        .columns = columns.extent,
+                        .item = t->layout->dst_item,
+                        .dst_row = rows.strides[FK_DST],
+                        .dst_column = columns.strides[FK_DST],
+                        .src_row = (rows.strides[TARGET] >> src_bits) * dst_size,
+                        .src_column = (columns.strides[TARGET] >> src_bits) * dst_size};
+    for (ptrdiff_t left = fk_loops_size(&loops); left--; fk_cursor_advance(&cursor, &loops)) {
+        matrix.dst = current->dst + cursor.offsets[FK_DST];
+        matrix.src = converted + (cursor.offsets[TARGET] >> src_bits) * dst_size;
+        fk_run_copy2d(t->isa, &matrix);
     }
 }
 
@@ -329,10 +379,14 @@ static void copy_tile_range(void *argument, ptrdiff_t begin, ptrdiff_t end, char
         tile *current = &tiles[index % 2], *next = &tiles[1 - index % 2];
         fk_cursor_advance(&cursor, &t->grid);
         locate(t, &cursor, next);
+        if (t->is_buffered && !t->has_long_runs) {
+            cast_and_scatter(t, current, scratch);
+            continue;
+        }
         copy_matrices(t, current, t->is_buffered ? scratch : current->dst);
-        if (t->is_buffered) flush_buffer(t, current, scratch, next);
+        if (t->is_buffered) flush_runs(t, current, scratch, next);
     }
-    if (t->is_buffered) fk_copy_tables[t->isa].fence();
+    if (t->is_buffered && t->stream) fk_copy_tables[t->isa].fence();
 }
 
 void fk_copy_tiles(fk_cpu_context *cpu, const fk_copy_layout *layout, bool stream) {
@@ -349,8 +403,9 @@ void fk_copy_tiles(fk_cpu_context *cpu, const fk_copy_layout *layout, bool strea
     lay_out_grid(&t);
     find_run(&t, &t.dst_run, FK_DST);
     find_run(&t, &t.src_run, FK_SRC);
-    t.is_buffered = stream && stride_of(&t, 0, FK_DST) == layout->item &&
-                    t.dst_run.items * layout->item >= BUFFERED_RUN_BYTES;
+    t.has_long_runs = stride_of(&t, 0, FK_DST) == layout->dst_item &&
+                      t.dst_run.items * wider_item(&t) >= BUFFERED_RUN_BYTES;
+    t.is_buffered = layout->cast || (stream && t.has_long_runs);
     lay_out_buffer(&t);
     choose_matrix(&t);
     fill_table(&t, &t.columns, FK_SRC, t.src_column_table);

@@ -3,17 +3,8 @@
 #ifndef FK_OPS_COPY_TILES_H
 #define FK_OPS_COPY_TILES_H
 
-#include "core/loops.h"
 #include "core/parallel.h"
-
-/* A copy in its simplest form: the loops are merged and run forwards through the destination in
- * its order, and an innermost contiguous loop has become the item. */
-typedef struct {
-    char *dst;
-    const char *src;
-    ptrdiff_t item, bytes;
-    fk_loops loops;
-} fk_copy_layout;
+#include "ops/copy/layout.h"
 
 /* The layout has at least one loop, and items of at most this size. */
 enum { FK_MAX_TILED_ITEM = 4096 };

@@ -1,6 +1,6 @@
 /* Products and divisions, item by item. The loops are plain C, which each ISA's compilation
  * vectorises. This is a template: see instantiate.h. */
-#include "convert/items_template.h"
+#include "ops/hadamard/items_template.h"
 #include "ops/hadamard/kernels.h"
 
 #if !FLOATING

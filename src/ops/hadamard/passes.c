@@ -7,6 +7,7 @@
 
 #include "core/compiler.h"
 #include "core/dtypes.h"
+#include "core/float_flags.h"
 #include "core/layout.h"
 #include "core/system.h"
 #include "ops/copy/kernels.h"
@@ -226,6 +227,8 @@ static void plan_pass(pass *pass, const axis_state *s, fk_isa isa, const fk_arra
         .order_sources = order_sources,
         .inverse = params->inverse,
     };
+    if (t->src.dtype != t->work) t->widening = fk_plan_conversion(isa, t->work, t->src.dtype, false);
+    if (t->dst.dtype != t->work) t->narrowing = fk_plan_conversion(isa, t->dst.dtype, t->work, false);
     fk_loop rest = gather_loops(pass, s, dst, src);
     int columns = choose_columns(pass, s, &rest);
     if (columns < 0)
@@ -264,6 +267,7 @@ static void transform_tiles(void *argument, ptrdiff_t begin, ptrdiff_t end, char
     const fk_tiling *t = &pass->tiling;
     fk_cursor at;
     fk_cursor_seek(&at, &pass->grid, begin);
+    fk_take_overflow_flag();
     for (; begin < end; begin++) {
         fk_tile tile = {
             .width = fk_min(pass->width, t->columns.extent - at.indices[0] * pass->width),
@@ -275,6 +279,7 @@ static void transform_tiles(void *argument, ptrdiff_t begin, ptrdiff_t end, char
         tile.next_offsets[FK_SRC] = at.offsets[FK_SRC] - tile.offsets[FK_SRC];
         if (!fk_transform_tile(t, &tile, scratch)) atomic_store(&pass->overflowed, true);
     }
+    if (fk_take_overflow_flag()) atomic_store(&pass->overflowed, true);
     if (t->streams) fk_copy_tables[t->isa].fence();
 }
 
@@ -292,6 +297,7 @@ bool fk_transform_axis(fk_cpu_context *cpu, const fk_hadamard_params *params, in
     uint16_t order_sources[FK_ONE_TILE_LENGTH];
     if (ordered) fk_order_sources(order_sources, s.stages, params->order, params->inverse);
 
+    bool fits = true;
     for (bool finished = false; !finished; src = intermediate) {
         pass pass;
         fk_tiling *t = &pass.tiling;
@@ -310,9 +316,9 @@ bool fk_transform_axis(fk_cpu_context *cpu, const fk_hadamard_params *params, in
             if (params->inverse) t->signs = NULL;
         }
         fk_parallel_for(cpu, transform_tiles, &pass, fk_loops_size(&pass.grid), s.bytes);
-        if (atomic_load(&pass.overflowed)) return false;
+        fits &= !atomic_load(&pass.overflowed);
         s.done += pass.stages;
         s.is_first_pass = false;
     }
-    return true;
+    return fits;
 }

@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "core/dtypes.h"
+#include "core/float_flags.h"
 #include "core/layout.h"
 #include "core/system.h"
 #include "core/temporary.h"
@@ -104,9 +105,9 @@ static bool transform_slab(const plan *p, const fk_array *out, const fk_array *i
         const fk_array *intermediate = view_of(&views[++n_transformed % 3], working, shape);
         const fk_array *dst = last && !out_has_work_type ? out : intermediate;
         if (needs_reorder_pass(&params, fk_transform_length(&params, out->shape, axis)))
-            fits = transform_and_reorder(p, params, axis, dst, intermediate, src);
+            fits &= transform_and_reorder(p, params, axis, dst, intermediate, src);
         else
-            fits = fk_transform_axis(p->cpu, &params, axis, dst, intermediate, src);
+            fits &= fk_transform_axis(p->cpu, &params, axis, dst, intermediate, src);
         src = dst;
     }
     return fits;
@@ -185,15 +186,15 @@ static fk_status transform_slabs(const plan *p, const fk_array *out, const fk_ar
     view_of(&src, in, in->shape);
     fk_cursor at;
     fk_cursor_seek(&at, &slabs, 0);
+    bool fits = true;
     for (ptrdiff_t left = fk_loops_size(&slabs); left; left--, fk_cursor_advance(&at, &slabs)) {
         dst.array.data = out->data + at.offsets[0];
         src.array.data = in->data + at.offsets[1];
         for (int axis = 0; axis < out->ndim; axis++)
             dst.shape[axis] = fk_min(slab[axis], out->shape[axis] - at.indices[axis] * slab[axis]);
-        if (!(p->high_sums ? transform_wide_slab : transform_slab)(p, &dst.array, &src.array))
-            return FK_OVERFLOW;
+        fits &= (p->high_sums ? transform_wide_slab : transform_slab)(p, &dst.array, &src.array);
     }
-    return FK_OK;
+    return fits ? FK_OK : FK_OVERFLOW;
 }
 
 static fk_status transform_no_overlap(fk_cpu_context *cpu, const fk_hadamard_params *params,
@@ -257,6 +258,7 @@ static bool transform_one_strip(fk_cpu_context *cpu, const fk_hadamard_params *p
     if (bytes > FK_STRIP_BYTES || (distance && distance < bytes)) return false;
     int stages = fk_log2(fk_transform_length(params, out->shape, last));
     ptrdiff_t pitch = out->itemsize << stages;
+    fk_take_overflow_flag();
     fk_run_stages_along(&(fk_radix_steps){&fk_hadamard_tables[cpu->isa][params->work],
                                           {out->data, pitch},
                                           {fk_buffer_for(cpu->scratch, out->data), pitch},
@@ -270,7 +272,9 @@ static bool transform_one_strip(fk_cpu_context *cpu, const fk_hadamard_params *p
 
 fk_status fk_hadamard(fk_cpu_context *cpu, const fk_hadamard_params *params, const fk_array *out,
                       const fk_array *in) {
-    if (fk_array_size(out) == 0 || transform_one_strip(cpu, params, out, in)) return FK_OK;
+    if (fk_array_size(out) == 0) return FK_OK;
+    if (transform_one_strip(cpu, params, out, in))
+        return fk_take_overflow_flag() ? FK_OVERFLOW : FK_OK;
     if (fk_aliasing_of(in, out) != FK_OVERLAPPING)
         return transform_no_overlap(cpu, params, out, in);
     fk_temporary saved;

@@ -10,7 +10,7 @@ static int base_entry(fk_base_matrix base, ptrdiff_t row, ptrdiff_t column) {
 }
 
 #define TEMPLATE "ops/hadamard/scalar_template.h"
-#include "convert/instantiate.h"
+#include "ops/hadamard/instantiate.h"
 
 void fk_hadamard_kernels_scalar(fk_hadamard_table table) {
     install_f32(&table[FK_FLOAT32]);

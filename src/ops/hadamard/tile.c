@@ -4,7 +4,6 @@
 
 #include <string.h>
 
-#include "convert/kernels.h"
 #include "core/compiler.h"
 #include "core/thread_pool.h"
 #include "ops/copy/kernels.h"
@@ -67,8 +66,7 @@ static void widen(const tile_state *p, fk_view2d dst, fk_view2d src, ptrdiff_t l
     const fk_tiling *t = p->t;
     join_lines(dst, t->kernels->size, src, t->src.size, &lines, &width);
     for (ptrdiff_t i = 0; i < lines; i++)
-        fk_convert_tables[t->isa][t->work].widen(lines_from(dst, i).data, lines_from(src, i).data,
-                                                 width, t->src.dtype);
+        fk_convert(&t->widening, lines_from(dst, i).data, lines_from(src, i).data, width);
 }
 
 /* Integers are divided as they are narrowed, unless signs come between those steps. */
@@ -86,7 +84,7 @@ static void narrow(tile_state *p, fk_view2d dst, fk_view2d src, ptrdiff_t lines,
         if (t->work == FK_INT64)
             p->overflowed |= !t->kernels->divide_to_int32(dst_line, src_line, width, divisor);
         else
-            fk_convert_tables[t->isa][t->work].narrow(dst_line, src_line, width, t->dst.dtype);
+            p->overflowed |= fk_convert(&t->narrowing, dst_line, src_line, width);
     }
 }
 

@@ -2,6 +2,7 @@
 #ifndef FK_OPS_HADAMARD_TILE_H
 #define FK_OPS_HADAMARD_TILE_H
 
+#include "convert/conversion.h"
 #include "core/loops.h"
 #include "ops/hadamard/kernels.h"
 
@@ -32,6 +33,7 @@ typedef struct {
     fk_dtype work;
     const fk_hadamard_kernels *kernels;
     fk_operand dst, src;
+    fk_conversion widening, narrowing; /* from the source to the working type, and on from that */
     fk_loop columns, span, groups;
     ptrdiff_t pitch; /* of the lines in scratch */
     bool prefetches;
@@ -56,7 +58,7 @@ typedef struct {
     ptrdiff_t next_offsets[2]; /* from this tile to the next, in FK_DST and FK_SRC */
 } fk_tile;
 
-/* Returns false if some integer did not fit the type that it was narrowed to. */
+/* Returns false if some value did not fit the type that it was narrowed to. */
 bool fk_transform_tile(const fk_tiling *tiling, const fk_tile *tile, char *scratch);
 
 #endif

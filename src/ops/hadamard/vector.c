@@ -39,7 +39,7 @@ FK_INLINE void prefetch(prefetcher *f, int bytes) {
 }
 
 #define TEMPLATE "ops/hadamard/vector_template.h"
-#include "convert/instantiate.h"
+#include "ops/hadamard/instantiate.h"
 
 void PER_ISA(fk_hadamard_kernels)(fk_hadamard_table table) {
     install_f32(&table[FK_FLOAT32]);

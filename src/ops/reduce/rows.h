@@ -21,7 +21,7 @@ typedef struct {
 
 FK_INLINE void search_block(row_search *search, const char *row, ptrdiff_t at, ptrdiff_t bytes,
                             const key_rule *rule, key_type k) {
-    vec keys = k.kind == HALF && !k.skips_nan && bytes >= 2 * STEP_BYTES
+    vec keys = k.kind == SMALL_FLOAT && k.size == 2 && !k.skips_nan && bytes >= 2 * STEP_BYTES
                    ? best_of_halves(row, at, at + bytes, rule, k)
                    : best_in_block(row, at, at + bytes, rule, k);
     if (!mask_any(beats(keys, search->best, k))) return;

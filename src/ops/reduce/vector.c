@@ -40,7 +40,8 @@ SIGNED_KERNELS(i8, INTEGER, 1, KERNELS)
 SIGNED_KERNELS(i16, INTEGER, 2, KERNELS)
 SIGNED_KERNELS(i32, INTEGER, 4, STEPPED_KERNELS)
 SIGNED_KERNELS(i64, INTEGER, 8, STEPPED_KERNELS)
-FLOAT_KERNELS(half, HALF, 2, KERNELS)
+FLOAT_KERNELS(f8, SMALL_FLOAT, 1, KERNELS)
+FLOAT_KERNELS(half, SMALL_FLOAT, 2, KERNELS)
 FLOAT_KERNELS(f32, FLOAT, 4, STEPPED_KERNELS)
 FLOAT_KERNELS(f64, FLOAT, 8, STEPPED_KERNELS)
 
@@ -58,6 +59,7 @@ static const fk_reduce_kernels *const table[FK_KIND_TIME + 1][sizeof(int64_t) + 
     [FK_KIND_UNSIGNED][2] = {&i16_value, &i16_index, [MAGNITUDE] = &i16_index},
     [FK_KIND_UNSIGNED][4] = {&i32_value, &i32_index, [MAGNITUDE] = &i32_index},
     [FK_KIND_UNSIGNED][8] = {&i64_value, &i64_index, [MAGNITUDE] = &i64_index},
+    [FK_KIND_FLOAT][1] = {&f8_value, &f8_index, &f8_skip_nan, &f8_skip_nan_index, &f8_magnitude},
     [FK_KIND_FLOAT][2] = {&half_value, &half_index, &half_skip_nan, &half_skip_nan_index,
                           &half_magnitude},
     [FK_KIND_FLOAT][4] = {&f32_value, &f32_index, &f32_skip_nan, &f32_skip_nan_index,

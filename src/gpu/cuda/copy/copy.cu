@@ -1,5 +1,6 @@
 /* Items move as the widest words that their alignment allows: by a tiled transpose, by a shuffle of
  * a few channels, or one by one in the destination's order. */
+#include "gpu/cuda/convert.cuh"
 #include "gpu/cuda/ops.cuh"
 
 namespace {
@@ -44,10 +45,6 @@ __global__ void copy_words(const __grid_constant__ Copy job, Loop<2> parts, int6
 
 /* A word holds PACK items, so that items narrower than four bytes still move four at a time. Each
  * thread transposes a square of PACK x PACK items in registers, and the block a tile of squares. */
-template <class Item, int PACK> struct alignas(sizeof(Item) * PACK) Packed {
-    Item items[PACK];
-};
-
 template <class Item, int PACK>
 constexpr int TILE_SIDE = sizeof(Item) * PACK * PACK <= 8 && sizeof(Item) < 8 ? 64 : 32;
 
@@ -231,6 +228,9 @@ void copy(const StreamGuard &stream, const View &dst, const View &src) {
 }
 
 fk_status run_copy(const StreamGuard &stream, const fk_call &call) {
-    copy(stream, call.out[0], call.in[0]);
+    if (call.params.copy.is_cast)
+        cast(stream, call.out[0], call.in[0], call.params.copy.saturates);
+    else
+        copy(stream, call.out[0], call.in[0]);
     return FK_OK;
 }

@@ -1,11 +1,7 @@
 /* The sort keys of gpu/sort_key.h, for items of each size. */
 #pragma once
 
-#include <cuda_bf16.h>
-#include <cuda_fp16.h>
-
-#include <type_traits>
-
+#include "gpu/cuda/convert.cuh"
 #include "gpu/sort_key.h"
 
 /* `Bits` is an unsigned type of the item's size. `Pair` holds two 16-bit floats, or is void. */
@@ -83,8 +79,7 @@ template <class Bits_, bool FLOATING, class Pair = void> struct Keys {
 /* The keys of a dtype. Dtypes of the same size and kind share their kernels. */
 template <fk_dtype DTYPE> struct KeysOf {
     static constexpr int SIZE = fk_dtype_size(DTYPE);
-    using Bits = std::conditional_t<SIZE <= 2, std::conditional_t<SIZE == 1, uint8_t, uint16_t>,
-                                    std::conditional_t<SIZE == 4, uint32_t, uint64_t>>;
+    using Bits = BitsOf<SIZE>;
     using Pair = std::conditional_t<DTYPE == FK_FLOAT16, __half2,
                                     std::conditional_t<DTYPE == FK_BFLOAT16, __nv_bfloat162, void>>;
     using Type = Keys<Bits, fk_is_float(DTYPE), Pair>;

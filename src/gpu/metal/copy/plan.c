@@ -48,4 +48,8 @@ static fk_status run(const fk_call *call, char *message) {
     return close_encoder(&encoder);
 }
 
-const metal_op copy_op = {run, .counts_bytes = true};
+static const char *unsupported_reason(const fk_call *call) {
+    return call->params.copy.is_cast ? "Metal has no kernel for casts" : NULL;
+}
+
+const metal_op copy_op = {run, unsupported_reason, .counts_bytes = true};
