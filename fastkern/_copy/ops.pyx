@@ -35,7 +35,7 @@ cnp.import_array()
 
 cdef extern from "numpy/arrayobject.h":
     int PyArray_OrderConverter(order, cnp.NPY_ORDER *converted) except 0
-    object PyArray_NewLikeArray(cnp.ndarray model, cnp.NPY_ORDER order, PyObject *dtype, bint subok)
+    object PyArray_NewLikeArray(cnp.ndarray model, cnp.NPY_ORDER order, void *dtype, bint subok)
 
 
 cdef const char *CONVERTS = b"no kernel casts between these dtypes"
@@ -110,7 +110,7 @@ cdef object cast_in_order(Op op, Call *call, InteropContext context, a, c.fk_arr
     if context is None:
         dtype = dtype if cnp.PyArray_DescrCheck(dtype) else numpy_dtype(dtype)
         Py_INCREF(dtype)  # NumPy steals this reference.
-        result = PyArray_NewLikeArray(<cnp.ndarray>a, order, <PyObject *>dtype, False)
+        result = PyArray_NewLikeArray(<cnp.ndarray>a, order, <void *>dtype, False)
     elif is_swapped(dtype):
         raise TypeError(f"only a NumPy array can have the byte order of {dtype}")
     else:

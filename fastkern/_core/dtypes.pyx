@@ -77,7 +77,7 @@ cdef object dtype_of_code(fk_dtype code):
 cdef inline object to_numpy_dtype(value):
     """This is numpy.dtype(value), in a third of its time."""
     cdef PyObject *converted = NULL
-    PyArray_DescrConverter(value, &converted)
+    PyArray_DescrConverter(value, <void *>&converted)
     dtype = <object>converted
     Py_DECREF(dtype)
     return dtype

@@ -31,15 +31,21 @@ FK_INLINE vec_u32 round_to_float8(vec_u32 bits, fk_dtype_properties type) {
     return (sum & 0x7f) | (bits >> 24 & 0x80);
 }
 
+FK_INLINE vec_u32 load_doubles(const char *src, bool to_odd) {
+    vec_u64 low = (vec_u64)vec_load(src), high = (vec_u64)vec_load(src + VEC_BYTES);
+    if (to_odd) low = FK_ROUND_DOUBLE_TO_ODD(low), high = FK_ROUND_DOUBLE_TO_ODD(high);
+    return (vec_u32)vec_pack_to_f32((vec_f64)low, (vec_f64)high);
+}
+
 /* Casts one step, and returns `largest` with the step's float32 magnitudes merged in. */
-FK_INLINE vec cast_step(char *dst, const char *src, fk_dtype to, fk_dtype from, vec largest) {
+FK_INLINE vec cast_step(char *dst, const char *src, fk_dtype to, fk_dtype from, bool to_odd, vec largest) {
     vec_u32 v[4];
     const int vectors = step_items(to == FK_FLOAT32 ? from : to) / FLOATS;
     FK_UNROLL
     for (int i = 0; i < vectors; i++) {
         const char *items = src + i * FLOATS * fk_dtype_size(from);
         v[i] = from == FK_FLOAT16   ? (vec_u32)vec_load_float16(items)
-               : from == FK_FLOAT64 ? (vec_u32)vec_load_float64(items)
+               : from == FK_FLOAT64 ? load_doubles(items, to_odd)
                                     : (vec_u32)vec_in_register(vec_load(items));
         largest = track(largest, v[i]);
         if (to == FK_FLOAT32) vec_store(dst + i * VEC_BYTES, (vec)v[i]);
@@ -68,7 +74,7 @@ FK_INLINE bool cast_blocks(char *dst, const char *src, ptrdiff_t count, fk_dtype
         const ptrdiff_t start = done, end = done + fk_min(count - done, BLOCK_ITEMS) / step * step;
         vec largest = {0};
         for (; done < end; done += step)
-            largest = cast_step(dst + done * dst_size, src + done * src_size, to, from, largest);
+            largest = cast_step(dst + done * dst_size, src + done * src_size, to, from, rule == FK_ROUND_TO_ODD, largest);
         if (mask_any(vec_greater(largest, vec_splat(limit, 4), 4)))
             out_of_range |= plain(dst + start * dst_size, src + start * src_size, end - start, other, rule);
     }
@@ -79,6 +85,8 @@ FK_INLINE bool cast_blocks(char *dst, const char *src, ptrdiff_t count, fk_dtype
 
 static bool widen_to_float32_by_vectors(char *dst, const char *src, ptrdiff_t count, fk_dtype other,
                                         fk_cast_rule rule) {
+    if (other == FK_FLOAT64 && rule == FK_ROUND_TO_ODD)
+        return cast_blocks(dst, src, count, FK_FLOAT32, FK_FLOAT64, FK_ROUND_TO_ODD, widen_to_float32, other);
     if (other != FK_FLOAT16) return widen_to_float32(dst, src, count, other, rule);
     return cast_blocks(dst, src, count, FK_FLOAT32, FK_FLOAT16, rule, widen_to_float32, other);
 }
@@ -94,12 +102,45 @@ static bool narrow_float32_by_vectors(char *dst, const char *src, ptrdiff_t coun
 
 static bool narrow_float64_by_vectors(char *dst, const char *src, ptrdiff_t count, fk_dtype other,
                                       fk_cast_rule rule) {
-    if (other != FK_FLOAT32) return narrow_float64(dst, src, count, other, rule);
+    if (other != FK_FLOAT32 || rule == FK_ROUND_TO_ODD) return narrow_float64(dst, src, count, other, rule);
     return cast_blocks(dst, src, count, FK_FLOAT32, FK_FLOAT64, rule, narrow_float64, other);
+}
+
+/* This is fk_float8_to_bfloat16, for which the compiler would use lanes of twice the width. */
+FK_INLINE void widen_float8(char *dst, const char *src, ptrdiff_t count, fk_dtype dtype) {
+    const fk_dtype_properties type = fk_dtype_info[dtype];
+    const vec limit = vec_splat((uint64_t)type.max_non_nan_bits, 2);
+    ptrdiff_t done = 0;
+    for (; done + VEC_BYTES / 2 <= count; done += VEC_BYTES / 2) {
+        const vec_i16 bits = vec_load_i8(src + done), magnitude = bits & 0x7f;
+        vec code = vec_splat(0, 2);
+        FK_UNROLL
+        for (int k = 0; k <= type.mantissa_bits; k++) {
+            const vec piece = (vec)((magnitude << (7 - type.mantissa_bits + k)) +
+                                    (int16_t)((127 - fk_exponent_bias(type) - k) << 7));
+            code = k ? vec_min_i16(code, piece) : piece;
+        }
+        code = vec_select(vec_equal((vec)magnitude, (vec){0}, 2), (vec){0}, code, 2);
+        if (type.has_infinity)
+            code = vec_select(vec_equal((vec)magnitude, limit, 2), vec_splat(0x7f80, 2), code, 2);
+        code = vec_select(vec_greater((vec)magnitude, limit, 2), vec_splat(0x7fc0, 2), code, 2);
+        vec_store(dst + 2 * done, code | (vec)(bits & INT16_MIN));
+    }
+    if (done < count) widen_to_bfloat16(dst + 2 * done, src + done, count - done, dtype, FK_WRAP);
+}
+
+static bool widen_to_bfloat16_by_vectors(char *dst, const char *src, ptrdiff_t count, fk_dtype other,
+                                         fk_cast_rule rule) {
+#define FK_DTYPE(id, ...)                                                                          \
+    if (fk_is_float(FK_##id) && fk_dtype_size(FK_##id) == 1 && other == FK_##id)                   \
+        widen_float8(dst, src, count, FK_##id);
+#include "core/dtypes.def"
+    return (void)rule, false;
 }
 
 void PER_ISA(fk_convert_kernels)(fk_convert_kernels *table) {
     *table = PLAIN_LOOPS;
+    table->widen[FK_BFLOAT16] = widen_to_bfloat16_by_vectors;
     table->widen[FK_FLOAT32] = widen_to_float32_by_vectors;
     table->narrow[FK_FLOAT32] = narrow_float32_by_vectors;
     table->narrow[FK_FLOAT64] = narrow_float64_by_vectors;

@@ -1,7 +1,7 @@
 /* The cast of one item between real dtypes, for C and CUDA. It defines every backend's result, and
  * has the bits that NumPy and ml_dtypes give on x86-64. A float is rounded once, to nearest, with
- * ties to even. Items are passed as their bits. Nothing here branches on a value, so a loop over
- * constant dtypes can be vectorised. */
+ * ties to even. Items are passed as their bits. The code avoids branches on a value, so that a loop
+ * over constant dtypes can be vectorised. */
 #ifndef FK_CORE_CASTS_H
 #define FK_CORE_CASTS_H
 
@@ -131,7 +131,7 @@ FK_CAST_INLINE uint32_t fk_narrow_to_small_float(uint32_t bits, fk_dtype_propert
 
 /* The item's value, modulo 2^64. */
 FK_CAST_INLINE uint64_t fk_extend(uint64_t bits, fk_dtype_properties type) {
-    if (type.kind == FK_KIND_BOOL) return bits != 0;
+    if (type.kind == FK_KIND_BOOL) return (uint8_t)bits < 1 ? (uint8_t)bits : 1;
     if (type.kind == FK_KIND_UNSIGNED || type.size == 8) return bits;
     return (uint64_t)(int64_t)(type.size == 1   ? (int8_t)bits
                                : type.size == 2 ? (int16_t)bits
@@ -185,12 +185,16 @@ FK_DEFINE_TRUNCATE(fk_double_to_64_bits, double, uint64_t, fk_bits_of_double, fk
 
 /* ---- Any real dtype to float64 and float32 ---- */
 
+/* Each conversion starts from the narrowest type that it can, for which more ISAs have vectors. */
+#define FK_INTEGER_TO(Float, value, type)                                                          \
+    ((type).kind == FK_KIND_UNSIGNED && (type).size == 8   ? (Float)(value)                        \
+     : (type).kind == FK_KIND_UNSIGNED && (type).size == 4 ? (Float)(uint32_t)(value)              \
+     : (type).size == 8                                    ? (Float)(int64_t)(value)               \
+                                                           : (Float)(int32_t)(value))
+
 FK_CAST_INLINE uint64_t fk_to_double_bits(uint64_t bits, fk_dtype_properties src) {
-    if (src.kind != FK_KIND_FLOAT) {
-        const uint64_t value = fk_extend(bits, src);
-        return fk_bits_of_double(src.kind == FK_KIND_SIGNED ? (double)(int64_t)value
-                                                            : (double)value);
-    }
+    if (src.kind != FK_KIND_FLOAT)
+        return fk_bits_of_double(FK_INTEGER_TO(double, fk_extend(bits, src), src));
     if (src.size == 8) return bits;
     const uint32_t single =
         src.size == 4 ? (uint32_t)bits : fk_widen_small_float((uint32_t)bits, src);
@@ -199,14 +203,17 @@ FK_CAST_INLINE uint64_t fk_to_double_bits(uint64_t bits, fk_dtype_properties src
     return fk_bits_of_double((double)fk_float_of_bits(single)) & ~((uint64_t)signals << 51);
 }
 
+/* Rounds to odd at 13 significant bits. That is two more than any small float has, and few enough
+ * for a float32 to hold them down to the least subnormal bfloat16. */
+#define FK_ROUND_DOUBLE_TO_ODD(bits) (((bits) | (((bits) & 0xffffffffff) + 0xffffffffff)) >> 40 << 40)
+
+/* A finite value stays finite, and a signalling NaN stays signalling. */
 FK_CAST_INLINE uint32_t fk_double_to_odd_float(uint64_t bits) {
-    const double value = fk_double_of_bits(bits);
-    const float nearest = (float)value;
-    const int64_t magnitude = (int64_t)(bits & INT64_MAX),
-                  rounded = (int64_t)(fk_bits_of_double((double)nearest) & INT64_MAX);
-    const uint32_t nan = ((uint32_t)(bits >> 32) & 0xff800000u) | (uint32_t)(bits >> 29 & 0x7fffff);
-    return fk_select(value != value, nan | 1,
-                     (fk_bits_of_float(nearest) - (rounded > magnitude)) | (rounded != magnitude));
+    const uint64_t odd = FK_ROUND_DOUBLE_TO_ODD(bits);
+    const uint32_t single = fk_bits_of_float((float)fk_double_of_bits(odd)),
+                   high = (uint32_t)(odd >> 32);
+    return fk_select((high & 0x7ff00000) == 0x7ff00000, (high & 0xff800000u) | (high << 3 & 0x7fffff),
+                     single - ((single & FK_FLOAT_MAGNITUDE) == FK_FLOAT_INFINITY));
 }
 
 FK_CAST_INLINE uint32_t fk_to_float_bits(uint64_t bits, fk_dtype_properties src, bool to_odd) {
@@ -219,15 +226,14 @@ FK_CAST_INLINE uint32_t fk_to_float_bits(uint64_t bits, fk_dtype_properties src,
         return fk_select(drops_payload & ((int32_t)(single & FK_FLOAT_MAGNITUDE) > FK_FLOAT_INFINITY),
                          (single & 0x80000000u) | 0x7fc00000u, single);
     }
-    const bool is_signed = src.kind == FK_KIND_SIGNED;
     uint64_t value = fk_extend(bits, src);
-    if (!to_odd || src.size < 4)
-        return fk_bits_of_float(is_signed ? (float)(int64_t)value : (float)value);
+    if (!to_odd || src.size < 4) return fk_bits_of_float(FK_INTEGER_TO(float, value, src));
     /* Beyond 2^53, one bit stands for the low eleven, which makes the value exact in float64. */
-    if (src.size == 8 && (is_signed ? (value + (UINT64_C(1) << 53)) >> 54 : value >> 53))
+    const uint64_t offset = src.kind == FK_KIND_SIGNED ? UINT64_C(1) << 53 : 0;
+    if (src.size == 8 && value + offset >= offset + (UINT64_C(1) << 53))
         value = (value | ((value & 0x7ff) + 0x7ff)) & ~UINT64_C(0x7ff);
-    return fk_double_to_odd_float(
-        fk_bits_of_double(is_signed ? (double)(int64_t)value : (double)value));
+    const uint64_t wide = fk_bits_of_double(FK_INTEGER_TO(double, value, src));
+    return fk_bits_of_float((float)fk_double_of_bits(FK_ROUND_DOUBLE_TO_ODD(wide)));
 }
 
 /* ---- Any real dtype to any other ---- */
@@ -238,8 +244,10 @@ FK_CAST_INLINE uint64_t fk_cast_item(uint64_t bits, fk_dtype_properties dst,
                                      fk_dtype_properties src, fk_cast_rule rule,
                                      uint32_t *out_of_range) {
     const bool is_float = src.kind == FK_KIND_FLOAT, saturates = rule == FK_SATURATE;
-    if (dst.kind == FK_KIND_BOOL)
-        return (bits & UINT64_MAX >> (64 - 8 * src.size + is_float)) != 0;
+    if (dst.kind == FK_KIND_BOOL) {
+        const uint64_t magnitude = bits & UINT64_MAX >> (64 - 8 * src.size + is_float);
+        return src.size == 8 ? magnitude != 0 : (uint32_t)magnitude != 0;
+    }
     if (dst.kind != FK_KIND_FLOAT) {
         if (!is_float)
             return saturates ? fk_clamp_integer(fk_extend(bits, src), dst, src)
@@ -248,8 +256,12 @@ FK_CAST_INLINE uint64_t fk_cast_item(uint64_t bits, fk_dtype_properties dst,
             return fk_float_to_32_bits(fk_float_of_bits(fk_to_float_bits(bits, src, false)), dst,
                                        rule, out_of_range);
         const double value = fk_double_of_bits(fk_to_double_bits(bits, src));
-        return dst.size < 8 ? fk_double_to_32_bits(value, dst, rule, out_of_range)
-                            : fk_double_to_64_bits(value, dst, rule, out_of_range);
+        if (dst.size < 8) return fk_double_to_32_bits(value, dst, rule, out_of_range);
+#ifndef __AVX512DQ__ /* No vectors do this, so it is quicker to branch. */
+        if (value > (dst.kind == FK_KIND_SIGNED ? -0x1p63 : -1) && value < 0x1p63)
+            return (uint64_t)(int64_t)value;
+#endif
+        return fk_double_to_64_bits(value, dst, rule, out_of_range);
     }
     if (dst.size == 8) {
         const uint64_t wide = fk_to_double_bits(bits, src);

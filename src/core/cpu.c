@@ -56,6 +56,13 @@ bool fk_cpu_is_zen4_or_later(void) {
     return read_leaf(0, 0).ebx == signature_AMD_ebx && cache_bytes(2) >= 1 << 20;
 }
 
+/* Cascade Lake and Cooper Lake have the same model number. */
+bool fk_cpu_is_skylake_server(void) {
+    enum { FAMILY_AND_MODEL = 0x0fff0ff0, SKYLAKE_SERVER = 0x50650 };
+    return read_leaf(0, 0).ebx == signature_INTEL_ebx &&
+           (read_leaf(1, 0).eax & FAMILY_AND_MODEL) == SKYLAKE_SERVER;
+}
+
 #else
 
 #ifdef __aarch64__
@@ -67,5 +74,6 @@ bool fk_cpu_has(fk_isa isa) { return isa == FK_SCALAR; }
 ptrdiff_t fk_cpu_near_cache_bytes(void) { return GUESSED_CACHE_BYTES; }
 
 bool fk_cpu_is_zen4_or_later(void) { return false; }
+bool fk_cpu_is_skylake_server(void) { return false; }
 
 #endif

@@ -27,5 +27,6 @@ bool fk_cpu_has(fk_isa isa);
 ptrdiff_t fk_cpu_near_cache_bytes(void);
 
 bool fk_cpu_is_zen4_or_later(void);
+bool fk_cpu_is_skylake_server(void);
 
 #endif

@@ -20,7 +20,8 @@ fk_thresholds fk_process_thresholds;
 
 /* Prefetching rows costs Zen 4 up to a third, and helps Zen 3 and Xeons. Streaming stores save a
  * transform about a fifth: on Zen 4 from the size at which copies use them, and on a Xeon's threads
- * from 64 MiB. Only the x86 kernels have such stores; elsewhere they would just add a pass. */
+ * from 64 MiB. Only the x86 kernels have such stores; elsewhere they would just add a pass. On a
+ * Skylake server, a cast is faster with ordinary stores to prefetched lines. */
 static fk_tuning tuning_for_this_cpu(void) {
     const bool is_zen4 = fk_cpu_is_zen4_or_later(), can_stream = fk_cpu_has(FK_AVX2);
     return (fk_tuning){.grain_bytes = GRAIN_BYTES,
@@ -29,7 +30,8 @@ static fk_tuning tuning_for_this_cpu(void) {
                        .transform_bytes = is_zen4      ? STREAM_BYTES
                                           : can_stream ? 4 * STREAM_BYTES
                                                        : PTRDIFF_MAX,
-                       .prefetch_bytes = is_zen4 ? PTRDIFF_MAX : 0};
+                       .prefetch_bytes = is_zen4 ? PTRDIFF_MAX : 0,
+ .cast_stream_bytes = can_stream && !fk_cpu_is_skylake_server() ? 0 : PTRDIFF_MAX};
 }
 
 void fk_init(void) {

@@ -177,7 +177,7 @@ FK_INLINE vec vec_gather_words(const char *src, ptrdiff_t step) { return blend_w
 /* v, with all bits set (a NaN) in the true lanes. */
 FK_INLINE vec vec_set_where(vec_mask mask, vec v, int size) { return (void)size, v | mask; }
 
-/* ---- Other floats: each function moves one vector of float32 ---- */
+/* ---- float16: each function moves one vector of float32 ---- */
 
 FK_INLINE vec_f32 vec_load_float16(const void *src) {
     return _mm256_cvtph_ps(_mm_loadu_si128(src));
@@ -187,13 +187,18 @@ FK_INLINE void vec_store_float16(void *dst, vec_f32 v) {
     _mm_storeu_si128(dst, _mm256_cvtps_ph(v, _MM_FROUND_TO_NEAREST_INT));
 }
 
-FK_INLINE vec_f32 vec_load_float64(const char *src) {
-    return _mm256_set_m128(_mm256_cvtpd_ps((__m256d)vec_load(src + VEC_BYTES)),
-                           _mm256_cvtpd_ps((__m256d)vec_load(src)));
+/* ---- Lanes of another width, in the same order ---- */
+
+/* Half a vector of bytes, with their signs extended. */
+FK_INLINE vec_i16 vec_load_i8(const void *src) {
+    return (vec_i16)_mm256_cvtepi8_epi16(_mm_loadu_si128(src));
 }
 
-/* ---- Packing: the lanes keep their order, and each fits the narrower type ---- */
+FK_INLINE vec_f32 vec_pack_to_f32(vec_f64 a, vec_f64 b) {
+    return _mm256_set_m128(_mm256_cvtpd_ps(b), _mm256_cvtpd_ps(a));
+}
 
+/* Each lane fits the narrower integer. */
 FK_INLINE vec_u16 vec_pack_to_u16(vec_u32 a, vec_u32 b) {
     return (vec_u16)_mm256_permute4x64_epi64(_mm256_packus_epi32((vec)a, (vec)b), 0xd8);
 }

@@ -194,7 +194,7 @@ FK_INLINE vec vec_set_where(vec_mask mask, vec v, int size) {
     return vec_select(mask, ~(vec){0}, v, size);
 }
 
-/* ---- Other floats ---- */
+/* ---- float16 ---- */
 
 FK_INLINE vec_f32 vec_load_float16(const void *src) {
     return _mm512_cvtph_ps(_mm256_loadu_si256(src));
@@ -204,13 +204,15 @@ FK_INLINE void vec_store_float16(void *dst, vec_f32 v) {
     _mm256_storeu_si256(dst, _mm512_cvtps_ph(v, _MM_FROUND_TO_NEAREST_INT));
 }
 
-FK_INLINE vec_f32 vec_load_float64(const char *src) {
-    const __m256 low = _mm512_cvtpd_ps((__m512d)vec_load(src)),
-                 high = _mm512_cvtpd_ps((__m512d)vec_load(src + VEC_BYTES));
-    return _mm512_insertf32x8(_mm512_castps256_ps512(low), high, 1);
+/* ---- Lanes of another width ---- */
+
+FK_INLINE vec_i16 vec_load_i8(const void *src) {
+    return (vec_i16)_mm512_cvtepi8_epi16(_mm256_loadu_si256(src));
 }
 
-/* ---- Packing ---- */
+FK_INLINE vec_f32 vec_pack_to_f32(vec_f64 a, vec_f64 b) {
+    return _mm512_insertf32x8(_mm512_castps256_ps512(_mm512_cvtpd_ps(a)), _mm512_cvtpd_ps(b), 1);
+}
 
 FK_INLINE vec_u16 vec_pack_to_u16(vec_u32 a, vec_u32 b) {
     return (vec_u16)_mm512_permutexvar_epi64((vec){0, 2, 4, 6, 1, 3, 5, 7},

@@ -158,7 +158,7 @@ FK_INLINE vec_mask vec_greater_or_nan(vec a, vec b, int size) {
     return ~BY_WIDTH(vcleq, a, b, size);
 }
 
-/* ---- Other floats ---- */
+/* ---- float16 ---- */
 
 FK_INLINE vec_f32 vec_load_float16(const void *src) {
     return (vec_f32)vcvt_f32_f16((float16x4_t)vld1_u8(src));
@@ -166,12 +166,13 @@ FK_INLINE vec_f32 vec_load_float16(const void *src) {
 FK_INLINE void vec_store_float16(void *dst, vec_f32 v) {
     vst1_u8(dst, (uint8x8_t)vcvt_f16_f32((float32x4_t)v));
 }
-FK_INLINE vec_f32 vec_load_float64(const char *src) {
-    return (vec_f32)vcvt_high_f32_f64(vcvt_f32_f64((float64x2_t)vec_load(src)),
-                                      (float64x2_t)vec_load(src + VEC_BYTES));
-}
+/* ---- Lanes of another width ---- */
 
-/* ---- Packing ---- */
+FK_INLINE vec_i16 vec_load_i8(const void *src) { return (vec_i16)vmovl_s8(vld1_s8(src)); }
+
+FK_INLINE vec_f32 vec_pack_to_f32(vec_f64 a, vec_f64 b) {
+    return (vec_f32)vcvt_high_f32_f64(vcvt_f32_f64((float64x2_t)a), (float64x2_t)b);
+}
 
 FK_INLINE vec_u16 vec_pack_to_u16(vec_u32 a, vec_u32 b) {
     return (vec_u16)vuzp1q_u16((uint16x8_t)a, (uint16x8_t)b);

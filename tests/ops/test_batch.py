@@ -51,6 +51,7 @@ def test_reductions_and_copies_match_a_loop_over_numpy(backend, rng):
 
 
 @given(rng=generators)
+@pytest.mark.filterwarnings("ignore:overflow encountered")  # The data has extreme values.
 def test_other_functions_match_a_loop_over_single_calls(backend, rng):
     arrays = mixed_arrays(rng)
     for function, options in [

@@ -22,11 +22,18 @@ from support.arrays import (
     random_bits,
     random_shape,
 )
+from support.backends import thresholds
 from support.cast_reference import REALS, bits_of
 
 import fastkern as fk
 
 E4M3, E5M2 = FLOAT8S
+
+
+@pytest.fixture
+def backend(cpu_or_cuda):
+    """Metal has no casts."""
+    return cpu_or_cuda
 
 
 def assert_same_cast(got, want):
@@ -178,6 +185,14 @@ def test_source_broadcasts_and_may_be_empty_or_have_no_axes(backend):
     assert (dst == np.arange(4)[:, None]).all()
     assert_same(backend.astype(np.array(2.5), "i1"), np.array(2, "i1"))
     assert_same(backend.astype(np.ones((3, 0)), "f4"), np.ones((3, 0), "f4"))
+
+
+@pytest.mark.parametrize("streams", [False, True])
+def test_large_casts_are_right_with_either_kind_of_store(cpu, streams):
+    a = np.random.default_rng(2).integers(0, 256, (2, 9001, 3), np.uint8)
+    with thresholds(stream_bytes=0, scatter_bytes=0, cast_stream_bytes=0 if streams else 2**62):
+        for view in (a, a.transpose(2, 0, 1)):
+            assert_same_bits(cpu.ascontiguousarray(view, "f4"), view.astype("f4"))
 
 
 def test_stale_scratch_raises_no_error(cpu):

@@ -79,7 +79,7 @@ def test_pandas_skips_its_missing_values():
         ("max", (GRID,), {"initial": 100}),
         ("min", (GRID, 0), {"where": GRID > 2, "initial": 50}),
         ("max", (GRID, 0, np.empty(3, np.float32)), {}),
-        ("ascontiguousarray", (GRID.T, np.float32), {}),
+        ("ascontiguousarray", (GRID.T, np.longdouble), {}),
         ("ascontiguousarray", (GRID.tolist(),), {}),
         ("ascontiguousarray", (GRID.T,), {"like": GRID}),
         ("asfortranarray", (FOREIGN["object"],), {}),
@@ -95,7 +95,7 @@ def test_arguments_without_a_kernel(name, args, options):
     ("src", "options"),
     [
         (5, {}),
-        (GRID.astype("f4"), {}),
+        (GRID.astype(np.longdouble), {}),
         (GRID, {"where": GRID > 2}),
         (GRID.astype(str), {"casting": "unsafe"}),
     ],
@@ -201,7 +201,7 @@ def test_route_tells_why_numpy_ran():
         (lambda: fk.max(GRID, initial=0), "initial"),
         (lambda: fk.max(GRID, 0, np.empty(3, "f4")), "out"),
         (lambda: fk.copy(FOREIGN["object"]), "point to other memory"),
-        (lambda: fk.ascontiguousarray(GRID, "f4"), "converts"),
+        (lambda: fk.ascontiguousarray(GRID, "c8"), "casts"),
         (lambda: fk.copyto(GRID.copy(), GRID, where=GRID > 2), "where"),
     ]:
         call()
@@ -233,7 +233,7 @@ def test_numpys_functions_can_be_replaced_by_ours():
         lambda a: fk.copyto(a[::2], a[:4], where=np.ones(4, bool)),
         lambda a: fk.copyto(a[::2].view(np.recarray), a[:4]),
         lambda a: fk.copyto(a[::2], a[:4].view(np.recarray)),
-        lambda a: fk.copyto(a[::2], a[:4].view("u8"), casting="unsafe"),
+        lambda a: fk.copyto(a[::2], a[:4].view("m8[s]"), casting="unsafe"),
         lambda a: fk.copyto(a[::2], pd.Series(a[:4], copy=False)),
         lambda a: fk.copyto(a[::2], memoryview(a[:4])),
     ],

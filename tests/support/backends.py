@@ -123,6 +123,7 @@ THREADS = {
         "stream_bytes": 0,
         "scatter_bytes": 0,
         "transform_bytes": 0,
+        "cast_stream_bytes": 0,
     },
 }
 IS_DEEP = os.environ.get("HYPOTHESIS_PROFILE") == "deep"

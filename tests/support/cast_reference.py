@@ -30,7 +30,9 @@ def _float_to_integer(a, dtype, saturate):
 
 
 def _to_float(a, dtype, saturate):
-    result = a.astype(dtype)
+    # A saturating cast to the same small dtype is a real cast, so a NaN loses its payload.
+    is_recast = saturate and a.dtype == dtype and dtype.itemsize < 4
+    result = (a.astype(np.float32) if is_recast else a).astype(dtype)
     source, wide = a.astype(np.float64), result.astype(np.float64)
     is_beyond = ~np.isnan(source) & ~np.isfinite(wide)
     if saturate:

@@ -55,8 +55,8 @@ def _on_host(result: Any) -> list[Any]:
 class _Case:
     """One input, the right result for it, and the buffer that contenders write to."""
 
-    def __init__(self, x: NDArray[Any], reference: Function) -> None:
-        self.x, self.out = x, np.ones(x.shape, x.dtype)
+    def __init__(self, x: NDArray[Any], reference: Function, out_dtype: str | None = None) -> None:
+        self.x, self.out = x, np.ones(x.shape, out_dtype or x.dtype)
         self.want = _on_host(reference(x, np.empty_like(self.out)))
 
     def _check_and_time(
@@ -117,9 +117,9 @@ def _time_cpu_limits(by_numpy: Function, by_fastkern: Function, case: _Case) -> 
 
 
 def measure(operation: Operation, shape: tuple[int, ...]) -> Result:
-    case = _Case(operation.make_input(shape), operation.numpy)
+    case = _Case(operation.make_input(shape), operation.numpy, operation.out_dtype)
     numpy_limit, fastkern_limit = (partial(limits.BY_KIND[operation.limit], by) for by in (np, fk))
-    limit_case = _Case(limits.make_words(case.x.nbytes), numpy_limit)
+    limit_case = _Case(limits.make_words((case.x.nbytes + case.out.nbytes) // 2), numpy_limit)
     timings = _time_cpu(operation, case) | _time_cpu_limits(numpy_limit, fastkern_limit, limit_case)
     declined = ""
     if gpus := fk.info().gpus:

@@ -6,11 +6,13 @@
 
 #include "convert/conversion.h"
 #include "core/loops.h"
+#include "core/prefetch.h"
 #include "ops/copy/kernels.h"
 
 typedef struct {
     fk_conversion conversion;
     atomic_bool out_of_range;
+    bool streams, prefetches; /* for arrays that are too large for the cache */
 } fk_cast_state;
 
 /* The loops are merged and run forwards through the destination in its order. An innermost loop
@@ -24,26 +26,29 @@ typedef struct {
     fk_loops loops;
 } fk_copy_layout;
 
-/* Streaming alternates with prefetching, in portions of about as many cache lines as can be in
- * flight. */
-enum { FK_BURST_BYTES = 1024 };
+/* A large cast prefetches this far ahead. */
+enum { FK_LEAD_BYTES = 4096 };
 
 static inline void fk_cast_run(fk_cast_state *cast, char *dst, const char *src, ptrdiff_t count) {
     if (fk_convert(&cast->conversion, dst, src, count))
         atomic_store_explicit(&cast->out_of_range, true, memory_order_relaxed);
 }
 
-/* Casts one portion of a run into L1, and streams it from there. Where it can, the portion ends
- * with a cache line of the destination. Returns its number of items, which is at most `count`. */
-static inline ptrdiff_t fk_stream_cast(fk_cast_state *cast, const fk_copy_kernels *kernels,
-                                       char *dst, const char *src, ptrdiff_t count) {
-    _Alignas(FK_CACHE_LINE) char portion[FK_BURST_BYTES];
+/* Casts the next portion of a run that is too large for the cache. Portions are short, so that reads
+ * and writes are in flight together, and end with a cache line of the destination where they can.
+ * Returns the number of items, which is at most `count`. */
+static inline ptrdiff_t fk_cast_portion(fk_cast_state *cast, const fk_copy_kernels *kernels,
+                                        char *dst, const char *src, ptrdiff_t count) {
+    enum { PORTION_BYTES = 1024 };
+    _Alignas(FK_CACHE_LINE) char portion[PORTION_BYTES];
     const int dst_bits = fk_log2(cast->conversion.dst_size),
               src_bits = fk_log2(cast->conversion.src_size);
-    const ptrdiff_t bytes = FK_BURST_BYTES >> fk_max(src_bits - dst_bits, 0);
+    const ptrdiff_t bytes = PORTION_BYTES >> fk_max(src_bits - dst_bits, 0), left = count << dst_bits;
     count = fk_min(count, (bytes - (ptrdiff_t)((uintptr_t)dst % FK_CACHE_LINE)) >> dst_bits);
-    fk_cast_run(cast, portion, src, count);
-    kernels->stream(dst, portion, count << dst_bits);
+    for (ptrdiff_t at = 0; !cast->streams && at < fk_min(bytes, left - FK_LEAD_BYTES); at += FK_CACHE_LINE)
+        fk_prefetch(dst, FK_LEAD_BYTES + at);
+    fk_cast_run(cast, cast->streams ? portion : dst, src, count);
+    if (cast->streams) kernels->stream(dst, portion, count << dst_bits);
     return count;
 }
 

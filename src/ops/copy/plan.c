@@ -20,8 +20,6 @@ enum {
     PIECE_BYTES = 64 << 10,
     /* A cast converts runs of this length where they lie, and gathers shorter ones into tiles. */
     CAST_RUN_BYTES = 512,
-    /* A streaming cast prefetches its source this far ahead. */
-    LEAD_BYTES = 4 << 10,
 };
 
 static void simplify(fk_copy_layout *layout, const fk_array *dst, const fk_array *src,
@@ -66,8 +64,9 @@ static void cast_part_of_run(const run_job *job, char *dst, const char *src, ptr
     ptrdiff_t count = bytes >> fk_log2(src_size);
     if (!job->stream) fk_cast_run(cast, dst, src, count);
     for (ptrdiff_t part; job->stream && count; count -= part) {
-        part = fk_stream_cast(cast, job->kernels, dst, src, count);
-        fk_prefetch_run(src, LEAD_BYTES, part * src_size);
+        part = fk_cast_portion(cast, job->kernels, dst, src, count);
+        for (ptrdiff_t at = 0; cast->prefetches && at < part * src_size; at += FK_CACHE_LINE)
+            fk_prefetch(src, FK_LEAD_BYTES + at);
         dst += part * dst_size, src += part * src_size;
     }
 }
@@ -209,11 +208,13 @@ fk_status fk_copy(fk_cpu_context *cpu, const fk_array *dst, const fk_array *src)
 
 fk_status fk_cast(fk_cpu_context *cpu, const fk_copy_params *params, const fk_array *dst,
                   const fk_array *src) {
-    fk_cast_state cast = {fk_plan_conversion(cpu->isa, dst->dtype, src->dtype, params->saturates), false};
+    fk_cast_state cast = {fk_plan_conversion(cpu->isa, dst->dtype, src->dtype, params->saturates), .out_of_range = false};
     cast.conversion.swaps_src = params->src_is_swapped;
     cast.conversion.swaps_dst = params->dst_is_swapped;
     fk_copy_layout layout;
     simplify(&layout, dst, src, &cast);
+    cast.streams = layout.bytes >= cpu->tuning.cast_stream_bytes;
+    cast.prefetches = layout.bytes >= cpu->tuning.prefetch_bytes;
     if (layout.bytes == 0) return FK_OK;
     if (fk_may_overlap(dst, src)) {
         if (copy_through_temporary(cpu, dst, src, &cast) != FK_OK) return FK_NO_MEMORY;

@@ -20,6 +20,9 @@ enum {
     SMALL_TILE_BYTES = 16 << 10,
     /* Memory is at full speed in runs of this length. */
     LONG_RUN_BYTES = 2048,
+    /* Flushing alternates with prefetching, in portions of about as many cache lines as can be in
+       flight. */
+    BURST_BYTES = 1024,
     /* An axis shorter than this wastes vector lanes, so the next axis joins it through a table. */
     SHORT_AXIS = 64,
     TABLE_ENTRIES = 8192,
@@ -301,7 +304,7 @@ static void prefetch_partial_line(const char *base, ptrdiff_t edge) {
 static void stream_run(const tiling *t, char *dst, const char *src, ptrdiff_t bytes,
                        prefetcher *source) {
     for (ptrdiff_t at = 0, part; at < bytes; at += part) {
-        part = fk_min(FK_BURST_BYTES - (ptrdiff_t)((uintptr_t)(dst + at) % FK_CACHE_LINE), bytes - at);
+        part = fk_min(BURST_BYTES - (ptrdiff_t)((uintptr_t)(dst + at) % FK_CACHE_LINE), bytes - at);
         prefetch(source, part);
         fk_copy_tables[t->isa].stream(dst + at, src + at, part);
     }
@@ -315,7 +318,7 @@ static void cast_run(const tiling *t, char *dst, const char *src, ptrdiff_t byte
     ptrdiff_t count = bytes >> fk_log2(src_size);
     if (!t->stream) fk_cast_run(cast, dst, src, count);
     for (ptrdiff_t part; t->stream && count; count -= part) {
-        part = fk_stream_cast(cast, &fk_copy_tables[t->isa], dst, src, count);
+        part = fk_cast_portion(cast, &fk_copy_tables[t->isa], dst, src, count);
         prefetch(source, part * src_size);
         dst += part * dst_size, src += part * src_size;
     }
@@ -405,6 +408,8 @@ void fk_copy_tiles(fk_cpu_context *cpu, const fk_copy_layout *layout, bool strea
     find_run(&t, &t.src_run, FK_SRC);
     t.has_long_runs = stride_of(&t, 0, FK_DST) == layout->dst_item &&
                       t.dst_run.items * wider_item(&t) >= BUFFERED_RUN_BYTES;
+    /* Lines of short runs cannot be prefetched from within the run, so they are always streamed. */
+    if (layout->cast && t.dst_run.items * layout->dst_item <= FK_LEAD_BYTES) layout->cast->streams = true;
     t.is_buffered = layout->cast || (stream && t.has_long_runs);
     lay_out_buffer(&t);
     choose_matrix(&t);
