@@ -10,7 +10,15 @@ except ImportError as _error:
         "the installed package, or build it here with `pip install -e .`"
     ) from None
 
-from fastkern._copy.api import ascontiguousarray, asfortranarray, astype, copy, copyto, to_device, tobytes
+from fastkern._copy.api import (
+    ascontiguousarray,
+    asfortranarray,
+    astype,
+    copy,
+    copyto,
+    to_device,
+    tobytes,
+)
 from fastkern._driver.batch import batch
 from fastkern._hadamard.api import fwht, fwhtn, hadamard, ifwht, ifwhtn
 from fastkern._interop.device_array import DeviceArray, pinned_empty, wrap

@@ -89,7 +89,9 @@ def _check(backend: str, cases: list[_Case], answers: list[Any]) -> bool:
         except (RuntimeError, MemoryError) as error:
             failures.append(f"{name}: {error}")
             continue
-        if route is None or route.backend != backend:
+        if backend == "metal" and name.startswith("astype"):  # Metal leaves casts to the CPU.
+            declined += 1
+        elif route is None or route.backend != backend:
             failures.append(f"{name}: ran on {route}")
         elif not _agree(got, want, is_exact and not (backend == "metal" and "fwht" in name)):
             failures.append(f"{name}: wrong result")

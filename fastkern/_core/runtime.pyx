@@ -83,6 +83,7 @@ cdef extern from "runtime/dispatch.h" nogil:
     void fk_init()
     bint fk_cpu_has(c.fk_isa isa)
     fk_thread_state *fk_this_thread()
+    void fk_apply_config(fk_call *frame, c.fk_config config)
     bint fk_requires_gpu(const fk_call *frame)
     bint fk_may_use_gpu(const fk_call *frame, ptrdiff_t nbytes)
     fk_status fk_run(const fk_call *frame)
@@ -329,7 +330,9 @@ cdef int run_frame(fk_call *frame) except -1:
     """Adds the current settings to a frame and runs it. Returns FK_OK, FK_ALL_NAN or FK_OVERFLOW.
     The context of the frame's allocator, if it has one, is an object with a `memory_error` method.
     """
-    read_config(&frame.config)
+    cdef c.fk_config config
+    read_config(&config)
+    fk_apply_config(frame, config)
     cdef ptrdiff_t nbytes = c.fk_call_bytes(frame)
     cdef bint is_small = nbytes < GIL_BYTES and not fk_may_use_gpu(frame, nbytes)
     cdef int status = fk_run_without_gpu(frame) if is_small else run_without_gil(frame, nbytes)
@@ -364,7 +367,7 @@ cdef int run_batch(fk_call *frames, fk_status *statuses, ptrdiff_t count,
         if statuses[i] != c.FK_PENDING:
             continue
         frame, position[0] = &frames[i], i
-        frame.config = config
+        fk_apply_config(frame, config)
         if not (has_rates and is_gpu_attached) and fk_may_use_gpu(frame, c.fk_call_bytes(frame)):
             prepare_for_gpu(frame)
         if fk_requires_gpu(frame) and fk_check(frame) != c.FK_OK:

@@ -32,7 +32,8 @@ fk_conversion fk_plan_conversion(fk_isa isa, fk_dtype dst, fk_dtype src, bool sa
     if (keeps_bits(dst, src, saturates)) return plan;
     const fk_dtype intermediate = intermediate_for(dst, src, saturates);
     /* An integer that float32 would have to round is beyond every small float but bfloat16. */
-    const bool rounds_twice = fk_is_float(dst) && fk_dtype_size(dst) < 4 && (fk_is_float(src) || dst == FK_BFLOAT16),
+    const bool rounds_twice = fk_is_float(dst) && fk_dtype_size(dst) < 4 &&
+                              (fk_is_float(src) || dst == FK_BFLOAT16),
                clamps_integers = saturates && fk_is_integer(intermediate);
     plan.widening_rule = rounds_twice ? FK_ROUND_TO_ODD : clamps_integers ? FK_SATURATE : FK_WRAP;
     plan.narrowing_rule = fk_cast_rule_for(dst, src, saturates);

@@ -14,7 +14,8 @@ FK_INLINE bool cast_items(char *restrict dst, const char *restrict src, ptrdiff_
     const fk_dtype_properties to = fk_dtype_info[dst_dtype], from = fk_dtype_info[src_dtype];
     uint32_t out_of_range = 0;
     for (ptrdiff_t i = 0; i < count; i++) {
-        const uint64_t bits = fk_cast_item(read_item(src, i, from.size), to, from, rule, &out_of_range);
+        const uint64_t bits =
+            fk_cast_item(read_item(src, i, from.size), to, from, rule, &out_of_range);
         fk_write_bits(dst + i * to.size, to.size, (int64_t)bits);
     }
     return out_of_range;
@@ -39,8 +40,9 @@ FK_INLINE bool narrow(char *dst, const char *src, ptrdiff_t count, fk_dtype inte
                       fk_dtype dtype, fk_cast_rule rule) {
     const int size = fk_dtype_size(dtype), own_size = fk_dtype_size(intermediate);
     if (!fk_is_real(dtype)) return false;
-    if (fk_is_integer(intermediate) ? fk_is_float(dtype) || size > own_size
-                                    : fk_is_float(dtype) && (size > own_size || (own_size == 8 && size < 4)))
+    if (fk_is_integer(intermediate)
+            ? fk_is_float(dtype) || size > own_size
+            : fk_is_float(dtype) && (size > own_size || (own_size == 8 && size < 4)))
         return false;
     if (dtype == intermediate || (dtype != FK_BOOL && rule == FK_SATURATE))
         return cast_items(dst, src, count, dtype, intermediate, FK_SATURATE);

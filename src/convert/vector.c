@@ -12,13 +12,17 @@ enum {
 };
 
 /* A step casts this many items, which fill whole vectors of both dtypes. */
-FK_INLINE int step_items(fk_dtype narrower) { return VEC_BYTES / fk_min(fk_dtype_size(narrower), 4); }
+FK_INLINE int step_items(fk_dtype narrower) {
+    return VEC_BYTES / fk_min(fk_dtype_size(narrower), 4);
+}
 
 FK_INLINE vec track(vec largest, vec_u32 floats) {
     return vec_max(largest, (vec)(floats & FK_FLOAT_MAGNITUDE), 4);
 }
 
-FK_INLINE vec_u32 round_to_bfloat16(vec_u32 bits) { return (bits + 0x7fff + (bits >> 16 & 1)) >> 16; }
+FK_INLINE vec_u32 round_to_bfloat16(vec_u32 bits) {
+    return (bits + 0x7fff + (bits >> 16 & 1)) >> 16;
+}
 
 /* This is fk_round_magnitude, with the sign. */
 FK_INLINE vec_u32 round_to_float8(vec_u32 bits, fk_dtype_properties type) {
@@ -26,7 +30,8 @@ FK_INLINE vec_u32 round_to_float8(vec_u32 bits, fk_dtype_properties type) {
                    least_normal = (uint32_t)(128 - fk_exponent_bias(type)) << 23;
     const vec_u32 power =
         (vec_u32)vec_max((vec)(bits & FK_FLOAT_INFINITY), vec_splat(least_normal, 4), 4);
-    const vec_u32 addend = power + (power >> dropped) + ((dropped << 23) - (least_normal >> dropped));
+    const vec_u32 addend =
+        power + (power >> dropped) + ((dropped << 23) - (least_normal >> dropped));
     const vec_u32 sum = (vec_u32)((vec_f32)(bits & FK_FLOAT_MAGNITUDE) + (vec_f32)addend);
     return (sum & 0x7f) | (bits >> 24 & 0x80);
 }
@@ -38,7 +43,8 @@ FK_INLINE vec_u32 load_doubles(const char *src, bool to_odd) {
 }
 
 /* Casts one step, and returns `largest` with the step's float32 magnitudes merged in. */
-FK_INLINE vec cast_step(char *dst, const char *src, fk_dtype to, fk_dtype from, bool to_odd, vec largest) {
+FK_INLINE vec cast_step(char *dst, const char *src, fk_dtype to, fk_dtype from, bool to_odd,
+                        vec largest) {
     vec_u32 v[4];
     const int vectors = step_items(to == FK_FLOAT32 ? from : to) / FLOATS;
     FK_UNROLL
@@ -74,19 +80,23 @@ FK_INLINE bool cast_blocks(char *dst, const char *src, ptrdiff_t count, fk_dtype
         const ptrdiff_t start = done, end = done + fk_min(count - done, BLOCK_ITEMS) / step * step;
         vec largest = {0};
         for (; done < end; done += step)
-            largest = cast_step(dst + done * dst_size, src + done * src_size, to, from, rule == FK_ROUND_TO_ODD, largest);
+            largest = cast_step(dst + done * dst_size, src + done * src_size, to, from,
+                                rule == FK_ROUND_TO_ODD, largest);
         if (mask_any(vec_greater(largest, vec_splat(limit, 4), 4)))
-            out_of_range |= plain(dst + start * dst_size, src + start * src_size, end - start, other, rule);
+            out_of_range |=
+                plain(dst + start * dst_size, src + start * src_size, end - start, other, rule);
     }
     if (done < count)
-        out_of_range |= plain(dst + done * dst_size, src + done * src_size, count - done, other, rule);
+        out_of_range |=
+            plain(dst + done * dst_size, src + done * src_size, count - done, other, rule);
     return out_of_range;
 }
 
 static bool widen_to_float32_by_vectors(char *dst, const char *src, ptrdiff_t count, fk_dtype other,
                                         fk_cast_rule rule) {
     if (other == FK_FLOAT64 && rule == FK_ROUND_TO_ODD)
-        return cast_blocks(dst, src, count, FK_FLOAT32, FK_FLOAT64, FK_ROUND_TO_ODD, widen_to_float32, other);
+        return cast_blocks(dst, src, count, FK_FLOAT32, FK_FLOAT64, FK_ROUND_TO_ODD,
+                           widen_to_float32, other);
     if (other != FK_FLOAT16) return widen_to_float32(dst, src, count, other, rule);
     return cast_blocks(dst, src, count, FK_FLOAT32, FK_FLOAT16, rule, widen_to_float32, other);
 }
@@ -102,7 +112,8 @@ static bool narrow_float32_by_vectors(char *dst, const char *src, ptrdiff_t coun
 
 static bool narrow_float64_by_vectors(char *dst, const char *src, ptrdiff_t count, fk_dtype other,
                                       fk_cast_rule rule) {
-    if (other != FK_FLOAT32 || rule == FK_ROUND_TO_ODD) return narrow_float64(dst, src, count, other, rule);
+    if (other != FK_FLOAT32 || rule == FK_ROUND_TO_ODD)
+        return narrow_float64(dst, src, count, other, rule);
     return cast_blocks(dst, src, count, FK_FLOAT32, FK_FLOAT64, rule, narrow_float64, other);
 }
 
@@ -129,8 +140,8 @@ FK_INLINE void widen_float8(char *dst, const char *src, ptrdiff_t count, fk_dtyp
     if (done < count) widen_to_bfloat16(dst + 2 * done, src + done, count - done, dtype, FK_WRAP);
 }
 
-static bool widen_to_bfloat16_by_vectors(char *dst, const char *src, ptrdiff_t count, fk_dtype other,
-                                         fk_cast_rule rule) {
+static bool widen_to_bfloat16_by_vectors(char *dst, const char *src, ptrdiff_t count,
+                                         fk_dtype other, fk_cast_rule rule) {
 #define FK_DTYPE(id, ...)                                                                          \
     if (fk_is_float(FK_##id) && fk_dtype_size(FK_##id) == 1 && other == FK_##id)                   \
         widen_float8(dst, src, count, FK_##id);

@@ -172,7 +172,9 @@ FK_CAST_INLINE uint64_t fk_clamp_integer(uint64_t value, fk_dtype_properties dst
                                 (sign & ((Unsigned)0 - needs_sign_bit)),                           \
                        clamped = (most & ((Unsigned)0 - is_above)) |                               \
                                  (least & ((Unsigned)0 - (value < 0))),                            \
-                       outside = rule == FK_WRAP ? sign : rule == FK_ZERO ? 0 : clamped;           \
+                       outside = rule == FK_WRAP   ? sign                                          \
+                                 : rule == FK_ZERO ? 0                                             \
+                                                   : clamped;                                      \
         if (rule != FK_SATURATE) *is_invalid |= !fits;                                             \
         return inside | (outside & ((Unsigned)fits - 1));                                          \
     }
@@ -205,14 +207,16 @@ FK_CAST_INLINE uint64_t fk_to_double_bits(uint64_t bits, fk_dtype_properties src
 
 /* Rounds to odd at 13 significant bits. That is two more than any small float has, and few enough
  * for a float32 to hold them down to the least subnormal bfloat16. */
-#define FK_ROUND_DOUBLE_TO_ODD(bits) (((bits) | (((bits) & 0xffffffffff) + 0xffffffffff)) >> 40 << 40)
+#define FK_ROUND_DOUBLE_TO_ODD(bits)                                                               \
+    (((bits) | (((bits) & 0xffffffffff) + 0xffffffffff)) >> 40 << 40)
 
 /* A finite value stays finite, and a signalling NaN stays signalling. */
 FK_CAST_INLINE uint32_t fk_double_to_odd_float(uint64_t bits) {
     const uint64_t odd = FK_ROUND_DOUBLE_TO_ODD(bits);
     const uint32_t single = fk_bits_of_float((float)fk_double_of_bits(odd)),
                    high = (uint32_t)(odd >> 32);
-    return fk_select((high & 0x7ff00000) == 0x7ff00000, (high & 0xff800000u) | (high << 3 & 0x7fffff),
+    return fk_select((high & 0x7ff00000) == 0x7ff00000,
+                     (high & 0xff800000u) | (high << 3 & 0x7fffff),
                      single - ((single & FK_FLOAT_MAGNITUDE) == FK_FLOAT_INFINITY));
 }
 
@@ -223,7 +227,8 @@ FK_CAST_INLINE uint32_t fk_to_float_bits(uint64_t bits, fk_dtype_properties src,
         if (src.size == 4) return (uint32_t)bits;
         const uint32_t single = fk_widen_small_float((uint32_t)bits, src);
         const bool drops_payload = to_odd && src.size == 2 && !fk_is_float16(src);
-        return fk_select(drops_payload & ((int32_t)(single & FK_FLOAT_MAGNITUDE) > FK_FLOAT_INFINITY),
+        return fk_select(drops_payload &
+                             ((int32_t)(single & FK_FLOAT_MAGNITUDE) > FK_FLOAT_INFINITY),
                          (single & 0x80000000u) | 0x7fc00000u, single);
     }
     uint64_t value = fk_extend(bits, src);

@@ -8,7 +8,8 @@
 /* Returns whether an operation has overflowed since the last call, and clears the flag. */
 static inline bool fk_take_overflow_flag(void) {
 #ifdef __x86_64__
-    /* The C library would also read the x87's flags, which is slow enough to show in a small call. */
+    /* The C library would also read the x87's flags, which is slow enough to show in a small call.
+     */
     enum { OVERFLOW_BIT = 8 };
     const unsigned state = __builtin_ia32_stmxcsr();
     if (state & OVERFLOW_BIT) __builtin_ia32_ldmxcsr(state ^ OVERFLOW_BIT);

@@ -8,11 +8,11 @@
 
 /* The sizes at which a plan changes its method. They depend on the processor. */
 typedef struct {
-    ptrdiff_t grain_bytes;     /* the least that is worth a thread */
-    ptrdiff_t stream_bytes;    /* a copy of this size uses streaming stores */
-    ptrdiff_t scatter_bytes;   /* the same for a transpose, whose misses cost more */
-    ptrdiff_t transform_bytes; /* the same for a batch of Hadamard transforms */
-    ptrdiff_t prefetch_bytes;  /* a reduction or a large cast of this size prefetches its rows */
+    ptrdiff_t grain_bytes;       /* the least that is worth a thread */
+    ptrdiff_t stream_bytes;      /* a copy of this size uses streaming stores */
+    ptrdiff_t scatter_bytes;     /* the same for a transpose, whose misses cost more */
+    ptrdiff_t transform_bytes;   /* the same for a batch of Hadamard transforms */
+    ptrdiff_t prefetch_bytes;    /* a reduction or a large cast of this size prefetches its rows */
     ptrdiff_t cast_stream_bytes; /* a large cast of this size uses streaming stores */
 } fk_tuning;
 

@@ -31,7 +31,8 @@ static fk_tuning tuning_for_this_cpu(void) {
                                           : can_stream ? 4 * STREAM_BYTES
                                                        : PTRDIFF_MAX,
                        .prefetch_bytes = is_zen4 ? PTRDIFF_MAX : 0,
- .cast_stream_bytes = can_stream && !fk_cpu_is_skylake_server() ? 0 : PTRDIFF_MAX};
+                       .cast_stream_bytes =
+                           can_stream && !fk_cpu_is_skylake_server() ? 0 : PTRDIFF_MAX};
 }
 
 void fk_init(void) {

@@ -4,6 +4,7 @@
 #include <stdio.h>
 
 #include "runtime/backends.h"
+#include "runtime/gpu_library.h"
 #include "runtime/routing.h"
 
 const char *const fk_backend_names[] = {"scalar", "neon",  "avx2",  "avx512",
@@ -19,6 +20,15 @@ const char *fk_explain_route(fk_thread_state *thread, const char *what, const ch
     snprintf(thread->message, sizeof thread->message, "%s: %s", what, cause);
     thread->route.gpu_seconds = thread->route.cpu_seconds = 0;
     return thread->route.reason = thread->message;
+}
+
+void fk_redirect_cast(fk_call *call) {
+    const fk_copy_params *cast = &call->params.copy;
+    const fk_gpu_plugin *plugin = fk_gpu_library();
+    const bool swaps = cast->src_is_swapped || cast->dst_is_swapped;
+    const bool needs_cpu = fk_is_on_device(call) ? plugin && plugin->shares_memory
+                                                 : swaps || call->config.device == FK_DEVICE_METAL;
+    if (needs_cpu) call->place.gpu = FK_HOST, call->config.device = FK_DEVICE_CPU;
 }
 
 fk_status fk_check(const fk_call *call) {

@@ -108,6 +108,21 @@ def test_wrapped_and_device_arrays_share_the_hosts_memory(library):
     run(script, library, **SMALL)
 
 
+def test_casts_run_on_the_cpu_and_so_do_those_of_signs(library):
+    script = """
+        x = SIGNAL[:4]
+        for source in (x, fk.to_device(x)):
+            got = fk.astype(source, "f2")
+            assert fk.last_route().backend == CPU
+            assert np.array_equal(np.from_dlpack(got), x.astype("f2"))
+        signs = np.int8([1, -1] * 64)
+        want = on_cpu(fk.fwht, x, block=128, signs=signs)
+        assert np.array_equal(metal.fwht(x, block=128, signs=signs), want)
+        got = metal.fwht(fk.to_device(x), block=128, signs=fk.to_device(signs))
+        assert np.array_equal(got.to_numpy(), want)"""
+    run(script, library)
+
+
 def test_float64_is_declined_and_the_first_large_call_times_both(library):
     script = """
         for function in (fk.fwht, fk.argmax):

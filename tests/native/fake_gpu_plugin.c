@@ -109,7 +109,7 @@ static const char *unsupported_reason(const fk_call *call) {
 static fk_status run_one(const fk_call *call) {
     static _Alignas(4096) char scratch[FK_SCRATCH_BYTES];
     fk_cpu_context cpu = {
-        FK_SCALAR, 1, 1, {1 << 20, PTRDIFF_MAX, PTRDIFF_MAX, PTRDIFF_MAX, 0}, scratch};
+        FK_SCALAR, 1, 1, {1 << 20, PTRDIFF_MAX, PTRDIFF_MAX, PTRDIFF_MAX, 0, PTRDIFF_MAX}, scratch};
     fk_status status = fk_ops[call->op]->run_cpu(&cpu, call);
     return status == FK_ALL_NAN && !call->sync_for_nan ? FK_OK : status;
 }

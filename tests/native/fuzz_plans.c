@@ -111,8 +111,9 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
     unread = data, end = data + size;
     fk_call call = {.op = take(FK_OP_COUNT), .place = {FK_HOST, NULL}, .n_in = 1, .n_out = 1};
     const int ndim = 1 + take(MAX_DIMS), threads = 1 + take(5);
-    const fk_dtype dtype =
-        call.op == FK_COPY && take(2) ? FK_BYTES : take(call.op == FK_HADAMARD ? FK_UINT64 + 1 : FK_COMPLEX64);
+    const fk_dtype dtype = call.op == FK_COPY && take(2)
+                               ? FK_BYTES
+                               : take(call.op == FK_HADAMARD ? FK_UINT64 + 1 : FK_COMPLEX64);
     const ptrdiff_t item = dtype == FK_BYTES ? 1 + take(take(2) ? 256 : 16) : fk_dtype_size(dtype);
     ptrdiff_t shape[MAX_DIMS];
     fk_base_matrix bases[MAX_DIMS] = {{0, NULL}};

@@ -24,6 +24,7 @@ from support.arrays import (
 )
 from support.backends import thresholds
 from support.cast_reference import REALS, bits_of
+from support.interpreters import run_with_gpu
 
 import fastkern as fk
 
@@ -115,13 +116,17 @@ def test_copyto_casts_between_any_layouts_and_writes_only_the_items(backend, rng
 @given(rng=generators)
 def test_new_arrays_have_numpys_layout(backend, rng):
     name = pick(rng, ["astype", "astype", "ascontiguousarray", "asfortranarray"])
-    options = {"order": pick(rng, "KACF"), "saturate": rng.random() < 0.5} if name == "astype" else {}
+    options = (
+        {"order": pick(rng, "KACF"), "saturate": rng.random() < 0.5} if name == "astype" else {}
+    )
     a, want, is_out_of_range = random_cast(rng, options.get("saturate", False))
     with reports(backend, is_out_of_range, want.dtype):
         got = getattr(backend, name)(a, want.dtype, **options)
     assert_same_cast(got, want)
     with np.errstate(all="ignore"):
-        model = a.astype(want.dtype, options["order"]) if options else getattr(np, name)(a, want.dtype)
+        model = (
+            a.astype(want.dtype, options["order"]) if options else getattr(np, name)(a, want.dtype)
+        )
     assert got.strides == model.strides
 
 
@@ -162,6 +167,15 @@ def test_complex_parts_are_cast_separately(backend, source, target):
     most = np.finfo("f4").max
     want = np.array([complex(most, -most), complex(np.nan, 2)], "c8")
     assert_same(backend.astype(huge, "c8", saturate=True), want)
+
+
+@pytest.mark.parametrize("device", ["cuda", "metal"])
+def test_bytes_are_swapped_on_the_cpu_whichever_device_is_configured(plugin, device):
+    script = f"""
+        fk.set_config(device={device!r})
+        assert fk.astype(np.array([1, 258], ">u2"), "<f4").tolist() == [1, 258]
+        assert fk.last_route().backend == CPU"""
+    run_with_gpu(script, plugin)
 
 
 def test_complex_parts_are_swapped_separately(cpu):

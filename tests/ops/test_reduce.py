@@ -30,7 +30,7 @@ import fastkern as fk
 
 
 def by_numpy(name, a, *args, **kwargs):
-    """NumPy's answer. It gets the floats of ml_dtypes as float32, since it does not know their NaN."""
+    """NumPy's answer. It gets ml_dtypes' floats as float32, since it does not know their NaN."""
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")
         # Odd bytes in bools, and unaligned items, take other paths in NumPy: give it neither.

@@ -85,7 +85,9 @@ def test_support_matrix_names_the_backends_that_run(backend, name, cells):
         try:
             with fk.config(device=device):
                 function(a)
-            outcome = "NumPy" if fk.last_route().backend == "numpy" else label
+            outcome = {"numpy": "NumPy", backend.name: label}.get(
+                fk.last_route().backend, "declined"
+            )
         except GpuUnsupportedError:
             outcome = "declined"
         except TypeError:

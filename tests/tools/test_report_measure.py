@@ -1,6 +1,7 @@
 """What `fastkern report` measures."""
 
 import json
+import math
 from dataclasses import replace
 
 import numpy as np
@@ -72,7 +73,7 @@ def test_result_of_each_limit_depends_on_every_byte(backend, kind):
 
 
 @pytest.mark.parametrize("operation", list(cases.operations()), ids=lambda each: each.name)
-def test_limits_are_timed_on_their_own_words_of_the_inputs_size(operation, monkeypatch):
+def test_limits_are_timed_on_their_own_words_of_the_arrays_mean_size(operation, monkeypatch):
     seen, limit = set(), limits.BY_KIND[operation.limit]
 
     def spy(library, words, out):
@@ -84,4 +85,6 @@ def test_limits_are_timed_on_their_own_words_of_the_inputs_size(operation, monke
     without_gpu = replace(fk.info(), gpus=())
     monkeypatch.setattr(fk, "info", lambda: without_gpu)
     size = measure.measure(replace(operation, peers=dict), operation.shapes[0]).bytes
+    if operation.out_dtype:
+        size = (size + math.prod(operation.shapes[0]) * np.dtype(operation.out_dtype).itemsize) // 2
     assert seen == {("numpy", size, 99), ("fastkern", size, 99)}

@@ -126,4 +126,6 @@ def operations() -> Iterator[Operation]:
         "CHW to HWC, uint8", "uint8", [(3, 224, 224), (3, 1080, 1920), (3, 2160, 3840)], (1, 2, 0)
     )
     yield _cast("cast, float32 to float16", ("f4", "f2"), [(2**k,) for k in (14, 20, 24)], (0,))
-    yield _cast("HWC uint8 to CHW float32", ("u1", "f4"), [(224, 224, 3), (1080, 1920, 3)], (2, 0, 1))
+    yield _cast(
+        "HWC uint8 to CHW float32", ("u1", "f4"), [(224, 224, 3), (1080, 1920, 3)], (2, 0, 1)
+    )

@@ -34,18 +34,20 @@ static inline void fk_cast_run(fk_cast_state *cast, char *dst, const char *src, 
         atomic_store_explicit(&cast->out_of_range, true, memory_order_relaxed);
 }
 
-/* Casts the next portion of a run that is too large for the cache. Portions are short, so that reads
- * and writes are in flight together, and end with a cache line of the destination where they can.
- * Returns the number of items, which is at most `count`. */
+/* Casts the next portion of a run that is too large for the cache. Portions are short, so that
+ * reads and writes are in flight together, and end with a cache line of the destination where they
+ * can. Returns the number of items, which is at most `count`. */
 static inline ptrdiff_t fk_cast_portion(fk_cast_state *cast, const fk_copy_kernels *kernels,
                                         char *dst, const char *src, ptrdiff_t count) {
     enum { PORTION_BYTES = 1024 };
     _Alignas(FK_CACHE_LINE) char portion[PORTION_BYTES];
     const int dst_bits = fk_log2(cast->conversion.dst_size),
               src_bits = fk_log2(cast->conversion.src_size);
-    const ptrdiff_t bytes = PORTION_BYTES >> fk_max(src_bits - dst_bits, 0), left = count << dst_bits;
+    const ptrdiff_t bytes = PORTION_BYTES >> fk_max(src_bits - dst_bits, 0),
+                    left = count << dst_bits;
     count = fk_min(count, (bytes - (ptrdiff_t)((uintptr_t)dst % FK_CACHE_LINE)) >> dst_bits);
-    for (ptrdiff_t at = 0; !cast->streams && at < fk_min(bytes, left - FK_LEAD_BYTES); at += FK_CACHE_LINE)
+    for (ptrdiff_t at = 0; !cast->streams && at < fk_min(bytes, left - FK_LEAD_BYTES);
+         at += FK_CACHE_LINE)
         fk_prefetch(dst, FK_LEAD_BYTES + at);
     fk_cast_run(cast, cast->streams ? portion : dst, src, count);
     if (cast->streams) kernels->stream(dst, portion, count << dst_bits);

@@ -208,7 +208,8 @@ fk_status fk_copy(fk_cpu_context *cpu, const fk_array *dst, const fk_array *src)
 
 fk_status fk_cast(fk_cpu_context *cpu, const fk_copy_params *params, const fk_array *dst,
                   const fk_array *src) {
-    fk_cast_state cast = {fk_plan_conversion(cpu->isa, dst->dtype, src->dtype, params->saturates), .out_of_range = false};
+    fk_cast_state cast = {fk_plan_conversion(cpu->isa, dst->dtype, src->dtype, params->saturates),
+                          .out_of_range = false};
     cast.conversion.swaps_src = params->src_is_swapped;
     cast.conversion.swaps_dst = params->dst_is_swapped;
     fk_copy_layout layout;

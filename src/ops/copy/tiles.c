@@ -67,7 +67,9 @@ static ptrdiff_t stride_of(const tiling *t, int loop, int operand) {
     return t->tile_loops.at[loop].strides[operand];
 }
 
-static ptrdiff_t wider_item(const tiling *t) { return fk_max(t->layout->item, t->layout->dst_item); }
+static ptrdiff_t wider_item(const tiling *t) {
+    return fk_max(t->layout->item, t->layout->dst_item);
+}
 
 static void order_by_source(tiling *t) {
     for (int i = 0; i < t->tile_loops.count; i++) {
@@ -94,9 +96,9 @@ static void widen_tile(tiling *t, int side, ptrdiff_t bytes) {
 
 static void choose_tile(tiling *t) {
     const ptrdiff_t item = wider_item(t), whole = fk_loops_size(&t->layout->loops) * item;
-    const bool is_large_matrix = t->stream && t->tile_loops.count == 2 && t->src_order[0] == 1 &&
-                                 item <= 8 &&
-                                 t->layout->loops.at[1].extent * t->layout->item >= 2 * LONG_RUN_BYTES;
+    const bool is_large_matrix =
+        t->stream && t->tile_loops.count == 2 && t->src_order[0] == 1 && item <= 8 &&
+        t->layout->loops.at[1].extent * t->layout->item >= 2 * LONG_RUN_BYTES;
     for (ptrdiff_t run = is_large_matrix ? 2 * LONG_RUN_BYTES : fk_max(LONG_RUN_BYTES, 32 * item);;
          run /= 2) {
         for (int i = 0; i < t->tile_loops.count; i++) t->tile_loops.at[i].extent = 1;
@@ -158,7 +160,8 @@ static void find_run(const tiling *t, group *run, int side) {
 static void lay_out_buffer(tiling *t) {
     ptrdiff_t stride = t->layout->item;
     for (int i = 0; i < t->tile_loops.count; i++) {
-        if (i == t->dst_run.count && t->has_long_runs) stride = fk_round_up(stride, FK_CACHE_LINE) | FK_CACHE_LINE;
+        if (i == t->dst_run.count && t->has_long_runs)
+            stride = fk_round_up(stride, FK_CACHE_LINE) | FK_CACHE_LINE;
         t->tile_loops.at[i].strides[TARGET] = t->is_buffered ? stride : stride_of(t, i, FK_DST);
         stride *= t->tile_loops.at[i].extent;
     }
@@ -344,8 +347,8 @@ static void flush_runs(const tiling *t, const tile *current, const char *buffer,
     }
 }
 
-/* For a destination without long runs, the whole buffer is cast into a second one. A tile at an edge
- * leaves gaps in the buffer, which are cleared because an old value could be out of range. */
+/* For a destination without long runs, the whole buffer is cast into a second one. A tile at an
+ * edge leaves gaps in the buffer, which are cleared because an old value could be out of range. */
 static void cast_and_scatter(const tiling *t, const tile *current, char *buffer) {
     fk_cast_state *cast = t->layout->cast;
     const int dst_size = cast->conversion.dst_size, src_bits = fk_log2(cast->conversion.src_size);
@@ -409,7 +412,8 @@ void fk_copy_tiles(fk_cpu_context *cpu, const fk_copy_layout *layout, bool strea
     t.has_long_runs = stride_of(&t, 0, FK_DST) == layout->dst_item &&
                       t.dst_run.items * wider_item(&t) >= BUFFERED_RUN_BYTES;
     /* Lines of short runs cannot be prefetched from within the run, so they are always streamed. */
-    if (layout->cast && t.dst_run.items * layout->dst_item <= FK_LEAD_BYTES) layout->cast->streams = true;
+    if (layout->cast && t.dst_run.items * layout->dst_item <= FK_LEAD_BYTES)
+        layout->cast->streams = true;
     t.is_buffered = layout->cast || (stream && t.has_long_runs);
     lay_out_buffer(&t);
     choose_matrix(&t);

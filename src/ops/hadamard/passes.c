@@ -227,8 +227,10 @@ static void plan_pass(pass *pass, const axis_state *s, fk_isa isa, const fk_arra
         .order_sources = order_sources,
         .inverse = params->inverse,
     };
-    if (t->src.dtype != t->work) t->widening = fk_plan_conversion(isa, t->work, t->src.dtype, false);
-    if (t->dst.dtype != t->work) t->narrowing = fk_plan_conversion(isa, t->dst.dtype, t->work, false);
+    if (t->src.dtype != t->work)
+        t->widening = fk_plan_conversion(isa, t->work, t->src.dtype, false);
+    if (t->dst.dtype != t->work)
+        t->narrowing = fk_plan_conversion(isa, t->dst.dtype, t->work, false);
     fk_loop rest = gather_loops(pass, s, dst, src);
     int columns = choose_columns(pass, s, &rest);
     if (columns < 0)

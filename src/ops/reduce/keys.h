@@ -57,7 +57,8 @@ FK_INLINE vec with_sign(vec magnitude, vec sign, int size) {
 }
 
 FK_INLINE vec small_float_key(vec item, const key_rule *rule, key_type k) {
-    vec magnitude = item & vec_splat(fk_largest_signed(k.size), k.size), flipped = item ^ rule->flip;
+    vec magnitude = item & vec_splat(fk_largest_signed(k.size), k.size),
+        flipped = item ^ rule->flip;
     vec key = k.magnitude     ? magnitude
               : k.wants_index ? with_sign(magnitude, flipped, k.size)
                               : fold_sign(flipped, k.size);

@@ -9,8 +9,8 @@ constexpr int THREADS = 256;
 /* With this many loads in flight for each thread, memory is at full speed. */
 constexpr int PARTS = 4;
 
-/* The outermost loop is cut into parts of `parts.extent` vectors, and a thread takes the same vector
- * of each. So it finds one address by division, and the others by the parts' strides. */
+/* The outermost loop is cut into parts of `parts.extent` vectors, and a thread takes the same
+ * vector of each. So it finds one address by division, and the others by the parts' strides. */
 struct Runs {
     char *dst;
     const char *src;
@@ -72,7 +72,8 @@ void launch_runs(const StreamGuard &stream, Runs job) {
     if (job.loops.count == 1 && inner.extent > THREADS * THREADS && inner.extent % width) {
         Runs rest = job;
         inner.extent -= rest.loops.at[0].extent %= width;
-        rest.dst += inner.extent * inner.strides[DST], rest.src += inner.extent * inner.strides[SRC];
+        rest.dst += inner.extent * inner.strides[DST],
+            rest.src += inner.extent * inner.strides[SRC];
         launch_runs(stream, rest);
     }
     const bool uses_vectors = has_vectors(job, width);
@@ -85,8 +86,9 @@ void launch_runs(const StreamGuard &stream, Runs job) {
     job.parts = {job.loops.size(), {part * outermost.strides[DST], part * outermost.strides[SRC]}};
     with_sizes(job.cast, [&](auto dst_size, auto src_size) {
         constexpr int DST_SIZE = decltype(dst_size)::value, SRC_SIZE = decltype(src_size)::value;
-        stream.launch(uses_vectors ? cast_runs<DST_SIZE, SRC_SIZE, 16 / std::max(DST_SIZE, SRC_SIZE)>
-                                   : cast_runs<DST_SIZE, SRC_SIZE, 1>,
+        stream.launch(uses_vectors
+                          ? cast_runs<DST_SIZE, SRC_SIZE, 16 / std::max(DST_SIZE, SRC_SIZE)>
+                          : cast_runs<DST_SIZE, SRC_SIZE, 1>,
                       ceil_div(job.parts.extent, THREADS), THREADS, 0, job);
     });
 }
@@ -101,8 +103,14 @@ bool may_go_through_float(fk_dtype dst, fk_dtype src) {
 
 Cast plan_cast(fk_dtype dst, fk_dtype src, bool saturates) {
     const fk_dtype_properties to = fk_dtype_info[dst];
-    Cast cast = {dst, src, to, fk_dtype_info[src], fk_cast_rule_for(dst, src, saturates),
-                 Cast::ITEM_BY_ITEM, -FLT_MAX, FLT_MAX};
+    Cast cast = {dst,
+                 src,
+                 to,
+                 fk_dtype_info[src],
+                 fk_cast_rule_for(dst, src, saturates),
+                 Cast::ITEM_BY_ITEM,
+                 -FLT_MAX,
+                 FLT_MAX};
     if (may_go_through_float(dst, src)) cast.method = Cast::THROUGH_FLOAT;
     if (fk_is_integer(dst) && fk_is_integer(src) && !saturates && dst != FK_BOOL && src != FK_BOOL)
         cast.method = Cast::WRAP_INTEGERS;
@@ -139,7 +147,8 @@ void cast(const StreamGuard &stream, const View &dst, const View &src, bool satu
     const fk_array in = src.array(), out = dst.array();
     if (dst.size() == 0) return;
     DeviceBuffer buffer(stream);
-    cast_no_overlap(stream, dst, fk_may_overlap(&in, &out) ? temporary_copy(stream, buffer, src) : src,
+    cast_no_overlap(stream, dst,
+                    fk_may_overlap(&in, &out) ? temporary_copy(stream, buffer, src) : src,
                     saturates);
     stream.note_write(dst.data);
 }

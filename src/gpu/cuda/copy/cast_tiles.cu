@@ -270,7 +270,8 @@ class Planner {
             job.stores.add(groups / near_groups, near_groups * width * step,
                            near_groups * group_stride);
         for (int loop = 1; loop < loops.count; loop++)
-            if (loop != early) job.stores.add(pieces[loop], stride(loop, DST), shared_strides[loop]);
+            if (loop != early)
+                job.stores.add(pieces[loop], stride(loop, DST), shared_strides[loop]);
     }
 
     bool lay_out_grid() {
@@ -278,7 +279,9 @@ class Planner {
         for (int loop = 0; loop < loops.count; loop++) {
             const int64_t extent = loops.at[loop].extent, tiles = ceil_div(extent, pieces[loop]);
             if (tiles == 1) continue;
-            job.grid[job.grid_loops++] = {uint32_t(tiles), pieces[loop], extent - pieces[loop],
+            job.grid[job.grid_loops++] = {uint32_t(tiles),
+                                          pieces[loop],
+                                          extent - pieces[loop],
                                           {stride(loop, DST), stride(loop, SRC)}};
             blocks *= tiles;
         }
