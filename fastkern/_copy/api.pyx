@@ -231,8 +231,11 @@ cdef const char *why_copyto_has_no_kernel(dst, src, where) except NULL:
 
 cdef inline bint copy_with_kernel(dst, src, casting, where) except -1:
     """For arrays on the host. Returns False, with nothing written, if no kernel ran."""
-    return (where is True and is_trivially_copyable(dst) and is_trivially_copyable(src)
-            and type(casting) is str and (rule := CASTINGS.get(casting)) is not None
+    if not (where is True and is_trivially_copyable(dst) and is_trivially_copyable(src)):
+        return False
+    if casting is "same_kind":  # no-cython-lint: the default is known by identity, which is quickest
+        return copy_into(None, dst, src, cnp.NPY_SAME_KIND_CASTING)
+    return (type(casting) is str and (rule := CASTINGS.get(casting)) is not None
             and copy_into(None, dst, src, <cnp.NPY_CASTING><int>rule))
 
 

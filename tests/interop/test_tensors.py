@@ -163,7 +163,7 @@ def test_casts_of_tensors_match_pytorch_within_range(x, torch, name):
 
 @pytest.mark.parametrize("casting", ["no", "equiv", "safe", "same_kind"])
 def test_casts_of_tensors_are_allowed_as_ml_dtypes_allows_them(x, torch, casting):
-    pytest.importorskip("ml_dtypes")
+    pytest.importorskip("ml_dtypes", minversion="0.7")
     for names in itertools.product(NAMES, NAMES):
         src, dst = (x.to(getattr(torch, name)).clone() for name in names)
         is_allowed = np.can_cast(*map(np.dtype, names), casting)

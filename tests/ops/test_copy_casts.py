@@ -155,7 +155,8 @@ def test_transposes_and_images_of_aligned_and_odd_sizes(backend, source, target)
         ((4, 16, 5, 32, 8), (3, 2, 4, 0, 1)),
     ]:
         view = rng.uniform(0, 250, shape).astype(source).transpose(axes)
-        assert_same_bits(backend.ascontiguousarray(view, target), view.astype(target))
+        want = reference.cast(view, np.dtype(target))[0]
+        assert_same_bits(backend.ascontiguousarray(view, target), want)
 
 
 @pytest.mark.parametrize(("source", "target"), [("c8", "c16"), ("c16", "c8")])
@@ -291,3 +292,10 @@ def test_read_only_or_misshapen_destination_is_refused():
         fk.copyto(np.frombuffer(bytes(12), "f4"), np.ones(3))
     with pytest.raises(ValueError, match="could not broadcast"):
         fk.copyto(np.zeros(2, "f4"), np.ones(3))
+
+
+def test_warnings_name_the_callers_line():
+    huge = np.full(4, 1e308)
+    with pytest.warns(RuntimeWarning) as caught:
+        fk.astype(huge, "f4"), fk.astype(huge, "i4"), fk.fwht(huge)
+    assert [warning.filename for warning in caught] == [__file__] * 3

@@ -29,10 +29,26 @@ def _float_to_integer(a, dtype, saturate):
     return result, not saturate and not fits.all()
 
 
+def _rounded_to_odd(a):
+    """A float32 that a narrower float rounds as it would round the exact value. Before version 0.7,
+    ml_dtypes rounds a wide source twice."""
+    if a.dtype.kind != "f":  # Bits that a float64 would drop are gathered in the lowest that stays.
+        negative, magnitude = a < 0, np.abs(a).astype(f"u{a.itemsize}").astype(np.uint64)
+        sticky = (magnitude | (magnitude % 2048 + 2047)) // 2048 * 2048
+        a = np.where(magnitude >> 53, sticky, magnitude) * np.where(negative, -1.0, 1.0)
+    single = a.astype(np.float32)
+    is_inexact = (single != a) & ~np.isnan(a)
+    bits_of(single)[is_inexact & (np.abs(single) > np.abs(a))] -= 1
+    bits_of(single)[is_inexact] |= 1
+    return single
+
+
 def _to_float(a, dtype, saturate):
     # A saturating cast to the same small dtype is a real cast, so a NaN loses its payload.
     is_recast = saturate and a.dtype == dtype and dtype.itemsize < 4
-    result = (a.astype(np.float32) if is_recast else a).astype(dtype)
+    is_wide = dtype in (BFLOAT16, *FLOAT8S) and a.itemsize > 2 and a.dtype != np.float32
+    given = a.astype(np.float32) if is_recast else _rounded_to_odd(a) if is_wide else a
+    result = given.astype(dtype)
     source, wide = a.astype(np.float64), result.astype(np.float64)
     is_beyond = ~np.isnan(source) & ~np.isfinite(wide)
     if saturate:
@@ -41,7 +57,7 @@ def _to_float(a, dtype, saturate):
 
 
 def cast(a, dtype, saturate=False):
-    """Returns the result for a vector in native byte order, and whether it reports an error."""
+    """Returns the result for an array in native byte order, and whether it reports an error."""
     with np.errstate(all="ignore"):
         if dtype in ALL_FLOATS:
             return _to_float(a, dtype, saturate)

@@ -26,9 +26,12 @@ void set_current_context(void *context) {
 int first_active_gpu() {
     static const auto get_state =
         find_function<int, unsigned *, int *>("cuDevicePrimaryCtxGetState");
+    static const auto get_count = find_function<int *>("cuDeviceGetCount");
     unsigned flags;
-    for (int gpu = 0, is_active = 0; get_state && get_state(gpu, &flags, &is_active) == 0; gpu++)
-        if (is_active) return gpu;
+    int count = 0, is_active = 0;
+    if (!get_state || !get_count || get_count(&count) != 0) return 0;
+    for (int gpu = 0; gpu < count; gpu++)
+        if (get_state(gpu, &flags, &is_active) == 0 && is_active) return gpu;
     return 0;
 }
 
