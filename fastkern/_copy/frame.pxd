@@ -20,7 +20,7 @@ cdef const char *why_no_kernel(a, const char *otherwise) except NULL
 
 
 cdef inline bint is_record_with_gaps(dtype) except -1:
-    return (cnp.PyArray_DescrCheck(dtype) and cnp.PyDataType_HASFIELDS(<cnp.dtype>dtype)
+    return (type(dtype) is not ExtensionDType and cnp.PyDataType_HASFIELDS(<cnp.dtype>dtype)
             and record_has_gaps(dtype))
 
 
@@ -34,7 +34,9 @@ cdef inline bint has_cast_kernel(InteropContext context, target, source) noexcep
     cdef c.fk_dtype dst = cast_code(target), src = cast_code(source)
     if is_on_gpu(context) and (is_swapped(target) or is_swapped(source)):
         return False
-    return c.fk_is_real(src) if c.fk_is_real(dst) else c.fk_is_complex(dst) & c.fk_is_complex(src)
+    if c.fk_is_complex(dst):
+        return c.fk_is_complex(src)
+    return c.fk_is_real(dst) and c.fk_is_real(src)
 
 
 cdef inline void make_cast(c.fk_call *frame, target, source, bint saturates) noexcept:

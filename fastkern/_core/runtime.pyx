@@ -361,17 +361,23 @@ cdef int run_batch(fk_call *frames, fk_status *statuses, ptrdiff_t count,
     `position` is its index."""
     cdef c.fk_config config
     cdef fk_call *frame
-    cdef ptrdiff_t i, start = 0, nbytes = 0
+    cdef ptrdiff_t i, call_bytes, start = 0, nbytes = 0, total_bytes = 0
     read_config(&config)
     for i in range(count):
         if statuses[i] != c.FK_PENDING:
             continue
         frame, position[0] = &frames[i], i
         fk_apply_config(frame, config)
-        if not (has_rates and is_gpu_attached) and fk_may_use_gpu(frame, c.fk_call_bytes(frame)):
+        call_bytes = c.fk_call_bytes(frame)
+        total_bytes += call_bytes
+        if not fk_may_use_gpu(frame, call_bytes):
+            continue
+        if not (has_rates and is_gpu_attached):
             prepare_for_gpu(frame)
         if fk_requires_gpu(frame) and fk_check(frame) != c.FK_OK:
             handle_status(frame, c.FK_GPU_UNSUPPORTED)
+    if count <= WINDOW_CALLS and total_bytes < WINDOW_BYTES:
+        return run_window(frames, statuses, 0, count, position)
     for i in range(count):
         if statuses[i] == c.FK_PENDING and frames[i].place.gpu == c.FK_HOST:
             nbytes += c.fk_call_bytes(&frames[i])

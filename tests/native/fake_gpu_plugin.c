@@ -111,6 +111,8 @@ static fk_status run_one(const fk_call *call) {
     fk_cpu_context cpu = {
         FK_SCALAR, 1, 1, {1 << 20, PTRDIFF_MAX, PTRDIFF_MAX, PTRDIFF_MAX, 0, PTRDIFF_MAX}, scratch};
     fk_status status = fk_ops[call->op]->run_cpu(&cpu, call);
+    const bool checks_range = call->op == FK_HADAMARD && call->params.hadamard.checks_range;
+    if (status == FK_OVERFLOW && !checks_range) return FK_OK; /* A GPU reports no other overflow. */
     return status == FK_ALL_NAN && !call->sync_for_nan ? FK_OK : status;
 }
 

@@ -40,7 +40,7 @@ def test_quick_run_measures_every_contender_and_renders_again_from_json(plugin, 
 def test_whole_report_has_the_large_cases_and_says_why_there_is_no_gpu():
     shown = python("-m", "fastkern", "report", FASTKERN_GPU_LIBRARY="/no/such/library").stdout
     summary = shown.partition("Each operation")[0]
-    assert (summary.count("2^24"), summary.count("4096x4096")) == (2, 5)
+    assert (summary.count("2^24"), summary.count("4096x4096")) == (3, 5)
     assert "\ngpu       none (" in shown
 
 
