@@ -17,6 +17,10 @@ template <int SIZE>
 using BitsOf = std::conditional_t<SIZE <= 2, std::conditional_t<SIZE == 1, uint8_t, uint16_t>,
                                   std::conditional_t<SIZE == 4, uint32_t, uint64_t>>;
 
+/* Device code cannot call the functions of core/dtypes.h. */
+template <fk_dtype DTYPE> constexpr int SIZE_OF = fk_dtype_size(DTYPE);
+template <fk_dtype DTYPE> constexpr fk_dtype_kind KIND_OF = fk_kind(DTYPE);
+
 /* Items that one instruction moves, or as few as can. */
 template <class Item, int COUNT>
 struct alignas(sizeof(Item) * COUNT < 16 ? sizeof(Item) * COUNT : 16) Packed {
@@ -48,80 +52,48 @@ template <int SIZE> __device__ float to_float(BitsOf<SIZE> bits, fk_dtype dtype,
 }
 
 /* One instruction rounds two values, and the compiler does not find it by itself. */
+template <class Item> __device__ uint32_t round_pair(float low, float high) {
+    if constexpr (std::is_same_v<Item, __half>) {
+        const __half2 pair = __floats2half2_rn(low, high);
+        return reinterpret_cast<const uint32_t &>(pair);
+    } else {
+        const __nv_bfloat162 pair = __floats2bfloat162_rn(low, high);
+        return reinterpret_cast<const uint32_t &>(pair);
+    }
+}
+
 template <class Item, int COUNT>
 __device__ void narrow_items(Item (&items)[COUNT], const float *v) {
 #pragma unroll
     for (int i = 0; i < COUNT; i++) {
         if constexpr (sizeof(Item) == 4 || COUNT == 1)
             items[i] = Item(v[i]);
-        else if (i % 2)
-            continue;
-        else if constexpr (std::is_same_v<Item, __half>)
-            reinterpret_cast<__half2 &>(items[i]) = __floats2half2_rn(v[i], v[i + 1]);
-        else
-            reinterpret_cast<__nv_bfloat162 &>(items[i]) = __floats2bfloat162_rn(v[i], v[i + 1]);
+        else if (i % 2 == 0)
+            reinterpret_cast<uint32_t &>(items[i]) = round_pair<Item>(v[i], v[i + 1]);
     }
 }
 
-template <int COUNT>
-__device__ void narrow_to_float8(uint8_t (&items)[COUNT], const float *v,
-                                 __nv_fp8_interpretation_t format) {
-    if constexpr (COUNT == 1) items[0] = __nv_cvt_float_to_fp8(v[0], __NV_SATFINITE, format);
-#pragma unroll
-    for (int i = 0; i + 1 < COUNT; i += 2)
-        reinterpret_cast<uint16_t &>(items[i]) =
-            __nv_cvt_float2_to_fp8x2({v[i], v[i + 1]}, __NV_SATFINITE, format);
+/* Returns one of the two 16-bit floats in a word. */
+template <class Item> __device__ float widen_half(uint32_t word, int which) {
+    if constexpr (std::is_same_v<Item, __half>)
+        return __half2float(__ushort_as_half(uint16_t(word >> 16 * which)));
+    return __uint_as_float(which ? word & 0xffff0000 : word << 16);
 }
 
-/* ---- Between any dtype and a working type, one item at a time ---- */
-
-/* Reads an item of any real dtype. An integer working type is unsigned, so that its sums wrap, and
- * is read only from integers. */
-template <class Work> __device__ __noinline__ Work read(char *at, fk_dtype dtype) {
-    constexpr bool IS_FLOAT = std::is_floating_point_v<Work>;
-    switch (dtype) {
-    case FK_BOOL: return *at != 0;
-    case FK_INT8: return Work(as<int8_t>(at));
-    case FK_INT16: return Work(as<int16_t>(at));
-    case FK_INT32: return Work(as<int32_t>(at));
-    case FK_INT64: return Work(as<int64_t>(at));
-    case FK_UINT8: return Work(as<uint8_t>(at));
-    case FK_UINT16: return Work(as<uint16_t>(at));
-    case FK_UINT32: return Work(as<uint32_t>(at));
-    case FK_UINT64: return Work(as<uint64_t>(at));
-    case FK_FLOAT8_E4M3:
-    case FK_FLOAT8_E5M2:
-        if constexpr (IS_FLOAT) return to_float<1>(as<uint8_t>(at), dtype, false);
-        break;
-    case FK_FLOAT16:
-    case FK_BFLOAT16:
-        if constexpr (IS_FLOAT) return to_float<2>(as<uint16_t>(at), dtype, false);
-        break;
-    case FK_FLOAT32:
-        if constexpr (IS_FLOAT) return as<float>(at);
-        break;
-    case FK_FLOAT64:
-        if constexpr (IS_FLOAT) return Work(as<double>(at));
-        break;
-    case FK_COMPLEX64:
-    case FK_COMPLEX128:
-    case FK_TIME:
-    case FK_BYTES: break;
-    }
-    return 0;
+/* Rounds once, to float16 or bfloat16. A NaN stays some NaN. */
+static __device__ __noinline__ uint16_t round_to_16_bits(double value, fk_dtype dtype) {
+    const float odd = to_float<8>(__double_as_longlong(value), FK_FLOAT64, true);
+    return dtype == FK_FLOAT16 ? __half_as_ushort(__float2half_rn(odd))
+                               : __bfloat16_as_ushort(__float2bfloat16_rn(odd));
 }
 
-/* Rounds once, to a float of at least 16 bits. A NaN stays some NaN. */
-template <class Work> __device__ void write_float(char *at, fk_dtype dtype, Work value) {
-    if (dtype == (sizeof(Work) == 4 ? FK_FLOAT32 : FK_FLOAT64)) { /* This is the common case. */
-        as<Work>(at) = value;
-        return;
-    }
-    float single = float(value);
-    if constexpr (sizeof(Work) == 8)
-        single = to_float<8>(__double_as_longlong(value), FK_FLOAT64, dtype != FK_FLOAT32);
-    if (dtype == FK_FLOAT16) as<__half>(at) = __float2half_rn(single);
-    if (dtype == FK_BFLOAT16) as<__nv_bfloat16>(at) = __float2bfloat16_rn(single);
-    if (dtype == FK_FLOAT32) as<float>(at) = single;
-    if (dtype == FK_FLOAT64) as<double>(at) = value;
+/* The bits of one of a vector's words that lie in its bytes from `first` on. */
+__device__ inline uint32_t bits_from(int first, int word) {
+    return __funnelshift_lc(0, ~0u, max(8 * first - 32 * word, 0));
+}
+
+/* Stores an item at an address of any alignment. */
+__device__ inline void store_bytes(char *dst, uint64_t bits, int size) {
+#pragma unroll 1
+    for (int i = 0; i < size; i++) dst[i] = char(bits >> 8 * i);
 }

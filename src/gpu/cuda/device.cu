@@ -67,6 +67,7 @@ const DeviceProps &StreamGuard::props() const {
     for (cudaStream_t &stream : props.offload_streams)
         check(cudaStreamCreateWithFlags(&stream, cudaStreamNonBlocking));
     check(cudaStreamCreateWithFlags(&props.release_stream, cudaStreamNonBlocking));
+    check(cudaStreamCreateWithFlags(&props.upload_stream, cudaStreamNonBlocking));
     return known[gpu] = props;
 }
 

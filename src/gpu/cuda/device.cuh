@@ -7,6 +7,14 @@
 
 #include "gpu/plugin.h"
 
+/* For a loop in a function that the host's compiler also sees. */
+#ifdef __CUDA_ARCH__
+#define UNROLL(...) _Pragma(FK_TEXT_OF(unroll __VA_ARGS__))
+#define FK_TEXT_OF(words) #words
+#else
+#define UNROLL(...)
+#endif
+
 /* Thrown inside the library, and caught at its boundary. */
 struct CudaError {
     cudaError_t error;
@@ -17,14 +25,22 @@ inline void check(cudaError_t error) {
 }
 
 __host__ __device__ inline int64_t ceil_div(int64_t a, int64_t b) { return (a + b - 1) / b; }
+inline int64_t round_up(int64_t a, int64_t unit) { return ceil_div(a, unit) * unit; }
+inline int64_t lowest_bit(int64_t a) { return a & -a; }
 inline int floor_log2(int64_t a) { return 63 - __builtin_clzll(a); }
 inline int ceil_log2(int64_t a) { return a > 1 ? floor_log2(a - 1) + 1 : 0; }
+
+constexpr int WARP_BITS = 5, WARP = 1 << WARP_BITS;
+constexpr int RESERVED_SHARED_BYTES = 1 << 10; /* by the GPU's driver, for each block */
 
 struct DeviceProps {
     int multiprocessors, shared_bytes; /* the most that one block can ask for */
     int architecture; /* that the running code was compiled for, such as 90; the GPU may be newer */
     cudaMemPool_t pool; /* NULL on a GPU that has no memory pools, such as a virtual one */
-    cudaStream_t offload_streams[FK_GPU_STREAMS], release_stream;
+    cudaStream_t offload_streams[FK_GPU_STREAMS], release_stream, upload_stream;
+
+    /* A multiprocessor needs a few blocks, so that some load while others compute. */
+    int largest_tile() const { return shared_bytes / 3 - RESERVED_SHARED_BYTES; }
 };
 
 struct Grid {
@@ -43,6 +59,30 @@ __device__ inline void grid_dependency_sync() {
     cudaGridDependencySynchronize();
     cudaTriggerProgrammaticLaunchCompletion();
 #endif
+}
+
+/* The shared memory that the launch asked for. */
+template <class T = char> __device__ T *dynamic_shared() {
+    extern __shared__ __align__(128) char dynamic_shared_bytes[];
+    return reinterpret_cast<T *>(dynamic_shared_bytes);
+}
+
+/* A kernel that keeps whole addresses in shared memory is spared an addition at each access. In a
+ * launch without clusters, they are offsets from the start of the block's shared memory. */
+__device__ inline uint32_t dynamic_shared_address() {
+    return uint32_t(__cvta_generic_to_shared(dynamic_shared()));
+}
+
+template <class T> __device__ T &shared_at(uint32_t address) {
+    return *static_cast<T *>(__cvta_shared_to_generic(address));
+}
+
+/* Tells the compiler that a pointer, whose origin it cannot see, is not one into shared memory. */
+template <class T> __device__ T *global(T *pointer) {
+#ifdef __CUDA_ARCH__
+    __builtin_assume(__isGlobal(pointer));
+#endif
+    return pointer;
 }
 
 /* A stream to queue work on. Its GPU is current for as long as this object lives, and the caller's

@@ -55,6 +55,9 @@ inline View temporary_like(DeviceBuffer &buffer, const View &model, fk_dtype dty
     return view;
 }
 
+/* The operands of a loop over a destination and a source. */
+enum { DST, SRC };
+
 template <int OPERANDS> struct Loop {
     int64_t extent, strides[OPERANDS];
 };
@@ -110,8 +113,9 @@ template <int OPERANDS, int CAPACITY = MAX_LOOPS> struct Loops {
         simplify([](auto &loop) { return loop.strides[0]; });
     }
 
-    __device__ Offsets<OPERANDS> offsets(uint64_t index) const {
+    __host__ __device__ Offsets<OPERANDS> offsets(uint64_t index) const {
         Offsets<OPERANDS> offsets = {};
+        UNROLL(1)
         for (int i = 0; i < count; i++) {
             uint64_t outer = i + 1 < count ? index / uint64_t(at[i].extent) : 0;
             int64_t step = index - outer * at[i].extent;

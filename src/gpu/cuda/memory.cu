@@ -64,6 +64,12 @@ bool is_pinned(const char *start, int64_t bytes) {
     return bytes > 0 && is_page_locked(start) && is_page_locked(start + bytes - 1);
 }
 
+bool is_device_memory(const char *address) {
+    cudaPointerAttributes attributes;
+    check(cudaPointerGetAttributes(&attributes, address));
+    return attributes.type == cudaMemoryTypeDevice;
+}
+
 bool pin(char *start, int64_t bytes) {
     char *end = start + bytes;
     std::lock_guard<std::mutex> held(lock);

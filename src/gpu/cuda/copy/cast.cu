@@ -3,93 +3,93 @@
 
 #include <cfloat>
 
+#include "gpu/cuda/copy/runs.cuh"
+#include "gpu/cuda/copy/tiles.cuh"
+
 namespace {
 
-constexpr int THREADS = 256;
-/* With this many loads in flight for each thread, memory is at full speed. */
-constexpr int PARTS = 4;
+template <int DST_SIZE, int SRC_SIZE, int WIDTH>
+__global__ void __launch_bounds__(RUN_THREADS)
+    cast_runs(const __grid_constant__ Runs job, const __grid_constant__ Cast cast) {
+    using In = Words<SRC_SIZE, WIDTH>;
+    In in[RUN_PARTS];
+    job.run(
+        [&](int part, const char *src) {
+            in[part].words = *reinterpret_cast<const typename In::Stored *>(src);
+        },
+        [&](int part, char *dst) {
+            Unpacked<SRC_SIZE> items[WIDTH];
+#pragma unroll
+            for (int i = 0; i < WIDTH; i++) items[i] = in[part].get(i);
+            cast_items<DST_SIZE, SRC_SIZE>(dst, items, cast);
+        });
+}
 
-/* The outermost loop is cut into parts of `parts.extent` vectors, and a thread takes the same
- * vector of each. So it finds one address by division, and the others by the parts' strides. */
-struct Runs {
+__global__ void cast_unaligned(const __grid_constant__ Runs job,
+                               const __grid_constant__ Cast cast) {
+    uint64_t items[RUN_PARTS] = {};
+    job.run(
+        [&](int part, const char *src) {
+            for (int i = 0; i < cast.from.size; i++)
+                items[part] |= uint64_t{uint8_t(src[i])} << 8 * i;
+        },
+        [&](int part, char *dst) { store_bytes(dst, cast_item(items[part], cast), cast.to.size); });
+}
+
+/* A cast of real, aligned items. */
+struct Job {
     char *dst;
     const char *src;
     Cast cast;
-    Loop<2> parts;
-    int64_t count; /* of vectors */
     Loops<2> loops;
+
+    /* The items in a vector of the wider dtype. */
+    int width() const { return VECTOR_BYTES / std::max(cast.to.size, cast.from.size); }
+
+    /* Whether the innermost loop starts with an aligned vector in both arrays, wherever it starts.
+     */
+    bool starts_with_vectors() const {
+        if (!loops.count || loops.at[0].strides[DST] != cast.to.size ||
+            loops.at[0].strides[SRC] != cast.from.size)
+            return false;
+        uintptr_t dst_bits = uintptr_t(dst), src_bits = uintptr_t(src);
+        for (int i = 1; i < loops.count; i++)
+            dst_bits |= loops.at[i].strides[DST], src_bits |= loops.at[i].strides[SRC];
+        return dst_bits % (width() * cast.to.size) == 0 &&
+               src_bits % (width() * cast.from.size) == 0;
+    }
+
+    bool needs_tiles() const {
+        if (loops.size() * VECTOR_BYTES <= SMALL_BYTES * width()) return false;
+        const int64_t run = loops.at[0].extent;
+        return !starts_with_vectors() || (loops.count > 1 && run % width()) ||
+               run * std::min(cast.to.size, cast.from.size) < LONG_RUN_BYTES;
+    }
 };
 
-template <int DST_SIZE, int SRC_SIZE, int WIDTH>
-__global__ void __launch_bounds__(THREADS) cast_runs(const __grid_constant__ Runs job) {
-    using In = Packed<BitsOf<SRC_SIZE>, WIDTH>;
-    using Out = Packed<BitsOf<DST_SIZE>, WIDTH>;
-    const int64_t index = int64_t{blockIdx.x} * THREADS + threadIdx.x;
-    if (index >= job.parts.extent) return;
-    const Offsets<2> at = job.loops.offsets(index);
-    Packed<BitsOf<SRC_SIZE>, PARTS * WIDTH> in = {};
-#pragma unroll
-    for (int i = 0; i < PARTS; i++)
-        if (index + i * job.parts.extent < job.count)
-            reinterpret_cast<In *>(&in)[i] =
-                *reinterpret_cast<const In *>(job.src + at.of[SRC] + i * job.parts.strides[SRC]);
-    const auto out = cast_items<DST_SIZE, SRC_SIZE>(in.items, job.cast);
-#pragma unroll
-    for (int i = 0; i < PARTS; i++)
-        if (index + i * job.parts.extent < job.count)
-            as<Out>(job.dst + at.of[DST] + i * job.parts.strides[DST]) =
-                reinterpret_cast<const Out *>(&out)[i];
-}
-
-__global__ void cast_unaligned(const __grid_constant__ Runs job) {
-    const int64_t index = int64_t{blockIdx.x} * THREADS + threadIdx.x;
-    if (index >= job.count) return;
-    const Offsets<2> at = job.loops.offsets(index);
-    uint64_t bits = 0;
-    for (int i = 0; i < job.cast.from.size; i++)
-        bits |= uint64_t{uint8_t(job.src[at.of[SRC] + i])} << 8 * i;
-    bits = cast_item(bits, job.cast);
-    for (int i = 0; i < job.cast.to.size; i++) job.dst[at.of[DST] + i] = char(bits >> 8 * i);
-}
-
-/* Whether the innermost loop can be walked in aligned vectors of `width` items. */
-bool has_vectors(const Runs &job, int width) {
-    const Loop<2> &inner = job.loops.at[0];
-    if (!job.loops.count || inner.extent % width || inner.strides[DST] != job.cast.to.size ||
-        inner.strides[SRC] != job.cast.from.size)
-        return false;
-    uintptr_t dst_bits = uintptr_t(job.dst), src_bits = uintptr_t(job.src);
-    for (int i = 1; i < job.loops.count; i++)
-        dst_bits |= job.loops.at[i].strides[DST], src_bits |= job.loops.at[i].strides[SRC];
-    return dst_bits % (width * job.cast.to.size) == 0 &&
-           src_bits % (width * job.cast.from.size) == 0;
-}
-
-void launch_runs(const StreamGuard &stream, Runs job) {
-    const int width = 16 / std::max(job.cast.to.size, job.cast.from.size);
+void launch_runs(const StreamGuard &stream, Job job) {
+    constexpr int64_t LONG_RUN_ITEMS = 1 << 16;
+    const int width = job.width();
     Loop<2> &inner = job.loops.at[0];
     /* The few items after the last whole vector of a long run get a launch of their own. */
-    if (job.loops.count == 1 && inner.extent > THREADS * THREADS && inner.extent % width) {
-        Runs rest = job;
+    if (job.loops.count == 1 && inner.extent > LONG_RUN_ITEMS && inner.extent % width) {
+        Job rest = job;
         inner.extent -= rest.loops.at[0].extent %= width;
         rest.dst += inner.extent * inner.strides[DST],
             rest.src += inner.extent * inner.strides[SRC];
         launch_runs(stream, rest);
     }
-    const bool uses_vectors = has_vectors(job, width);
+    const bool uses_vectors = job.starts_with_vectors() && inner.extent % width == 0;
     if (uses_vectors)
         inner = {inner.extent / width, {inner.strides[DST] * width, inner.strides[SRC] * width}};
-    job.count = job.loops.size();
-    const Loop<2> outermost = job.loops.take(job.loops.count - 1);
-    const int64_t part = ceil_div(outermost.extent, PARTS);
-    job.loops.add({part, {outermost.strides[DST], outermost.strides[SRC]}});
-    job.parts = {job.loops.size(), {part * outermost.strides[DST], part * outermost.strides[SRC]}};
+    const Runs runs(job.dst, job.src, job.loops);
     with_sizes(job.cast, [&](auto dst_size, auto src_size) {
         constexpr int DST_SIZE = decltype(dst_size)::value, SRC_SIZE = decltype(src_size)::value;
-        stream.launch(uses_vectors
-                          ? cast_runs<DST_SIZE, SRC_SIZE, 16 / std::max(DST_SIZE, SRC_SIZE)>
-                          : cast_runs<DST_SIZE, SRC_SIZE, 1>,
-                      ceil_div(job.parts.extent, THREADS), THREADS, 0, job);
+        stream.launch(
+            uses_vectors
+                ? cast_runs<DST_SIZE, SRC_SIZE, VECTOR_BYTES / std::max(DST_SIZE, SRC_SIZE)>
+                : cast_runs<DST_SIZE, SRC_SIZE, 1>,
+            runs.blocks(), RUN_THREADS, 0, runs, job.cast);
     });
 }
 
@@ -101,6 +101,25 @@ bool may_go_through_float(fk_dtype dst, fk_dtype src) {
     return fk_dtype_size(src) == 4 && dst == FK_FLOAT32;
 }
 
+void cast_no_overlap(const StreamGuard &stream, const View &dst, const View &src, bool saturates) {
+    Job job;
+    job.dst = dst.data, job.src = src.data;
+    job.cast = plan_cast(fk_part_dtype(dst.dtype), fk_part_dtype(src.dtype), saturates);
+    if (fk_is_complex(dst.dtype)) job.loops.add({2, {job.cast.to.size, job.cast.from.size}});
+    for (int axis = 0; axis < dst.ndim; axis++)
+        job.loops.add({dst.shape[axis], {dst.strides[axis], src.strides[axis]}});
+    job.loops.simplify();
+    const fk_array in = src.array(), out = dst.array();
+    if (!fk_is_aligned(&in) || !fk_is_aligned(&out)) {
+        const Runs runs(job.dst, job.src, job.loops);
+        stream.launch(cast_unaligned, runs.blocks(), RUN_THREADS, 0, runs, job.cast);
+    } else if (!job.needs_tiles() || !try_tiles(stream, job.cast, job.dst, job.src, job.loops)) {
+        launch_runs(stream, job);
+    }
+}
+
+} // namespace
+
 Cast plan_cast(fk_dtype dst, fk_dtype src, bool saturates) {
     const fk_dtype_properties to = fk_dtype_info[dst];
     Cast cast = {dst,
@@ -110,7 +129,8 @@ Cast plan_cast(fk_dtype dst, fk_dtype src, bool saturates) {
                  fk_cast_rule_for(dst, src, saturates),
                  Cast::ITEM_BY_ITEM,
                  -FLT_MAX,
-                 FLT_MAX};
+                 FLT_MAX,
+                 false};
     if (may_go_through_float(dst, src)) cast.method = Cast::THROUGH_FLOAT;
     if (fk_is_integer(dst) && fk_is_integer(src) && !saturates && dst != FK_BOOL && src != FK_BOOL)
         cast.method = Cast::WRAP_INTEGERS;
@@ -122,26 +142,16 @@ Cast plan_cast(fk_dtype dst, fk_dtype src, bool saturates) {
         cast.most = fk_float_of_bits(fk_widen_small_float(uint32_t(fk_max_finite_bits(to)), to));
         cast.least = -cast.most;
     }
+    cast.is_always_in_range = fk_is_integer(src) &&
+                              float(fk_least_integer(cast.from)) >= cast.least &&
+                              float(fk_largest_integer(cast.from)) <= cast.most;
     return cast;
 }
 
-void cast_no_overlap(const StreamGuard &stream, const View &dst, const View &src, bool saturates) {
-    Runs job;
-    job.dst = dst.data, job.src = src.data;
-    job.cast = plan_cast(fk_part_dtype(dst.dtype), fk_part_dtype(src.dtype), saturates);
-    if (fk_is_complex(dst.dtype)) job.loops.add({2, {job.cast.to.size, job.cast.from.size}});
-    for (int axis = 0; axis < dst.ndim; axis++)
-        job.loops.add({dst.shape[axis], {dst.strides[axis], src.strides[axis]}});
-    job.loops.simplify();
-    const fk_array in = src.array(), out = dst.array();
-    job.count = job.loops.size();
-    if (!fk_is_aligned(&in) || !fk_is_aligned(&out))
-        stream.launch(cast_unaligned, ceil_div(job.count, THREADS), THREADS, 0, job);
-    else if (!try_casting_tiles(stream, job.cast, job.dst, job.src, job.loops))
-        launch_runs(stream, job);
+Cast plan_copy(int word_bytes) {
+    constexpr fk_dtype WORDS[] = {FK_UINT8, FK_UINT16, FK_UINT32, FK_UINT64};
+    return plan_cast(WORDS[floor_log2(word_bytes)], WORDS[floor_log2(word_bytes)], false);
 }
-
-} // namespace
 
 void cast(const StreamGuard &stream, const View &dst, const View &src, bool saturates) {
     const fk_array in = src.array(), out = dst.array();

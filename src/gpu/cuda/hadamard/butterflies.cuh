@@ -5,8 +5,9 @@
 
 #include "gpu/cuda/convert.cuh"
 #include "gpu/cuda/hadamard/plan.cuh"
+#include "gpu/cuda/hadamard/stages.cuh"
 
-/* A pass over dense arrays of `count` items. Signs repeat every `signs_length` items. */
+/* A pass that writes a dense array of `count` items. Signs repeat every `signs_length` items. */
 struct FastPass {
     void *dst;
     const void *src;
@@ -16,16 +17,24 @@ struct FastPass {
     float factor;
     const float *signs_before, *signs_after;
     unsigned signs_length;
+    /* A source that is not dense has rows of `src_length` items, `src_stride` apart, which are
+     * padded with zeros to `length`. Its last item lies before `src_end`. */
+    bool is_dense;
+    int length, src_length;
+    int64_t src_stride;
+    const char *src_end;
 };
 
-/* Each throws CudaError. Rows are contiguous; the items of a column are `span` apart. */
+/* Stages along contiguous items. */
 void launch_row_pass(const StreamGuard &stream, const FastPass &pass);
-void launch_column_pass(const StreamGuard &stream, const FastPass &pass, int64_t span);
 int max_row_stages(const StreamGuard &stream);
-int max_column_stages(const StreamGuard &stream);
 
-/* Whole contiguous transforms of length base.order << stages. False if one does not fit a block. */
-bool try_base_matrix_pass(const StreamGuard &stream, const FastPass &pass, fk_base_matrix base);
+/* Whole contiguous transforms of length base.order << stages. */
+bool suits_tensor_cores(const DeviceProps &props, const FastPass &pass, fk_base_matrix base);
+const void *upload_fragments(const StreamGuard &stream, DeviceBuffer &scratch, const FastPass &pass,
+                             fk_base_matrix base);
+void launch_tensor_core_pass(const StreamGuard &stream, const FastPass &pass, int order,
+                             const void *fragments);
 
 /* A thread loads runs of 2^RUN_BITS items, which are 16 bytes or more. */
 constexpr int RUN_BITS = 3, RUN = 1 << RUN_BITS;
@@ -34,6 +43,53 @@ template <class Item, int COUNT>
 struct alignas(COUNT * sizeof(Item) < 16 ? COUNT * sizeof(Item) : 16) Run {
     Item items[COUNT];
 };
+
+/* The words of a run, which the compiler keeps in registers as they are. */
+template <class Item> using RunWords = Packed<uint32_t, RUN * sizeof(Item) / 4>;
+
+template <class Item> __device__ float item_of(const RunWords<Item> &run, int i) {
+    if constexpr (sizeof(Item) == 4)
+        return __uint_as_float(run.items[i]);
+    else
+        return widen_half<Item>(run.items[i / 2], i % 2);
+}
+
+template <class Item>
+__device__ __noinline__ RunWords<Item> load_last_run(const Item *items, int count) {
+    Run<BitsOf<sizeof(Item)>, RUN> run = {};
+#pragma unroll
+    for (int i = 0; i < RUN; i++)
+        if (i < count) run.items[i] = reinterpret_cast<const BitsOf<sizeof(Item)> *>(items)[i];
+    return reinterpret_cast<RunWords<Item> &>(run);
+}
+
+/* Loads the run at each address(i), with zeros from its item left(i) on. */
+template <class Item, int COUNT, class Address, class Left>
+__device__ __forceinline__ void load_padded_runs(RunWords<Item> (&runs)[COUNT],
+                                                 const FastPass &pass, Address address, Left left) {
+    const bool has_whole_runs = pass.src_length % RUN == 0;
+    auto is_inside = [&](int i) {
+        return reinterpret_cast<const char *>(address(i) + RUN) <= pass.src_end;
+    };
+    auto load_where = [&](auto is_safe) {
+#pragma unroll
+        for (int i = 0; i < COUNT; i++) {
+            runs[i] = {};
+            if (left(i) > 0 && is_safe(i))
+                runs[i] = *reinterpret_cast<const RunWords<Item> *>(address(i));
+        }
+    };
+    if (has_whole_runs) return load_where([](int) { return true; });
+    load_where(is_inside);
+#pragma unroll
+    for (int i = 0; i < COUNT; i++) {
+        if (left(i) <= 0 || left(i) >= RUN) continue;
+        if (!is_inside(i)) runs[i] = load_last_run(address(i), left(i));
+#pragma unroll
+        for (int word = 0; word < int(RUN * sizeof(Item) / 4); word++)
+            runs[i].items[word] &= ~bits_from(left(i) * int(sizeof(Item)), word);
+    }
+}
 
 /* Calls `body` with the data as a pointer to its real type, so that the choice is made once. */
 template <class Body> __device__ void with_type(const void *data, fk_dtype dtype, Body body) {
@@ -46,76 +102,6 @@ template <class Body> __device__ void with_type(const void *data, fk_dtype dtype
 }
 
 template <class Pointer> using ItemOf = std::remove_pointer_t<Pointer>;
-
-/* Of the stages among the bits of the index into `v`, those from `first` up to `end`. */
-template <int BITS> __device__ void register_stages(float *v, int first, int end) {
-#pragma unroll
-    for (int bit = 0; bit < BITS; bit++) {
-        if (bit < first || bit >= end) continue;
-#pragma unroll
-        for (int i = 0; i < 1 << BITS; i++) {
-            if (i >> bit & 1) continue;
-            float a = v[i], b = v[i + (1 << bit)];
-            v[i] = a + b;
-            v[i + (1 << bit)] = a - b;
-        }
-    }
-}
-
-/* Where item i of a tile lies in shared memory, for threads of 2^BITS values. The padding and the
- * exchanged halves keep every round free of bank conflicts. */
-template <int BITS> __host__ __device__ constexpr int shared_index(int i) {
-    return (i ^ (i >> 3 & 4)) + (i >> (RUN_BITS + BITS) << RUN_BITS);
-}
-
-template <int BITS> constexpr int tile_bytes(int64_t items) {
-    return shared_index<BITS>(int(items)) * int(sizeof(float));
-}
-
-/* Each warp takes 32 << BITS items from item `start` of the tile through the first RUN_BITS + BITS
- * stages, into shared memory. The tile begins at item `origin`, and has `items` of them. */
-template <int BITS>
-__device__ __forceinline__ void first_rounds(const FastPass &pass, float *tile, int64_t origin,
-                                             int start, int items, int stages) {
-    constexpr int RUNS = 1 << (BITS - RUN_BITS);
-    const int lane = threadIdx.x % 32, first = start + lane * RUN;
-    float v[1 << BITS];
-    with_type(pass.src, pass.src_dtype, [&](auto *src) {
-        Run<ItemOf<decltype(src)>, RUN> runs[RUNS];
-#pragma unroll
-        for (int r = 0; r < RUNS; r++)
-            runs[r] = reinterpret_cast<decltype(+runs)>(
-                src + origin)[min(unsigned(first) / RUN + r * 32, unsigned(items) / RUN - 1)];
-#pragma unroll
-        for (int i = 0; i < 1 << BITS; i++) v[i] = float(runs[i / RUN].items[i % RUN]);
-    });
-    if (pass.signs_before) {
-        const unsigned phase = origin % pass.signs_length + first;
-#pragma unroll
-        for (int r = 0; r < RUNS; r++) {
-            auto signs = *reinterpret_cast<const Run<float, RUN> *>(
-                pass.signs_before + (phase + r * 32 * RUN) % pass.signs_length);
-            for (int i = 0; i < RUN; i++) v[r * RUN + i] *= signs.items[i];
-        }
-    }
-    register_stages<BITS>(v, 0, min(stages, RUN_BITS));
-    float *const fours[2] = {tile + shared_index<BITS>(first),
-                             tile + shared_index<BITS>(first + 4)};
-#pragma unroll
-    for (int i = 0; i < 1 << BITS; i += 4)
-        *reinterpret_cast<float4 *>(fours[i >> 2 & 1] + shared_index<BITS>(i / RUN * 32 * RUN)) = {
-            v[i], v[i + 1], v[i + 2], v[i + 3]};
-    if (stages <= RUN_BITS) return;
-    __syncwarp();
-
-    const int own = start + (lane / RUN << (RUN_BITS + BITS)) + lane % RUN;
-    float *const halves[2] = {tile + shared_index<BITS>(own), tile + shared_index<BITS>(own ^ 4)};
-#pragma unroll
-    for (int i = 0; i < 1 << BITS; i++) v[i] = halves[i >> 2 & 1][i * RUN];
-    register_stages<BITS>(v, 0, stages - RUN_BITS);
-#pragma unroll
-    for (int i = 0; i < 1 << BITS; i++) halves[i >> 2 & 1][i * RUN] = v[i];
-}
 
 /* Scales, signs and stores the first `count` of RUNS runs of WIDTH values, which start `stride`
  * apart from item `first` on. */
@@ -141,21 +127,4 @@ __device__ __forceinline__ void store_runs(const FastPass &pass, float *v, int64
             if (r < count) *reinterpret_cast<decltype(run) *>(dst + r * stride) = run;
         }
     });
-}
-
-/* Brings into L2 the tile that a later block will load, which then waits that much less. */
-__device__ inline void prefetch_tile(const FastPass &pass, int64_t origin, int items) {
-    const int size = pass.src_dtype == FK_FLOAT32 ? 4 : 2, per_line = 128 / size;
-    for (int i = threadIdx.x * per_line; i < items && origin + i < pass.count;
-         i += blockDim.x * per_line)
-        asm volatile("prefetch.global.L2 [%0];" ::"l"(static_cast<const char *>(pass.src) +
-                                                      (origin + i) * size));
-}
-
-/* Returns how many tiles ahead to prefetch: the number of blocks that run at once, or half of that
- * if more would not stay in L2. */
-inline int tiles_ahead(const StreamGuard &stream, const FastPass &pass,
-                       int blocks_per_multiprocessor) {
-    return stream.props().multiprocessors * blocks_per_multiprocessor >>
-           (pass.src_dtype == FK_FLOAT32);
 }

@@ -4,31 +4,13 @@
 #include "gpu/cuda/reduce/keys.cuh"
 #include "gpu/cuda/reduce/params.cuh"
 
-template <class K>
-constexpr int COLUMNS_PER_THREAD =
-    sizeof(typename K::Bits) == 1 ? 8 : 16 / sizeof(typename K::Bits);
+template <class K> constexpr int COLUMNS_PER_THREAD = columns_per_thread(sizeof(typename K::Bits));
 
 template <class K> __device__ typename K::Bits item_at(const char *address) {
     return *reinterpret_cast<const typename K::Bits *>(address);
 }
 
-template <class K, int COUNT> union alignas(COUNT * sizeof(typename K::Bits)) Items {
-    typename K::Bits items[COUNT];
-    uint32_t words[COUNT * sizeof(typename K::Bits) / 4];
-};
-
 template <class K> using Vector = Items<K, 16 / sizeof(typename K::Bits)>;
-
-template <class K>
-__device__ typename K::Key key_of(const Vector<K> &vector, const fk_key_rule &rule) {
-    if constexpr (K::HAS_PAIRS) {
-        typename K::Key low, high;
-        K::of_pairs(vector.words, rule, low, high);
-        return max(low, high);
-    } else {
-        return K::of_best(vector.items, rule);
-    }
-}
 
 /* Memory is at full speed in runs of 256 bytes. Where a warp reads shorter ones and other warps
  * want the rest, `in_long_runs` has L2 fetch it all at once. */
@@ -77,7 +59,7 @@ __device__ void read_row(const SmallReduction &job, const fk_key_rule &rule, con
             loaded[i] = aligned[next + i * stride < vectors ? next + i * stride : next];
 #pragma unroll
         for (int i = 0; i < VECTORS_IN_FLIGHT; i++)
-            if (auto key = key_of<K>(loaded[i], rule); key > best_key)
+            if (auto key = K::of_vector(loaded[i], rule); key > best_key)
                 best_key = key, best_vector = next + i * stride;
     }
     if (first < vectors) best = {best_key, head + best_vector * COUNT};
@@ -108,7 +90,8 @@ __device__ void read_columns(const SmallReduction &job, const fk_key_rule &rule,
             if constexpr (K::HAS_PAIRS) {
                 uint32_t words[VECTOR_ROWS];
                 for (int r = 0; r < VECTOR_ROWS; r++) words[r] = loaded[r].words[c / 2];
-                if (c % 2 == 0) K::of_pairs(words, rule, vector[c], vector[c | 1]);
+                const uint32_t pair = K::best_pair(words, rule);
+                vector[c] = K::float_key(c % 2 ? pair & 0xffff0000 : pair << 16, rule);
             } else {
                 typename K::Bits column[VECTOR_ROWS];
                 for (int r = 0; r < VECTOR_ROWS; r++) column[r] = loaded[r].items[c];
@@ -119,4 +102,17 @@ __device__ void read_columns(const SmallReduction &job, const fk_key_rule &rule,
     }
     for (int c = 0; c < COUNT && iteration; c++)
         best[c] = {keys[c], (first + best_iterations[c] * stride) * VECTOR_ROWS};
+}
+
+template <class Key>
+__device__ void read_parts(const Partial<Key> *partials, int64_t slices, int parts, int first,
+                           int stride, Partial<Key> &best) {
+    for (int next = first; next < parts; next += PARTS_IN_FLIGHT * stride) {
+        Partial<Key> loaded[PARTS_IN_FLIGHT];
+#pragma unroll
+        for (int i = 0; i < PARTS_IN_FLIGHT; i++)
+            loaded[i] = partials[min(next + i * stride, parts - 1) * slices];
+#pragma unroll
+        for (int i = 0; i < PARTS_IN_FLIGHT; i++) best.merge(loaded[i]);
+    }
 }

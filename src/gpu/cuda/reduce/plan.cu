@@ -1,6 +1,10 @@
 /* Chooses a reduction's access pattern, and divides it among threads and blocks. */
+#include "gpu/cuda/reduce/plan.cuh"
+
+#include <cmath>
+
 #include "gpu/cuda/ops.cuh"
-#include "gpu/cuda/reduce/kernels.cuh"
+#include "gpu/cuda/reduce/tiles.cuh"
 
 namespace {
 
@@ -46,15 +50,23 @@ uintptr_t address_bits(const Reduction &job, int first_loop) {
     return bits;
 }
 
-AccessPattern choose_pattern(const Reduction &job, int64_t size, int64_t columns) {
-    const Loop<2> &along = job.reduced.at[0];
-    if (job.reduced.count != 1 || job.kept.count > FEW_LOOPS || along.strides[FLAT] != 1)
-        return AccessPattern::ITEMS;
-    if (along.strides[INPUT] == size) return AccessPattern::ROWS;
-    if (!job.kept.count || job.kept.at[0].strides[INPUT] != size || job.kept.at[0].extent % columns)
-        return AccessPattern::ITEMS;
-    uintptr_t bits = address_bits(job, 1) | along.strides[INPUT];
-    return bits % (columns * size) ? AccessPattern::ITEMS : AccessPattern::COLUMNS;
+/* Whether threads can read several adjacent slices each, in aligned vectors. */
+bool has_aligned_columns(const Reduction &job, int size) {
+    const int columns = columns_per_thread(size);
+    return job.kept.count && job.kept.at[0].strides[INPUT] == size &&
+           job.kept.at[0].extent % columns == 0 &&
+           (address_bits(job, 1) | job.reduced.at[0].strides[INPUT]) % (columns * size) == 0;
+}
+
+bool suits_short_columns(const DeviceProps &props, const Reduction &job, int size) {
+    /* Fewer slices keep too few loads in flight, and shorter ones would repeat many of them. */
+    constexpr int64_t LEAST_GROUPS = 3;
+    constexpr int64_t SLICES_PER_MULTIPROCESSOR = 384, NARROWEST_BYTES = 128, LONGEST = 4096;
+    return size >= LEAST_SHORT_COLUMN_ITEM &&
+           job.slices >= props.multiprocessors * SLICES_PER_MULTIPROCESSOR &&
+           job.kept.at[0].strides[INPUT] == size &&
+           job.kept.at[0].extent * size >= NARROWEST_BYTES &&
+           job.length * size >= SHORT_COLUMN_GROUP_BYTES * LEAST_GROUPS && job.length <= LONGEST;
 }
 
 int64_t blocks_for(const Reduction &job, int64_t outputs) {
@@ -65,7 +77,7 @@ int64_t blocks_for(const Reduction &job, int64_t outputs) {
  * slice, and otherwise take different outputs. */
 void arrange_threads(Reduction &job, int64_t outputs, int64_t vectors, bool ranks_are_inner,
                      int64_t wanted_blocks) {
-    constexpr int WARP_BITS = 5, MIN_OUTPUT_BITS = 3;
+    constexpr int MIN_OUTPUT_BITS = 3;
     int limit = ranks_are_inner ? REDUCE_THREAD_BITS
                                 : REDUCE_THREAD_BITS - std::min(WARP_BITS, ceil_log2(outputs));
     job.rank_bits = std::min(limit, ceil_log2(ceil_div(vectors, VECTORS_PER_THREAD)));
@@ -87,15 +99,6 @@ void arrange_threads(Reduction &job, int64_t outputs, int64_t vectors, bool rank
     job.first_rank_bit = ranks_are_inner ? 0 : REDUCE_THREAD_BITS - job.rank_bits;
 }
 
-SmallReduction with_few_loops(const Reduction &job) {
-    SmallReduction small;
-    static_cast<ReduceParams &>(small) = job;
-    small.reduced.count = job.reduced.count, small.kept.count = job.kept.count;
-    std::copy_n(job.reduced.at, job.reduced.count, small.reduced.at);
-    std::copy_n(job.kept.at, job.kept.count, small.kept.at);
-    return small;
-}
-
 /* Cuts the slices into parts where they are too few to fill the GPU. An iteration is one round of
  * loads by every thread. */
 void choose_parts(Reduction &job, const DeviceProps &props, int64_t blocks, int64_t wanted_blocks,
@@ -104,8 +107,12 @@ void choose_parts(Reduction &job, const DeviceProps &props, int64_t blocks, int6
     constexpr int64_t ITERATIONS_PER_LAUNCH = 4;
     /* Beyond these, the few blocks of a cluster lose more than the launch that they save. */
     constexpr int64_t MAX_CLUSTER_ITERATIONS = 128, MAX_TOTAL_ITERATIONS = 4096;
+    const bool is_large = iterations * blocks > MAX_TOTAL_ITERATIONS;
     job.parts =
-        int(std::clamp<int64_t>(wanted_blocks / blocks, 1, std::max<int64_t>(iterations, 1)));
+        is_large
+            ? choose_parts_by_waves(blocks, props.multiprocessors * SLICE_BLOCKS_PER_SM,
+                                    iterations / ITERATIONS_PER_LAUNCH, job)
+            : int(std::clamp<int64_t>(wanted_blocks / blocks, 1, std::max<int64_t>(iterations, 1)));
     job.is_clustered = props.architecture >= 90 && fits_cluster && job.parts > 1 &&
                        iterations <= MAX_CLUSTER_ITERATIONS &&
                        iterations * blocks <= MAX_TOTAL_ITERATIONS;
@@ -150,78 +157,171 @@ bool has_long_runs(const Reduction &job, int64_t slice_bytes) {
            across.extent * slice_bytes >= LONG_RUN_BYTES;
 }
 
-template <class K> void launch_reduction(const StreamGuard &stream, Reduction &job) {
-    constexpr int64_t SIZE = sizeof(typename K::Bits), SHORT_ROW_BYTES = 128;
-    const AccessPattern pattern = choose_pattern(job, SIZE, COLUMNS_PER_THREAD<K>);
-    /* Whole multiples of the blocks that run at once, so that no wave is half empty. */
-    const int64_t wanted_blocks =
-        stream.props().multiprocessors * (pattern == AccessPattern::ROWS ? 4 : 8);
-    job.in_long_runs =
-        has_long_runs(job, pattern == AccessPattern::ROWS ? job.length * SIZE : SIZE);
-    job.vector = pattern == AccessPattern::ROWS      ? 16 / SIZE
+/* Whole multiples of the blocks that run at once, so that no wave is half empty. */
+int64_t wanted_blocks_for(const DeviceProps &props, AccessPattern pattern) {
+    return props.multiprocessors * (pattern == AccessPattern::ROWS ? 4 : 8);
+}
+
+/* A thread takes a few rounds of loads, unless there are too few rows to fill the GPU. */
+void run_short_rows(const StreamGuard &stream, Reduction &job) {
+    constexpr int64_t VECTORS_PER_RANK = 6 * VECTORS_IN_FLIGHT, THREADS_PER_MULTIPROCESSOR = 1024;
+    const int64_t vectors =
+        ceil_div(job.length * fk_dtype_size(job.dtype), VECTOR_BYTES) + !job.are_rows_aligned;
+    job.rank_bits = std::min(WARP_BITS, ceil_log2(ceil_div(vectors, VECTORS_PER_RANK)));
+    while (job.rank_bits < WARP_BITS && vectors > VECTORS_IN_FLIGHT << job.rank_bits &&
+           job.slices << job.rank_bits <
+               stream.props().multiprocessors * THREADS_PER_MULTIPROCESSOR)
+        job.rank_bits++;
+    job.vector = int(std::min<int64_t>(ceil_div(vectors, 1 << job.rank_bits), VECTORS_IN_FLIGHT));
+    launch_short_rows(stream, job, Grid(blocks_for(job, job.slices), 1, true));
+}
+
+Grid divide_slices(const DeviceProps &props, Reduction &job, AccessPattern pattern) {
+    const int size = fk_dtype_size(job.dtype);
+    const int64_t wanted_blocks = wanted_blocks_for(props, pattern);
+    job.vector = pattern == AccessPattern::ROWS      ? VECTOR_BYTES / size
                  : pattern == AccessPattern::COLUMNS ? VECTOR_ROWS
                                                      : 1;
-    if (pattern == AccessPattern::ROWS && job.length * SIZE <= SHORT_ROW_BYTES) {
-        if (address_bits(job, 0) % 16) job.vector = 1;
-        return stream.launch(reduce_short_rows<K>,
-                             Grid(ceil_div(job.slices, REDUCE_THREADS) * job.n_extrema, 1, true),
-                             REDUCE_THREADS, 0, with_few_loops(job));
-    }
-    const int64_t slices_per_output = pattern == AccessPattern::COLUMNS ? COLUMNS_PER_THREAD<K> : 1,
+    const int64_t slices_per_output =
+                      pattern == AccessPattern::COLUMNS ? columns_per_thread(size) : 1,
                   outputs = job.slices / slices_per_output,
                   vectors = ceil_div(job.length, job.vector);
     const bool ranks_are_inner = !job.kept.count || std::abs(job.reduced.at[0].strides[INPUT]) <=
                                                         std::abs(job.kept.at[0].strides[INPUT]);
-    if (pattern != AccessPattern::COLUMNS ||
-        !take_columns_whole(job, stream.props(), outputs, vectors)) {
+    if (pattern != AccessPattern::COLUMNS || !take_columns_whole(job, props, outputs, vectors)) {
         arrange_threads(job, outputs, vectors,
                         pattern == AccessPattern::ROWS ||
                             (pattern == AccessPattern::ITEMS && ranks_are_inner),
                         wanted_blocks);
         const int64_t iterations = (vectors >> job.rank_bits) /
                                    (pattern == AccessPattern::COLUMNS ? 1 : VECTORS_IN_FLIGHT);
-        choose_parts(job, stream.props(), blocks_for(job, outputs), wanted_blocks, iterations,
+        choose_parts(job, props, blocks_for(job, outputs), wanted_blocks, iterations,
                      slices_per_output <= 1 << job.rank_bits);
     }
-    const bool needs_merge = job.parts > 1 && !job.is_clustered;
-    DeviceBuffer partials(stream);
-    if (needs_merge)
-        job.partials = partials.allocate(job.n_extrema * job.parts * job.slices *
-                                         sizeof(Partial<typename K::Key>));
     /* A programmatic launch spreads clusters unevenly over the multiprocessors. */
-    const Grid grid(blocks_for(job, outputs) * job.parts, job.is_clustered ? job.parts : 1,
-                    !job.is_clustered);
-    if (pattern == AccessPattern::ITEMS)
-        stream.launch(reduce_slices<K, AccessPattern::ITEMS, Reduction>, grid, REDUCE_THREADS, 0,
-                      job);
-    else
-        stream.launch(pattern == AccessPattern::COLUMNS
-                          ? reduce_slices<K, AccessPattern::COLUMNS, SmallReduction>
-                      : job.is_clustered
-                          ? reduce_slices<K, AccessPattern::ROWS, SmallReduction, true>
-                          : reduce_slices<K, AccessPattern::ROWS, SmallReduction>,
-                      grid, REDUCE_THREADS, 0, with_few_loops(job));
-    if (!needs_merge) return;
-    arrange_threads(job, job.slices, job.parts, false, wanted_blocks);
-    stream.launch(reduce_slices<K, AccessPattern::PARTS, Reduction>,
-                  Grid(blocks_for(job, job.slices), 1, true), REDUCE_THREADS, 0, job);
+    return Grid(blocks_for(job, outputs) * job.parts, job.is_clustered ? job.parts : 1,
+                !job.is_clustered);
 }
 
-template <fk_dtype DTYPE>
-void launch_if_ordered([[maybe_unused]] const StreamGuard &stream,
-                       [[maybe_unused]] Reduction &job) {
-    if constexpr (fk_is_ordered(DTYPE)) launch_reduction<typename KeysOf<DTYPE>::Type>(stream, job);
-}
+void run_reduction(const StreamGuard &stream, Reduction &job) {
+    const DeviceProps &props = stream.props();
+    const int size = fk_dtype_size(job.dtype);
+    AccessPattern pattern = choose_pattern(props, job);
+    job.in_long_runs =
+        has_long_runs(job, pattern == AccessPattern::COLUMNS ? size : job.length * size);
+    if (pattern == AccessPattern::SHORT_ROWS) return run_short_rows(stream, job);
+    if (pattern == AccessPattern::SHORT_COLUMNS) return launch_short_columns(stream, job);
 
-void launch_for_dtype(const StreamGuard &stream, Reduction &job, fk_dtype dtype) {
-    switch (dtype) {
-#define FK_DTYPE(id, ...)                                                                          \
-    case FK_##id: return launch_if_ordered<FK_##id>(stream, job);
-#include "core/dtypes.def"
+    DeviceBuffer partials(stream);
+    auto allocate_partials = [&] {
+        const bool needs_merge = job.parts > 1 && !job.is_clustered;
+        return needs_merge ? partials.allocate(job.n_extrema * job.parts * job.slices *
+                                               sizeof(Partial<int64_t>))
+                           : nullptr;
+    };
+    if (auto tiles =
+            pattern == AccessPattern::TILES ? plan_reduce_tiles(props, job) : std::nullopt) {
+        job.parts = tiles->parts;
+        tiles->partials = job.partials = allocate_partials();
+        launch_tiles(stream, *tiles);
+    } else {
+        if (pattern == AccessPattern::TILES) pattern = AccessPattern::ITEMS;
+        const Grid grid = divide_slices(props, job, pattern);
+        job.partials = allocate_partials();
+        launch_slices(stream, job, pattern, grid);
     }
+    if (!job.partials) return;
+    /* The merge waits for memory only once if each thread has all its loads in flight together. */
+    job.rank_bits = std::min(REDUCE_THREAD_BITS, ceil_log2(ceil_div(job.parts, PARTS_IN_FLIGHT)));
+    job.first_rank_bit = REDUCE_THREAD_BITS - job.rank_bits;
+    launch_slices(stream, job, AccessPattern::PARTS, Grid(blocks_for(job, job.slices), 1, true));
 }
 
 } // namespace
+
+int choose_parts_by_waves(int64_t blocks, int64_t room, int64_t most, const Reduction &job) {
+    /* A wave of few blocks cannot keep memory busy, and takes at least this share of a full one's
+     * time. */
+    constexpr double SHORTEST_WAVE = 0.6, COST_OF_WAVE = 0.005, COST_OF_MERGE = 0.06;
+    constexpr int MOST_WAVES = 6;
+    constexpr int64_t MOST_SCRATCH_BYTES = 4 << 20, PARTIAL_BYTES = sizeof(Partial<int64_t>);
+    /* Each part writes a partial result for each slice, which the merge then reads. */
+    const double cost_of_part = 2.0 * PARTIAL_BYTES / double(job.length * fk_dtype_size(job.dtype));
+    most = std::min(most, MOST_SCRATCH_BYTES / (job.slices * job.n_extrema * PARTIAL_BYTES));
+    double least_cost = INFINITY;
+    int64_t best = 1;
+    for (int wanted = 0; wanted <= MOST_WAVES; wanted++) {
+        const int64_t parts = std::max<int64_t>(std::min(most, wanted * room / blocks), 1);
+        const double waves = double(blocks * parts) / double(room), full = std::ceil(waves) - 1;
+        const double cost = (full + SHORTEST_WAVE + (1 - SHORTEST_WAVE) * (waves - full)) / waves +
+                            COST_OF_WAVE * waves +
+                            (parts > 1 ? COST_OF_MERGE + cost_of_part * double(parts) : 0);
+        if (cost < least_cost) least_cost = cost, best = parts;
+    }
+    return int(best);
+}
+
+AccessPattern choose_pattern(const DeviceProps &props, const Reduction &job) {
+    /* Tiles gain nothing for a smaller array. */
+    constexpr int64_t SMALL_BYTES = 16 << 10;
+    /* Below these, the ends of rows or the merging of columns would cost more than the reading. */
+    constexpr int64_t SHORTEST_ROW_BYTES = 512, NARROWEST_COLUMNS_BYTES = 128,
+                      SHORTEST_COLUMN = 1024;
+    /* A warp takes a row of up to this length, or a much longer one if there are enough for all. */
+    constexpr int64_t SHORT_ROW_BYTES = 2 << 10, LONGEST_SHORT_ROW_BYTES = 1 << 20,
+                      ROWS_PER_MULTIPROCESSOR = 128;
+    constexpr int64_t LONGEST_ROW_IN_TILES = 256;
+    const int size = fk_dtype_size(job.dtype);
+    const int64_t slice_bytes = job.length * size;
+    const bool is_small = job.slices * slice_bytes <= SMALL_BYTES;
+    const AccessPattern general = is_small ? AccessPattern::ITEMS : AccessPattern::TILES;
+    const Loop<2> &along = job.reduced.at[0];
+    if (job.reduced.count != 1 || job.kept.count > FEW_LOOPS || along.strides[FLAT] != 1)
+        return general;
+    if (along.strides[INPUT] == size) {
+        const bool are_many = job.slices >= props.multiprocessors * ROWS_PER_MULTIPROCESSOR;
+        if (slice_bytes > (are_many ? LONGEST_SHORT_ROW_BYTES : SHORT_ROW_BYTES))
+            return AccessPattern::ROWS;
+        /* The threads of a tile would all read the same banks if rows were whole vectors apart. */
+        const bool suits_tiles = are_many && slice_bytes < SHORTEST_ROW_BYTES &&
+                                 job.length < LONGEST_ROW_IN_TILES &&
+                                 job.kept.at[0].strides[INPUT] % VECTOR_BYTES;
+        return suits_tiles ? general : AccessPattern::SHORT_ROWS;
+    }
+    if (suits_short_columns(props, job, size)) return AccessPattern::SHORT_COLUMNS;
+    if (!has_aligned_columns(job, size)) return general;
+    const bool fits_one_wave = job.slices * slice_bytes <= props.multiprocessors * (32 << 10);
+    const bool suits_columns =
+        job.kept.at[0].extent * size >= NARROWEST_COLUMNS_BYTES && job.length >= SHORTEST_COLUMN;
+    return fits_one_wave || suits_columns ? AccessPattern::COLUMNS : general;
+}
+
+Reduction describe_reduction(const fk_reduce_params &params, const fk_array *out, const View &in) {
+    const fk_array input = in.array();
+    const fk_byte_range span = fk_span_of(&input);
+    Reduction job;
+    static_cast<ReduceParams &>(job) = {};
+    job.data = in.data, job.dtype = in.dtype;
+    job.span = {reinterpret_cast<const char *>(span.start),
+                reinterpret_cast<const char *>(span.end)};
+    job.n_extrema = params.n_extrema, job.wants_values = params.has_values,
+    job.wants_index = params.has_indices;
+    job.has_usual_outputs = true;
+    job.parts = job.vector = 1;
+    for (int e = 0; e < params.n_extrema; e++) {
+        const fk_array *values = fk_reduce_values(&params, out, e),
+                       *indices = fk_reduce_indices(&params, out, e);
+        job.extrema[e] = {fk_key_rule_for({in.dtype, params.extrema[e], params.nan}),
+                          values ? values->data : nullptr, indices ? indices->data : nullptr,
+                          indices ? indices->dtype : FK_INT64,
+                          indices ? int(indices->itemsize) : 0};
+        job.has_usual_outputs &= (!values || fk_is_aligned(values)) &&
+                                 (!indices || (fk_is_aligned(indices) && indices->itemsize >= 4));
+    }
+    gather_loops(job, params, out, in);
+    job.are_rows_aligned = (address_bits(job, 0) | job.length * in.itemsize) % VECTOR_BYTES == 0;
+    return job;
+}
 
 fk_status run_reduce(const StreamGuard &stream, const fk_call &call) {
     if (fk_array_size(call.in) == 0) return FK_OK;
@@ -230,21 +330,9 @@ fk_status run_reduce(const StreamGuard &stream, const fk_call &call) {
     const View in =
         fk_is_aligned(call.in) ? View(call.in[0]) : temporary_copy(stream, aligned, call.in[0]);
     DeviceFlag all_nan(stream);
-    Reduction job;
-    job.data = in.data, job.partials = nullptr;
-    job.all_nan = params.nan != FK_NAN_WINS && call.sync_for_nan ? all_nan.allocate() : nullptr;
-    job.n_extrema = params.n_extrema;
-    job.wants_index = params.has_indices;
-    for (int e = 0; e < params.n_extrema; e++) {
-        const fk_array *values = fk_reduce_values(&params, call.out, e),
-                       *indices = fk_reduce_indices(&params, call.out, e);
-        job.extrema[e] = {fk_key_rule_for({in.dtype, params.extrema[e], params.nan}),
-                          values ? values->data : nullptr, indices ? indices->data : nullptr,
-                          indices ? indices->dtype : FK_INT64,
-                          indices ? int(indices->itemsize) : 0};
-    }
-    gather_loops(job, params, call.out, in);
-    launch_for_dtype(stream, job, in.dtype);
+    Reduction job = describe_reduction(params, call.out, in);
+    if (params.nan != FK_NAN_WINS && call.sync_for_nan) job.all_nan = all_nan.allocate();
+    run_reduction(stream, job);
     stream.note_write(call.out->data);
     return all_nan.is_set() ? FK_ALL_NAN : FK_OK;
 }
