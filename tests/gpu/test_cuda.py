@@ -72,6 +72,53 @@ def test_fast_base_matrices_are_exact_on_small_integers(cuda, length, function):
     assert_same(got.to_numpy(), on_cpu(getattr(fk, function), x, signs=signs, **options))
 
 
+@pytest.mark.parametrize("dtype", ["f4", "f2", BFLOAT16], ids=str)
+@pytest.mark.parametrize("signs", [None, [1, -1], [0.5, 3.0]], ids=str)
+@pytest.mark.parametrize("length", [96, 1152, 3584, 11008])
+def test_base_matrices_lose_no_bits_of_the_items_or_signs(cuda, length, signs, dtype):
+    rng = np.random.default_rng(length)
+    x = rng.standard_normal((9, length)).astype(dtype)
+    x[0, 5] = np.inf
+    options = {"signs": signs and rng.choice(np.float32(signs), length)}
+    got = cuda.fwht(fk.to_device(x), dtype="f4", **options).to_numpy()
+    want = on_cpu(fk.fwht, x, dtype="f8", **options)
+    assert_same(got[0], want[0].astype("f4"))
+    assert np.linalg.norm(got[1:] - want[1:]) < 2e-6 * np.linalg.norm(want[1:])
+
+
+@pytest.mark.parametrize("dtype", ["f4", "f8", "c8", "i4", BFLOAT16], ids=str)
+@pytest.mark.parametrize("bits", range(10, 18))
+@pytest.mark.parametrize("columns", [1, 37, 96])
+def test_tiles_that_span_a_cluster_give_the_cpus_bits(cuda, bits, columns, dtype):
+    rng = np.random.default_rng(bits)
+    x = (rng.standard_normal((3, 2**bits - 5, columns if bits < 15 else 1)) * 9).astype(dtype)
+    options = {"n": 2**bits, "axis": 1, "dtype": dtype, "signs": rng.choice([-1, 1], 2**bits)}
+    want = on_cpu(fk.fwht, x, **options)
+    assert_same_bits(cuda.fwht(fk.to_device(x), **options).to_numpy(), want)
+
+
+@pytest.mark.parametrize("axis", [0, 1])
+def test_first_use_of_a_base_matrix_can_be_captured(cuda, torch, axis):
+    rng = np.random.default_rng(axis)
+    matrix = fk.hadamard(44)[rng.permutation(44)]  # No earlier call has cached this one.
+    x = rng.integers(-9, 9, (352, 352)).astype("f4")
+    tensor, graph = torch.from_numpy(x).cuda(), torch.cuda.CUDAGraph()
+    cuda.fwht(tensor[:1, :256])
+    with torch.cuda.graph(graph):
+        got = cuda.fwht(tensor, axis=axis, matrix=matrix)
+    graph.replay()
+    assert_same(got.cpu().numpy(), on_cpu(fk.fwht, x, axis=axis, matrix=matrix))
+
+
+def test_more_base_matrices_than_the_cache_holds_stay_right(cuda):
+    rng = np.random.default_rng(0)
+    x = rng.integers(-9, 9, (1024, 3)).astype("f8")
+    for _ in range(6):  # Each takes 8 MiB.
+        matrix = fk.hadamard(1024)[rng.permutation(1024)]
+        got = cuda.fwht(fk.to_device(x), axis=0, matrix=matrix)
+        assert_same(got.to_numpy(), matrix @ x)
+
+
 @pytest.mark.parametrize("shape", [(1,), (2**13,), (2**24,), (2**27,), (70_001, 128)])
 @pytest.mark.parametrize("threads", [1, 8])
 @pytest.mark.parametrize("allocate", [np.empty, fk.pinned_empty])
