@@ -33,6 +33,15 @@ inline int ceil_log2(int64_t a) { return a > 1 ? floor_log2(a - 1) + 1 : 0; }
 constexpr int WARP_BITS = 5, WARP = 1 << WARP_BITS;
 constexpr int RESERVED_SHARED_BYTES = 1 << 10; /* by the GPU's driver, for each block */
 
+/* For __launch_bounds__. A multiprocessor of a Turing GPU holds only 1024 threads. */
+constexpr int blocks_that_fit(int wanted, int threads) {
+#if __CUDA_ARCH__ < 800
+    return std::min(wanted, 1024 / threads);
+#else
+    return std::min(wanted, 1536 / threads);
+#endif
+}
+
 struct DeviceProps {
     int multiprocessors, shared_bytes; /* the most that one block can ask for */
     int architecture; /* that the running code was compiled for, such as 90; the GPU may be newer */

@@ -101,7 +101,8 @@ template <int DST_SIZE, int SRC_SIZE> class Tile {
 };
 
 template <int DST_SIZE, int SRC_SIZE>
-__global__ void __launch_bounds__(TILE_THREADS, DST_SIZE == 1 ? 4 : 5)
+__global__ void __launch_bounds__(TILE_THREADS,
+                                  blocks_that_fit(DST_SIZE == 1 ? 4 : 5, TILE_THREADS))
     copy_tiles(const __grid_constant__ CopyTiles job) {
     const Tile<DST_SIZE, SRC_SIZE> tile(job);
     const Offsets<2> origin = job.grid.offsets(blockIdx.x);

@@ -130,7 +130,8 @@ struct Place {
 };
 
 template <class K>
-__global__ void __launch_bounds__(REDUCE_THREADS, TILE_BLOCKS_PER_SM)
+__global__ void __launch_bounds__(REDUCE_THREADS,
+                                  blocks_that_fit(TILE_BLOCKS_PER_SM, REDUCE_THREADS))
     reduce_whole_slices(const __grid_constant__ ReduceTiles job) {
     const Place place(job);
     const Extremum &extremum = job.extrema[place.which];
@@ -157,7 +158,8 @@ __global__ void __launch_bounds__(REDUCE_THREADS, TILE_BLOCKS_PER_SM)
 }
 
 template <class K>
-__global__ void __launch_bounds__(REDUCE_THREADS, TILE_BLOCKS_PER_SM)
+__global__ void __launch_bounds__(REDUCE_THREADS,
+                                  blocks_that_fit(TILE_BLOCKS_PER_SM, REDUCE_THREADS))
     reduce_shared_slices(const __grid_constant__ ReduceTiles job) {
     static_assert(sizeof(Winner<K>) <= MERGED_BYTES);
     const Place place(job);
