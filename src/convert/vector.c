@@ -117,25 +117,47 @@ static bool narrow_float64_by_vectors(char *dst, const char *src, ptrdiff_t coun
     return cast_blocks(dst, src, count, FK_FLOAT32, FK_FLOAT64, rule, narrow_float64, other);
 }
 
-/* This is fk_float8_to_bfloat16, for which the compiler would use lanes of twice the width. */
+/* Entry i of a table is for the magnitude TABLE_START - i, modulo 128. That covers zero,
+ * subnormals, infinity and NaN. Entry 0 is for a normal number, and also stands for all others. */
+enum { TABLE_START = 11 };
+
+/* What to XOR into the low or high byte of a result that was computed as if it were normal. */
+FK_INLINE vec float8_corrections(fk_dtype_properties type, bool high) {
+    vec_u8 table = {0};
+#pragma GCC unroll 64
+    for (int i = 0; i < VEC_BYTES; i++) {
+        const int magnitude = (TABLE_START - i % V128_BYTES) & 0x7f;
+        const int as_normal =
+            (magnitude << (7 - type.mantissa_bits)) + ((127 - fk_exponent_bias(type)) << 7);
+        table[i] =
+            (uint8_t)((as_normal ^ fk_float8_to_bfloat16((uint8_t)magnitude, type)) >> 8 * high);
+    }
+    return (vec)table;
+}
+
+/* This is fk_float8_to_bfloat16, on the low and the high bytes of the results separately. */
 FK_INLINE void widen_float8(char *dst, const char *src, ptrdiff_t count, fk_dtype dtype) {
     const fk_dtype_properties type = fk_dtype_info[dtype];
-    const vec limit = vec_splat((uint64_t)type.max_non_nan_bits, 2);
+    const vec low_table = float8_corrections(type, false),
+              high_table = float8_corrections(type, true);
     ptrdiff_t done = 0;
-    for (; done + VEC_BYTES / 2 <= count; done += VEC_BYTES / 2) {
-        const vec_i16 bits = vec_load_i8(src + done), magnitude = bits & 0x7f;
-        vec code = vec_splat(0, 2);
+    for (; done + VEC_BYTES <= count; done += VEC_BYTES) {
+        const vec_u8 bits = (vec_u8)vec_load(src + done);
+        const vec rank = (vec)(((uint8_t)(TABLE_START + 0x70) - bits) & 0x7f);
+        const vec entry = (vec)((vec_u8)vec_max(rank, vec_splat(0x70, 1), 1) & 15);
+        const vec low = (vec)((vec_u16)bits << (7 - type.mantissa_bits)) &
+                        vec_splat(0xff << (7 - type.mantissa_bits), 1);
+        const vec_u8 high = ((vec_u8)((vec_u16)bits >> (type.mantissa_bits + 1)) &
+                             (uint8_t)(0x3f >> type.mantissa_bits)) +
+                            (uint8_t)((127 - fk_exponent_bias(type)) / 2) + (bits & 0x80);
+        vec halves[2];
         FK_UNROLL
-        for (int k = 0; k <= type.mantissa_bits; k++) {
-            const vec piece = (vec)((magnitude << (7 - type.mantissa_bits + k)) +
-                                    (int16_t)((127 - fk_exponent_bias(type) - k) << 7));
-            code = k ? vec_min_i16(code, piece) : piece;
-        }
-        code = vec_select(vec_equal((vec)magnitude, (vec){0}, 2), (vec){0}, code, 2);
-        if (type.has_infinity)
-            code = vec_select(vec_equal((vec)magnitude, limit, 2), vec_splat(0x7f80, 2), code, 2);
-        code = vec_select(vec_greater((vec)magnitude, limit, 2), vec_splat(0x7fc0, 2), code, 2);
-        vec_store(dst + 2 * done, code | (vec)(bits & INT16_MIN));
+        for (int i = 0; i < 2; i++)
+            halves[i] = vec_zip(low ^ vec_shuffle_bytes(low_table, entry),
+                                (vec)high ^ vec_shuffle_bytes(high_table, entry), 1, i);
+        FK_UNROLL
+        for (int i = 0; i < 2; i++)
+            vec_store(dst + 2 * done + i * VEC_BYTES, vec_interleave_v128s(halves, 2, i));
     }
     if (done < count) widen_to_bfloat16(dst + 2 * done, src + done, count - done, dtype, FK_WRAP);
 }

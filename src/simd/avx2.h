@@ -189,11 +189,6 @@ FK_INLINE void vec_store_float16(void *dst, vec_f32 v) {
 
 /* ---- Lanes of another width, in the same order ---- */
 
-/* Half a vector of bytes, with their signs extended. */
-FK_INLINE vec_i16 vec_load_i8(const void *src) {
-    return (vec_i16)_mm256_cvtepi8_epi16(_mm_loadu_si128(src));
-}
-
 FK_INLINE vec_f32 vec_pack_to_f32(vec_f64 a, vec_f64 b) {
     return _mm256_set_m128(_mm256_cvtpd_ps(b), _mm256_cvtpd_ps(a));
 }
