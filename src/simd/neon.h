@@ -40,6 +40,10 @@ FK_INLINE vec vec_gather_words(const char *src, ptrdiff_t step) {
 FK_INLINE vec vec_from_v128s(const v128 v128s[VEC_V128S]) { return (vec)v128s[0]; }
 FK_INLINE v128 vec_v128(vec v, int which) { return (void)which, (v128)v; }
 
+FK_INLINE vec vec_interleave_v128s(const vec *v, int count, int which) {
+    return (void)count, v[which];
+}
+
 FK_INLINE v128 v128_shuffle_bytes(v128 c, v128 masks) {
     return (v128)vqtbl1q_u8((uint8x16_t)c, (uint8x16_t)masks);
 }
