@@ -1,5 +1,6 @@
 /* Chooses which bits of a tile's index are registers in each round, and lays out shared memory. */
 #include "gpu/cuda/hadamard/tile_bits.cuh"
+#include "gpu/cuda/tile_load.cuh"
 
 namespace {
 
@@ -230,7 +231,6 @@ class Planner {
 
     /* Signs lie in vectors too if a vector of items runs along the axis. */
     void plan_vectors(TileSide &array) const {
-        constexpr int VECTOR_BYTES = 16;
         int &bits = array.sign_vector_bits = 0;
         while (bits < array.vector_bits && array.steps[bits].sign == 1 << bits &&
                work_bytes << bits < VECTOR_BYTES &&

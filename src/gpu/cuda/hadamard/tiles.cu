@@ -4,13 +4,19 @@
 
 namespace {
 
+/* Calls body(i, offset) with the offset in shared memory of each register i. */
+template <class Work, class Body>
+__device__ __forceinline__ void for_each_offset(const Round &round, uint32_t first, Body body) {
+    for_each_register<REGISTER_BITS<Work>>(
+        first * uint32_t(sizeof(Work)),
+        [&](uint32_t at, int bit) { return at ^ round.register_masks[bit]; }, body);
+}
+
 /* Calls body(i, value) with the value in shared memory of each register i. */
 template <class Work, class Body>
 __device__ __forceinline__ void for_each_shared(const Round &round, uint32_t first, Body body) {
-    for_each_register<REGISTER_BITS<Work>>(
-        first * uint32_t(sizeof(Work)),
-        [&](uint32_t at, int bit) { return at ^ round.register_masks[bit]; },
-        [&](int i, uint32_t at) { body(i, as<Work>(dynamic_shared() + at)); });
+    for_each_offset<Work>(round, first,
+                          [&](int i, uint32_t at) { body(i, as<Work>(dynamic_shared() + at)); });
 }
 
 template <class Work> __device__ Work multiply_add(Factor<Work> entry, Work value, Work sum) {
@@ -79,27 +85,18 @@ __device__ __forceinline__ void read_from_cluster([[maybe_unused]] Work (&v)[COU
 #if __CUDA_ARCH__ >= 900
     const uint32_t tile = dynamic_shared_address();
     __cluster_barrier_arrive(), __cluster_barrier_wait();
-    for_each_register<REGISTER_BITS<Work>>(
-        first * uint32_t(sizeof(Work)),
-        [&](uint32_t at, int bit) { return at ^ round.register_masks[bit]; },
-        [&](int i, uint32_t at) {
-            uint32_t remote;
-            BitsOf<sizeof(Work)> bits;
-            asm("mapa.shared::cluster.u32 %0, %1, %2;"
-                : "=r"(remote)
-                : "r"(tile + at % (1 << RANK_SHIFT)), "r"(at >> RANK_SHIFT));
-            if constexpr (sizeof(Work) == 4)
-                asm volatile("ld.shared::cluster.b32 %0, [%1];"
-                             : "=r"(bits)
-                             : "r"(remote)
-                             : "memory");
-            else
-                asm volatile("ld.shared::cluster.b64 %0, [%1];"
-                             : "=l"(bits)
-                             : "r"(remote)
-                             : "memory");
-            v[i] = reinterpret_cast<Work &>(bits);
-        });
+    for_each_offset<Work>(round, first, [&](int i, uint32_t at) {
+        uint32_t remote;
+        BitsOf<sizeof(Work)> bits;
+        asm("mapa.shared::cluster.u32 %0, %1, %2;"
+            : "=r"(remote)
+            : "r"(tile + at % (1 << RANK_SHIFT)), "r"(at >> RANK_SHIFT));
+        if constexpr (sizeof(Work) == 4)
+            asm volatile("ld.shared::cluster.b32 %0, [%1];" : "=r"(bits) : "r"(remote) : "memory");
+        else
+            asm volatile("ld.shared::cluster.b64 %0, [%1];" : "=l"(bits) : "r"(remote) : "memory");
+        v[i] = reinterpret_cast<Work &>(bits);
+    });
 #endif
 }
 
