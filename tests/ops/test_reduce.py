@@ -300,3 +300,13 @@ def test_zero_dimensions_and_empty_results(backend):
 
 def test_aliases():
     assert (fk.amax, fk.amin) == (fk.max, fk.min)
+
+
+@pytest.mark.parametrize(
+    ("shape", "axis"), [((5,), 0), ((3, 70), 0), ((70, 3), 1), ((600_000, 3), 0), ((9, 40), None)]
+)
+def test_a_true_of_any_byte_is_returned_as_one(backend, shape, axis):
+    a = np.full(shape, 2, np.uint8).view(bool)
+    for name in ("max_with_index", "min_with_index"):
+        values, _ = getattr(backend, name)(a, axis)
+        assert (np.asarray(values).view(np.uint8) == 1).all()

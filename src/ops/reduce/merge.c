@@ -23,11 +23,13 @@ void fk_store_indices(char *dst, ptrdiff_t step, fk_dtype dtype, const int64_t *
 }
 
 void fk_store_winners(char *dst, ptrdiff_t step, const char *slices, ptrdiff_t between_slices,
-                      ptrdiff_t between_items, ptrdiff_t size, const int64_t *indices,
+                      ptrdiff_t between_items, fk_dtype dtype, const int64_t *indices,
                       ptrdiff_t count) {
+    const ptrdiff_t size = fk_dtype_size(dtype);
     for (ptrdiff_t i = 0; i < count; i++)
-        fk_write_bits(dst + i * step, size,
-                      fk_read_bits(slices + i * between_slices + indices[i] * between_items, size));
+        fk_store_winner(
+            dst + i * step, dtype, size,
+            fk_read_bits(slices + i * between_slices + indices[i] * between_items, size));
 }
 
 /* Without a comparison, so that the baseline instruction set can vectorise it: the difference is

@@ -29,9 +29,14 @@ static inline void fk_merge_partial(fk_partial *best, fk_partial other) {
 void fk_store_indices(char *dst, ptrdiff_t step, fk_dtype dtype, const int64_t *indices,
                       ptrdiff_t count);
 
-/* Copies item indices[i] of each slice i, for `count` slices from `slices` on. */
+/* Stores a winning item. As in NumPy's maximum, a bool that is any byte but 0 becomes 1. */
+FK_INLINE void fk_store_winner(char *dst, fk_dtype dtype, ptrdiff_t size, int64_t bits) {
+    fk_write_bits(dst, size, dtype == FK_BOOL ? bits != 0 : bits);
+}
+
+/* Stores item indices[i] of each slice i, for `count` slices from `slices` on. */
 void fk_store_winners(char *dst, ptrdiff_t step, const char *slices, ptrdiff_t between_slices,
-                      ptrdiff_t between_items, ptrdiff_t size, const int64_t *indices,
+                      ptrdiff_t between_items, fk_dtype dtype, const int64_t *indices,
                       ptrdiff_t count);
 
 /* Whether any of `count` contiguous items is NaN or NaT. */

@@ -97,7 +97,7 @@ static void store_indices(fk_reduce_work *w, const tile *current, int extremum,
     if (!values && w->job.nan == FK_NAN_WINS) return;
     fk_store_winners(values ? values : buffer, values ? step : size,
                      w->job.data + current->offsets[FK_INPUT], w->gather.between_slices,
-                     w->gather.between_items, size, found, current->count);
+                     w->gather.between_items, w->job.dtype, found, current->count);
     if (!values && fk_any_nan(buffer, current->count, w->job.dtype)) note_all_nan(w);
 }
 
@@ -154,7 +154,7 @@ static ptrdiff_t best_slice(const fk_reduce_work *w, const fk_reduce_job *job, i
     winners.data = winners.extrema[0].found;
     if (job->wants_index) {
         fk_store_winners(scratch->buffer, gather->size, job->data, gather->between_slices,
-                         gather->between_items, gather->size, (const int64_t *)winners.data,
+                         gather->between_items, job->dtype, (const int64_t *)winners.data,
                          job->count);
         winners.data = scratch->buffer;
         winners.extrema[0].found = (char *)&found;
@@ -229,7 +229,7 @@ static void store_partial(fk_reduce_work *w, const tile *current, int extremum, 
                           fk_partial best) {
     ptrdiff_t step;
     char *values = result_of(w, current, extremum, FK_VALUES, &step);
-    if (values) fk_write_bits(values + slice * step, w->gather.size, best.bits);
+    if (values) fk_store_winner(values + slice * step, w->job.dtype, w->gather.size, best.bits);
     char *indices = result_of(w, current, extremum, FK_INDICES, &step);
     if (indices)
         fk_store_indices(indices + slice * step, 0, index_dtype(w, extremum), &best.index, 1);

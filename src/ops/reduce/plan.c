@@ -154,7 +154,7 @@ static bool reduce_single_run(fk_cpu_context *cpu, const fk_reduce_params *param
         const fk_array *values = fk_reduce_values(params, out, e),
                        *indices = fk_reduce_indices(params, out, e);
         const char *value = job.wants_index ? in->data + found[e] * size : (char *)&found[e];
-        if (values) fk_write_bits(values->data, size, fk_read_bits(value, size));
+        if (values) fk_store_winner(values->data, in->dtype, size, fk_read_bits(value, size));
         if (indices) fk_store_indices(indices->data, 0, indices->dtype, &found[e], 1);
     }
     return true;
