@@ -210,8 +210,6 @@ cdef class Batch:
     def __dealloc__(self):
         PyMem_RawFree(self.frames)
 
-    @cython.boundscheck(False)
-    @cython.wraparound(False)
     cdef int add(self, BoundOp bound, a, out) except -1:
         """The caller keeps `a` and `out` alive until the batch has finished."""
         self.position = self.count
