@@ -1,6 +1,7 @@
 /* The reduce kernels in plain C: the fallback, and the oracle for the vector kernels. The state is
  * each slice's best item so far. */
 #include "ops/reduce/kernels.h"
+#include "ops/reduce/merge.h"
 
 fk_reduce_lookup *fk_reduce_tables[FK_ISA_COUNT];
 
@@ -24,8 +25,7 @@ FK_INLINE void reduce_slices(const fk_reduce_job *job, const fk_job_extremum *ex
         }
         fk_write_bits(state, size, best);
         if (!job->wants_index)
-            fk_write_bits(extremum->found + slice * size, size,
-                          dtype == FK_BOOL ? best != 0 : best);
+            fk_store_winner(extremum->found + slice * size, dtype, size, best);
         else if (index >= 0)
             ((int64_t *)extremum->found)[slice] = index;
     }
