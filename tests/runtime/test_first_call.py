@@ -41,11 +41,19 @@ def test_no_call_imports_a_module(plugin):
     run_script(script, FASTKERN_GPU_LIBRARY=plugin)
 
 
+# A child hangs if it is forked while another thread makes PyTorch's first call of an operator, so
+# the operators are used once beforehand.
+BFLOAT16_INPUT = (
+    "import torch; x, options = torch.ones(4).bfloat16(), {'initial': 0}; "
+    "x[0].clone(), fk.max(x), fk.max(x.float(), **options)"
+)
+
+
 @pytest.mark.parametrize(
     ("module", "make_input"),
     [
         ("json", "x, options = np.ones(2**20), {}"),
-        ("ml_dtypes", "import torch; x, options = torch.ones(4).bfloat16(), {'initial': 0}"),
+        ("ml_dtypes", BFLOAT16_INPUT),
     ],
     ids=["json", "ml_dtypes"],
 )
