@@ -248,7 +248,7 @@ def fwht(
         A real vector, as long as the axis or as `block`, that multiplies the input.
     block : int, optional
         If given, each run of this many items along the axis is transformed separately.
-    matrix : None, "quarot", Tensor or array_like, optional
+    matrix : None, "quarot", "kronecker", Tensor or array_like, optional
         The base matrix for a length that is no power of two. It gets no gradient.
     dtype : torch.dtype, optional
         The result's dtype.
@@ -313,7 +313,7 @@ def ifwht(
         A real vector, as long as the axis or as `block`, that multiplies the result.
     block : int, optional
         If given, each run of this many items along the axis is transformed separately.
-    matrix : None, "quarot", Tensor or array_like, optional
+    matrix : None, "quarot", "kronecker", Tensor or array_like, optional
         The base matrix for a length that is no power of two. It gets no gradient.
     dtype : torch.dtype, optional
         The result's dtype.

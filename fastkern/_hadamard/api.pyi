@@ -5,7 +5,8 @@ from numpy.typing import ArrayLike, DTypeLike
 
 _Norm: TypeAlias = Literal["backward", "ortho", "forward"] | None
 _Order: TypeAlias = Literal["natural", "hadamard", "sequency", "dyadic"]
-_Matrix: TypeAlias = Literal["quarot"] | ArrayLike | None
+_MatrixName: TypeAlias = Literal["quarot", "kronecker"] | None
+_Matrix: TypeAlias = _MatrixName | ArrayLike
 
 def fwht(
     x: Any,
@@ -42,6 +43,7 @@ def fwhtn(
     norm: _Norm = None,
     *,
     order: _Order = "natural",
+    matrix: _MatrixName = None,
     dtype: DTypeLike | None = None,
     out: Any = None,
 ) -> Any: ...
@@ -52,6 +54,7 @@ def ifwhtn(
     norm: _Norm = None,
     *,
     order: _Order = "natural",
+    matrix: _MatrixName = None,
     dtype: DTypeLike | None = None,
     out: Any = None,
 ) -> Any: ...

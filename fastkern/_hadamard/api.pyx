@@ -35,9 +35,9 @@ cdef tuple one_per_axis(values, str what):
     return items
 
 
-cdef object transform_axes(Transform op, x, s, axes, norm, order, dtype, out):
+cdef object transform_axes(Transform op, x, s, axes, norm, order, matrix, dtype, out):
     return transform(op, x, one_per_axis(s, "s"), one_per_axis(axes, "axes"), norm, order, None,
-                     None, None, None, dtype, out)
+                     None, None, matrix, dtype, out)
 
 
 cdef Transform FWHT = Transform("fwht")
@@ -74,10 +74,11 @@ def fwht(x, n=None, axis=-1, norm=None, *, order="natural", scale=None, signs=No
         make the transform a random rotation. A bool vector is refused.
     block : int, optional
         If given, each run of this many items along the axis is transformed separately.
-    matrix : None, "quarot" or array_like, optional
+    matrix : None, "quarot", "kronecker" or array_like, optional
         The base matrix of order m, for a length m * 2**k. None selects the matrices of MLX and
-        fast-hadamard-transform, and "quarot" selects those of QuaRot. An array is your own
-        Hadamard matrix, of order at most 1024.
+        fast-hadamard-transform, and "quarot" selects those of QuaRot. "kronecker" selects a
+        product of small matrices, which is faster where m is large and exists for more lengths.
+        An array is your own Hadamard matrix, of order at most 1024.
     dtype : dtype, optional
         The result's dtype. By default, floats and complex numbers keep their dtype, except that
         float8 gives float32. Integers give int64, or float64 if the result is divided, scaled, or
@@ -149,10 +150,11 @@ def ifwht(x, n=None, axis=-1, norm=None, *, order="natural", scale=None, signs=N
         make the transform a random rotation. A bool vector is refused.
     block : int, optional
         If given, each run of this many items along the axis is transformed separately.
-    matrix : None, "quarot" or array_like, optional
+    matrix : None, "quarot", "kronecker" or array_like, optional
         The base matrix of order m, for a length m * 2**k. None selects the matrices of MLX and
-        fast-hadamard-transform, and "quarot" selects those of QuaRot. An array is your own
-        Hadamard matrix, of order at most 1024.
+        fast-hadamard-transform, and "quarot" selects those of QuaRot. "kronecker" selects a
+        product of small matrices, which is faster where m is large and exists for more lengths.
+        An array is your own Hadamard matrix, of order at most 1024.
     dtype : dtype, optional
         The result's dtype. By default, floats and complex numbers keep their dtype, except that
         float8 gives float32. Integers give int64, or float64 if the result is divided, scaled, or
@@ -188,7 +190,7 @@ cdef Transform FWHTN = Transform("fwhtn", several_axes=True)
 
 
 @implements(FWHTN)
-def fwhtn(x, s=None, axes=None, norm=None, *, order="natural", dtype=None, out=None):
+def fwhtn(x, s=None, axes=None, norm=None, *, order="natural", matrix=None, dtype=None, out=None):
     """Compute the Walsh-Hadamard transform along several axes.
 
     The result is scaled and rounded once. For `norm`, the length is the product of the lengths.
@@ -210,6 +212,8 @@ def fwhtn(x, s=None, axes=None, norm=None, *, order="natural", dtype=None, out=N
         Sylvester's matrix. "sequency" sorts them by their number of sign changes, like frequency
         in an FFT, and "dyadic" is Paley's order. The last two need a power of two and the built-in
         matrix.
+    matrix : {None, "quarot", "kronecker"}, optional
+        The base matrices of the axes whose lengths are no powers of two, as in `fwht`.
     dtype : dtype, optional
         The result's dtype. By default, floats and complex numbers keep their dtype, except that
         float8 gives float32. Integers give int64, or float64 if the result is divided, scaled, or
@@ -235,14 +239,14 @@ def fwhtn(x, s=None, axes=None, norm=None, *, order="natural", dtype=None, out=N
     array([[10, -2],
            [-4,  0]])
     """
-    return transform_axes(FWHTN, x, s, axes, norm, order, dtype, out)
+    return transform_axes(FWHTN, x, s, axes, norm, order, matrix, dtype, out)
 
 
 cdef Transform IFWHTN = Transform("ifwhtn", inverse=True, several_axes=True)
 
 
 @implements(IFWHTN)
-def ifwhtn(x, s=None, axes=None, norm=None, *, order="natural", dtype=None, out=None):
+def ifwhtn(x, s=None, axes=None, norm=None, *, order="natural", matrix=None, dtype=None, out=None):
     """Compute the inverse Walsh-Hadamard transform along several axes.
 
     This undoes `fwhtn` if it gets the same arguments. For `norm`, the length is the product of the
@@ -265,6 +269,8 @@ def ifwhtn(x, s=None, axes=None, norm=None, *, order="natural", dtype=None, out=
         Sylvester's matrix. "sequency" sorts them by their number of sign changes, like frequency
         in an FFT, and "dyadic" is Paley's order. The last two need a power of two and the built-in
         matrix.
+    matrix : {None, "quarot", "kronecker"}, optional
+        The base matrices of the axes whose lengths are no powers of two, as in `fwht`.
     dtype : dtype, optional
         The result's dtype. By default, floats and complex numbers keep their dtype, except that
         float8 gives float32. Integers give int64, or float64 if the result is divided, scaled, or
@@ -288,7 +294,7 @@ def ifwhtn(x, s=None, axes=None, norm=None, *, order="natural", dtype=None, out=
     array([[1., 2.],
            [3., 4.]])
     """
-    return transform_axes(IFWHTN, x, s, axes, norm, order, dtype, out)
+    return transform_axes(IFWHTN, x, s, axes, norm, order, matrix, dtype, out)
 
 
 cdef Transform HADAMARD = Transform("hadamard")
@@ -321,7 +327,7 @@ def hadamard(n, dtype=int, *, order="natural", matrix=None):
         The result's dtype, which must be able to hold 1 and -1.
     order : {"natural", "hadamard", "sequency", "dyadic"}, optional
         How the rows are arranged, as in `fwht`.
-    matrix : None, "quarot" or array_like, optional
+    matrix : None, "quarot", "kronecker" or array_like, optional
         The base matrix for a length that is no power of two, as in `fwht`.
 
     Returns

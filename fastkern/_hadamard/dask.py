@@ -81,8 +81,7 @@ def _stages(
     length, longest = block or x.shape[axis], max(x.chunks[axis])
     common = {"axis": axis, "norm": _unscaled(op.inverse), "dtype": work}
     transform = op.one_axis_function(op.inverse)
-    base = matrices.dense_base(length, matrix)
-    low = math.gcd(length // len(base), 1 << longest.bit_length() - 1)
+    low = min(matrices.power_of_two_part(length, matrix), 1 << longest.bit_length() - 1)
     if length <= longest or low == 1 or order not in ("natural", "hadamard"):
         whole_transforms = _rechunked(x, {axis: max(1, longest // length) * length})
         return _in_each_chunk(
@@ -99,9 +98,7 @@ def _stages(
     )
     high = length // low
     by_columns = _rechunked(by_rows, {axis: high, axis + 1: max(1, low // high)})
-    transformed = _in_each_chunk(
-        by_columns, transform, None, matrix=base if len(base) > 1 else None, **common
-    )
+    transformed = _in_each_chunk(by_columns, transform, None, matrix=matrix, **common)
     return _rechunked(transformed, by_rows.chunks).map_blocks(
         np.squeeze, axis, drop_axis=axis + 1, chunks=x.chunks, meta=meta_for(x.ndim, work)
     )
@@ -210,7 +207,7 @@ def transform_axes_lazily(op: Transform, x: Any, s: Any, axes: Any, options: dic
 
     def sum_in(y: Any, work: np.dtype[Any]) -> Any:
         for axis in sorted(axes, reverse=True):
-            y = _stages(op, y, axis, work, options["order"])
+            y = _stages(op, y, axis, work, options["order"], matrix=options["matrix"])
         return y
 
     x = _plain_and_resized(x, op.name, lengths)

@@ -3,7 +3,7 @@ until every argument has been checked."""
 
 cimport cython
 cimport numpy as cnp
-from cpython.bytes cimport PyBytes_AS_STRING
+from cpython.bytes cimport PyBytes_AS_STRING, PyBytes_FromStringAndSize
 from libc.stddef cimport ptrdiff_t
 from libc.stdint cimport int64_t, uint8_t, uint64_t
 from libc.string cimport memset
@@ -74,6 +74,33 @@ cdef inline int add_axis(str name, c.fk_call *frame, ptrdiff_t *shape, axis, n) 
     return position
 
 
+cdef object link_factors(fk_base_matrix *base, tuple factors):
+    """Describes the innermost factor in `base`. Returns the owner of the memory that it refers to.
+    """
+    cdef Py_ssize_t i, count = len(factors)
+    storage = PyBytes_FromStringAndSize(NULL, count * sizeof(fk_base_matrix))
+    cdef fk_base_matrix *links = <fk_base_matrix *>PyBytes_AS_STRING(storage)
+    for i in range(count):
+        order, packed_signs = factors[i]
+        links[i].order = order
+        links[i].packed_signs = <const uint8_t *>PyBytes_AS_STRING(packed_signs)
+        links[i].outer = &links[i - 1] if i else NULL
+    base[0] = links[count - 1]
+    return storage, factors
+
+
+cdef int check_matrix_name(Transform op, matrix) except -1:
+    is_name = isinstance(matrix, str)
+    if is_name and matrix in matrices.NAMES or not (is_name or op.has_several_axes):
+        return 0
+    choices = ("'quarot' or 'kronecker'" if op.has_several_axes
+               else "'quarot', 'kronecker' or a Hadamard matrix")
+    if is_name:
+        raise ValueError(f"matrix must be None, {choices}, not {matrix!r}")
+    raise TypeError(f"{op.name} needs a matrix of None, {choices}; "
+                    f"give your own matrix to {op.name[:-1]}, one axis at a time")
+
+
 cdef object find_base(str name, Call *call, const ptrdiff_t *shape, int axis, matrix):
     """Gives an axis its base matrix. Returns the object that owns the matrix's memory."""
     cdef fk_hadamard_params *params = params_of(call.frame)
@@ -88,23 +115,21 @@ cdef object find_base(str name, Call *call, const ptrdiff_t *shape, int axis, ma
         raise matrices.order_error(length, params.block != 0)
     if is_users:
         matrices.check_shape(declared_shape(matrix))
-        base = matrices.from_user(to_native_array(name, matrix, "matrix"), length, params.inverse)
-    elif matrix is not None and matrix != "quarot":
-        raise ValueError(f"matrix must be None, 'quarot' or a Hadamard matrix, not {matrix!r}")
+        given = to_native_array(name, matrix, "matrix")
+        factors = (matrices.from_user(given, length, params.inverse),)
     elif is_power_of_two:
         return None
     else:
-        base = matrices.built_in(length, matrix is not None, params.inverse)
-        if base is None:
+        factors = matrices.built_in(length, matrix, params.inverse)
+        if factors is None:
             raise matrices.length_error(name, shape[axis], params.block)
     if params.bases == NULL:
         params.bases = <fk_base_matrix *>memset(
-            take_words(call, 2 * ndim), 0, ndim * sizeof(fk_base_matrix))
-    order, packed_signs = base
-    (<fk_base_matrix *>params.bases)[axis] = fk_base_matrix(
-        order, <const uint8_t *>PyBytes_AS_STRING(packed_signs))
-    keep_alive(call, packed_signs)
-    return packed_signs
+            take_words(call, ndim * sizeof(fk_base_matrix) // sizeof(ptrdiff_t)), 0,
+            ndim * sizeof(fk_base_matrix))
+    owner = link_factors(<fk_base_matrix *>&params.bases[axis], factors)
+    keep_alive(call, owner)
+    return owner
 
 
 # ---- The signs and the scale ----
@@ -336,6 +361,8 @@ cdef inline object transform(Transform op, Call *call, InteropContext context, x
     order, matrix, scale = <object>given.order, <object>given.matrix, <object>given.scale
     if order is not "natural":  # no-cython-lint: the default is known by identity, which is quickest
         params.order = <fk_order>read_choice(ORDERS, "order", order)
+    if matrix is not None:
+        check_matrix_name(op, matrix)
     cdef ptrdiff_t length
     cdef object base_owners = None
     for axis in range(ndim):
@@ -401,11 +428,11 @@ cdef class Transform(Op):
         if out is not None:
             raise TypeError("a Dask array gives a lazy result, which cannot be written to out")
         options = {"norm": <object>given.norm, "order": <object>given.order,
-                   "dtype": <object>given.dtype}
+                   "matrix": <object>given.matrix, "dtype": <object>given.dtype}
         if self.has_several_axes:
             return transform_axes_lazily(self, x, <object>given.n, <object>given.axis, options)
         options |= {"scale": <object>given.scale, "signs": <object>given.signs,
-                    "block": <object>given.block, "matrix": <object>given.matrix}
+                    "block": <object>given.block}
         return transform_lazily(self, x, <object>given.n, <object>given.axis, options)
 
     cdef list result_specs(self, int ndim, dtype, void *arguments):

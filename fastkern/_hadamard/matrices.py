@@ -5,10 +5,12 @@ from __future__ import annotations
 from collections.abc import Callable
 from functools import cache, lru_cache, partial
 from itertools import combinations
-from math import isqrt
+from math import isqrt, prod
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
+
+from fastkern._hadamard.rules import entries_per_byte
 
 if TYPE_CHECKING:
     from numpy.typing import NDArray
@@ -16,6 +18,7 @@ if TYPE_CHECKING:
     Matrix = NDArray[np.int8]
 
 MAX_ORDER = 1024
+NAMES = ("quarot", "kronecker")
 
 # The first rows of Williamson's four symmetric circulants, up to their middle. These are the
 # matrices that MLX, fast-hadamard-transform and QuaRot use, so rotated weights interchange.
@@ -29,11 +32,23 @@ _WILLIAMSON_ROWS = {
     "+++-+-++--+-+-++++-+-- ++---++++-+--+--++----",
 }
 
+# The Turyn-type sequences with which Kharaghani and Tayfeh-Rezaie found order 428, in 2005.
+_TURYN_SEQUENCES = (
+    "+++-+-++-----+++--++--+-+++-+--+--++",
+    "+++-+--+-+++---+-++-+-++++++--+-++-+",
+    "+++-+-++++--+-+++-+++--++-++++---+--",
+    "+++-+---+------++-++++--++-+-++++-+",
+)
+
 _SYLVESTER = np.array([[1, 1], [1, -1]], np.int8)
 
 
 def _is_prime(number: int) -> bool:
     return number > 1 and all(number % divisor for divisor in range(2, isqrt(number) + 1))
+
+
+def _signs_of(text: str) -> Matrix:
+    return np.array([1 if sign == "+" else -1 for sign in text], np.int8)
 
 
 def _circulant(first_row: Matrix) -> Matrix:
@@ -72,10 +87,18 @@ def _doubled_twenty() -> Matrix:
 
 def _williamson(order: int) -> Matrix:
     rows = (half + half[:0:-1] for half in _WILLIAMSON_ROWS[order].split())
-    a, b, c, d = (
-        _circulant(np.array([1 if s == "+" else -1 for s in row], np.int8)) for row in rows
-    )
+    a, b, c, d = (_circulant(_signs_of(row)) for row in rows)
     return np.block([[a, b, c, d], [-b, a, -d, c], [-c, d, a, -b], [-d, -c, b, a]])
+
+
+def _goethals_seidel_428() -> Matrix:
+    """The four sequences, joined in four ways, are the first rows of circulants of order 107."""
+    x, y, z, w = map(_signs_of, _TURYN_SEQUENCES)
+    joined = ((z, w, x), (-z, w, y), (-z, -w, x), (-z, w, -y))
+    a, *others = (_circulant(np.concatenate(parts)) for parts in joined)
+    b, c, d = (block[:, ::-1] for block in others)
+    bt, ct, dt = (block.T[:, ::-1] for block in others)
+    return np.block([[a, b, c, d], [-b, a, dt, -ct], [-c, -dt, a, bt], [-d, ct, -bt, a]])
 
 
 @cache
@@ -84,6 +107,8 @@ def _construction(order: int, quarot: bool) -> Callable[[], Matrix] | None:
         return _interleaved_twelve
     if order == 40 and quarot:
         return _doubled_twenty
+    if order == 428:
+        return _goethals_seidel_428
     if order in _WILLIAMSON_ROWS and (order > 28 or not quarot):
         return partial(_williamson, order)
     if _is_prime(order - 1):
@@ -106,6 +131,29 @@ def _base_order(length: int, quarot: bool) -> int | None:
     return None
 
 
+@lru_cache(maxsize=1 << 16)
+def _kronecker_orders(length: int) -> tuple[int, ...] | None:
+    """The rising orders of default base matrices that leave only a power of two of the length. Of
+    all such tuples it has the least sum, and then comes first."""
+    power = length & -length
+    if power == length:
+        return ()
+    choices = []
+    for odd in range(3, MAX_ORDER // 4, 2):
+        order = _base_order(odd * power, False) if length % odd == 0 else None
+        if order and (others := _kronecker_orders(length // order)) is not None:
+            choices.append(tuple(sorted((order, *others))))
+    return min(choices, key=lambda orders: (sum(orders), orders), default=None)
+
+
+def _factor_orders(length: int, name: str | None) -> tuple[int, ...] | None:
+    """The orders of the Kronecker factors of a length's H_m, from the outermost on."""
+    if name == "kronecker":
+        return _kronecker_orders(length)
+    order = _base_order(length, name == "quarot")
+    return None if order is None else (order,)
+
+
 def _nearest_lengths(length: int) -> tuple[int, int]:
     """The largest divisor of `length` that has a matrix, and the next length that has one."""
     power = length & -length
@@ -126,12 +174,14 @@ def length_error(name: str, extent: int, block: int) -> ValueError:
         padding = f" and n={extent + -extent % block}" if extent % block else ""
         advice = f"use block={block}{padding}"
     elif name == "hadamard":
-        advice = f"the next is {padded}"
+        advice = f"use the next order, {padded}"
     elif name.endswith("n"):
         blocks = f", or give that axis to {name[:-1]} with block={divisor}" if divisor > 1 else ""
         advice = f"pad to {padded} with s{blocks}"
     else:
         advice = f"use block={divisor}, or " * (divisor > 1) + f"pad with n={padded}"
+    if _kronecker_orders(length):
+        advice = f'pass matrix="kronecker", or {advice}'
     return ValueError(f"{name} has no Hadamard matrix of length {length}; {advice}")
 
 
@@ -145,9 +195,10 @@ def order_error(length: int, is_block: bool) -> ValueError:
 
 def _pack(matrix: Matrix) -> bytes:
     """The packed signs of an fk_base_matrix, as src/core/bit_formats.h defines them."""
-    negative = np.pad(matrix < 0, ((0, 0), (0, -len(matrix) % 4))).reshape(len(matrix), -1, 4)
-    bits = np.concatenate([negative[..., 1:] ^ negative[..., :1], negative[..., :1]], axis=-1)
-    return np.packbits(bits, axis=-1, bitorder="little").tobytes()
+    order, group = len(matrix), entries_per_byte(len(matrix))
+    negative = np.pad(matrix < 0, ((0, 0), (0, -order % group))).reshape(order, -1, group)
+    negative[..., 1:] ^= negative[..., :1]
+    return np.packbits(negative, axis=-1, bitorder="little").tobytes()
 
 
 @cache
@@ -158,13 +209,13 @@ def _built(order: int, quarot: bool, inverse: bool) -> bytes:
 
 
 @lru_cache(maxsize=256)
-def built_in(length: int, quarot: bool, inverse: bool) -> tuple[int, bytes] | None:
-    """The order and packed signs of a length's H_m, or of its transpose. None if there is none.
-
-    The length is no power of two.
-    """
-    order = _base_order(length, quarot)
-    return None if order is None else (order, _built(order, quarot, inverse))
+def built_in(length: int, name: str | None, inverse: bool) -> tuple[tuple[int, bytes], ...] | None:
+    """The order and packed signs of each factor of a length's H_m, or of its transpose, from the
+    outermost on. None if the length, which is no power of two, has no such matrix."""
+    orders = _factor_orders(length, name)
+    if orders is None:
+        return None
+    return tuple((order, _built(order, name == "quarot", inverse)) for order in orders)
 
 
 @lru_cache(maxsize=8)
@@ -201,11 +252,7 @@ def from_user(given: NDArray[Any], length: int, inverse: bool) -> tuple[int, byt
     return order, _checked(entries.tobytes(), order, inverse)
 
 
-def dense_base(length: int, matrix: Any) -> Matrix:
-    """H_m itself, for a length and a `matrix` argument that a transform has accepted."""
-    if matrix is not None and not isinstance(matrix, str):
-        return np.asarray(matrix).astype(np.int8)
-    quarot = matrix is not None
-    order = _base_order(length, quarot) if length & (length - 1) else None
-    construct = _construction(order, quarot) if order else None
-    return construct() if construct else np.ones((1, 1), np.int8)
+def power_of_two_part(length: int, matrix: Any) -> int:
+    """The 2**k of a length m * 2**k, for a `matrix` argument that a transform has accepted."""
+    is_users = matrix is not None and not isinstance(matrix, str)
+    return length // (len(matrix) if is_users else prod(_factor_orders(length, matrix) or ()))

@@ -14,6 +14,9 @@ cdef extern from "fastkern.h" nogil:
     ctypedef struct fk_base_matrix:
         ptrdiff_t order
         const uint8_t *packed_signs
+        const fk_base_matrix *outer
+
+    int fk_entries_per_byte(int order)
 
     ctypedef struct fk_hadamard_params:
         uint64_t axes

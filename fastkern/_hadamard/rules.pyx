@@ -8,6 +8,7 @@ from libc.math cimport sqrt
 
 from fastkern._core cimport call as c
 from fastkern._core.dtypes cimport as_dtype, code_of, dtype_of_code
+from fastkern._hadamard.params cimport fk_entries_per_byte
 
 import numpy as np
 
@@ -97,6 +98,11 @@ cdef object result_dtype(str name, source, dtype, int exponent_x2, scale, bint h
     elif c.fk_is_complex(source_code) and not c.fk_is_complex(code):
         raise TypeError(f"dtype={result} would drop the imaginary part; transform x.real instead")
     return result
+
+
+def entries_per_byte(int order):
+    """How many entries of a base matrix's row are packed into each byte."""
+    return fk_entries_per_byte(order)
 
 
 def working_dtype(source, result):

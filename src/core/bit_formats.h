@@ -32,13 +32,26 @@ FK_SHARED uint64_t fk_sequency_of_dyadic(uint64_t position, uint32_t bits) {
     return position;
 }
 
-/* Each row of a base matrix is packed into one byte for every four entries. Bit 3 is set if the
- * first of the four is -1. Bits 0 to 2 tell which of the other three differ from the first. */
-FK_SHARED uint32_t fk_packed_row_bytes(uint32_t order) { return (order + 3) / 4; }
+/* Each row of a base matrix is packed into one byte for every few entries. Bit 0 is set if the
+ * first of them is -1, and each further bit is set if its entry differs from the first. The CPU
+ * forms every signed sum of that many points, which pays for more points where more rows share the
+ * sums.
+ */
+FK_SHARED uint32_t fk_entries_per_byte(uint32_t order) {
+    return order < 100 ? 4 : order < 250 ? 5 : 6;
+}
 
-/* `byte` is the byte of the row that holds `column`. */
-FK_SHARED bool fk_packed_entry_is_negative(uint32_t byte, uint32_t column) {
-    return ((byte << 1 >> column % 4) ^ (byte >> 3)) & 1;
+FK_SHARED uint32_t fk_packed_row_bytes(uint32_t order) {
+    return (order + fk_entries_per_byte(order) - 1) / fk_entries_per_byte(order);
+}
+
+/* The index of the byte that holds an entry. */
+FK_SHARED uint32_t fk_packed_index(uint32_t order, uint32_t row, uint32_t column) {
+    return row * fk_packed_row_bytes(order) + column / fk_entries_per_byte(order);
+}
+
+FK_SHARED bool fk_packed_entry_is_negative(uint32_t order, uint32_t byte, uint32_t column) {
+    return (byte ^ (byte & ~1u) >> column % fk_entries_per_byte(order)) & 1;
 }
 
 #endif

@@ -16,6 +16,7 @@ CASES = [
     (56, {"signs": SIGNS, "scale": 0.5}),
     (50, {"n": 56, "block": 28, "signs": SIGNS[:28], "matrix": "quarot"}),
     (9, {"n": 8, "order": "sequency", "norm": "forward"}),
+    (144, {"matrix": "kronecker"}),
     (24, {"matrix": np.roll(fk.hadamard(12), 1, 0)}),
 ]
 

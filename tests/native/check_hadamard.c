@@ -66,9 +66,11 @@ static void check_radix(const pair *p, int stages, ptrdiff_t width, int at) {
 /* Any signs will do for a matrix. An odd number of odd terms never gives a zero, whose sign may
  * differ. */
 static void check_base_matmul(const pair *p, ptrdiff_t order, ptrdiff_t width, int at) {
-    static _Alignas(64) char buffer[4 * FK_MATMUL_SUMS * FK_MATMUL_BYTES];
-    uint8_t packed_signs[13 * 4];
-    for (size_t i = 0; i < sizeof packed_signs; i++) packed_signs[i] = (uint8_t)noise(16);
+    enum { MAX_ORDER = 256 };
+    static _Alignas(64) char buffer[FK_MATMUL_TABLE_BYTES + (MAX_ORDER + 8) * FK_MATMUL_BYTES];
+    static uint8_t packed_signs[MAX_ORDER * MAX_ORDER / 4];
+    for (ptrdiff_t i = 0; i < order * fk_packed_row_bytes(order); i++)
+        packed_signs[i] = (uint8_t)noise(1 << fk_entries_per_byte(order));
     const ptrdiff_t point_stride = width * p->plain->size;
     twin t = place_result(p, order * width, at);
     fk_base_matmul_job job = {points_at(t.want, point_stride),
@@ -76,9 +78,9 @@ static void check_base_matmul(const pair *p, ptrdiff_t order, ptrdiff_t width, i
                               1,
                               1,
                               width,
-                              {order, packed_signs},
+                              {order, packed_signs, NULL},
                               1,
-                              buffer};
+                              .buffer = buffer};
     p->plain->base_matmul(&job);
     job.dst.data = t.got;
     p->vector->base_matmul(&job);
@@ -151,6 +153,8 @@ static void check_type(const pair *p, int at) {
         for (int stages = 1; stages <= p->vector->radix_stages; stages++)
             check_radix(p, stages, width, at);
         check_base_matmul(p, 1 + 2 * (width % 7), width, at);
+        if (width % lanes == 3 && width < 3 * lanes)
+            check_base_matmul(p, noise(2) ? 101 : 251, width, at);
         check_multiply(p, width % 3, width, at);
         if (!fk_is_float(p->work)) check_division(p, (1 + width % 9) << width % 27, width, at);
         for (int beyond = -1; p->work == FK_INT64 && beyond <= 1; beyond++)

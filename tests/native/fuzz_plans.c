@@ -63,7 +63,7 @@ static fk_status run_on(fk_call call, char *in, char *out, fk_isa isa, int threa
 /* Fills in the operation's arguments and the result's shape, and returns the result's dtype. */
 static fk_dtype choose_call(fk_call *call, fk_dtype dtype, int ndim, ptrdiff_t *shape,
                             fk_base_matrix *bases) {
-    static const uint8_t packed_signs[] = {0, 5, 3, 14}; /* of order 4, and not symmetric */
+    static const uint8_t packed_signs[] = {0, 10, 6, 13}; /* of order 4, and not symmetric */
     static const int64_t signs[] = {1, -1, -1, 1, -1, 1, 1, 1};
     const int axis = take(ndim);
     if (call->op == FK_COPY) {
@@ -88,8 +88,10 @@ static fk_dtype choose_call(fk_call *call, fk_dtype dtype, int ndim, ptrdiff_t *
     if (variant == 1) params->block = shape[axis], shape[axis] *= 1 + take(5);
     if (variant == 2) params->axes |= 1u << other, shape[other] = fk_pow2(take(8));
     if (variant == 3 && shape[axis] >= 4)
-        bases[axis] = (fk_base_matrix){4, packed_signs}, params->bases = bases,
+        bases[axis] = (fk_base_matrix){4, packed_signs, NULL}, params->bases = bases,
         params->order = FK_NATURAL;
+    static const fk_base_matrix outer = {4, packed_signs, NULL};
+    if (params->bases && shape[axis] >= 16 && take(2)) bases[axis].outer = &outer;
     if (variant == 4)
         params->work = FK_INT64, params->signs = signs, params->block = params->signs_length = 8,
         shape[axis] *= 8;
@@ -116,7 +118,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
                                : take(call.op == FK_HADAMARD ? FK_UINT64 + 1 : FK_COMPLEX64);
     const ptrdiff_t item = dtype == FK_BYTES ? 1 + take(take(2) ? 256 : 16) : fk_dtype_size(dtype);
     ptrdiff_t shape[MAX_DIMS];
-    fk_base_matrix bases[MAX_DIMS] = {{0, NULL}};
+    fk_base_matrix bases[MAX_DIMS] = {{0}};
     for (int axis = 0; axis < ndim; axis++)
         shape[axis] = (call.op == FK_REDUCE) + take(256) * (take(8) ? 1 : 37);
     view in, out;

@@ -147,6 +147,17 @@ def test_other_lengths_match_the_oracle_for_any_arguments(backend, rng):
 
 
 @given(rng=generators)
+def test_kronecker_products_match_the_oracle_for_any_arguments(cpu_or_cuda, rng):
+    inverse, order = rng.random() < 0.5, pick(rng, [144, 144, 240, 336, 1728])
+    length = order << int(rng.integers((20_000 // SIZE_DIVISOR // order + 1).bit_length()))
+    x, options = random_call(rng, length, inverse, wide=True)
+    if x.dtype == np.float16:
+        x = x / np.float16(16)
+    options["matrix"] = "kronecker"
+    check_both_ways(cpu_or_cuda, oracle.transform, inverse, rng, x, options, assert_close)
+
+
+@given(rng=generators)
 def test_several_axes_have_the_oracles_bits(backend, rng):
     inverse, options = rng.random() < 0.5, {"order": pick(rng, ORDERS)}
     source = random_types(rng, options, inverse)
@@ -174,6 +185,9 @@ def test_several_axes_have_the_oracles_bits(backend, rng):
         ((4096, 300), 0, "f4", {}),
         ((4096, 300), 0, "f2", {"order": "sequency"}),
         ((8192, 130), 0, "f4", {"order": "sequency"}),
+        ((2, 8192, 5), 1, "f4", {"order": "dyadic", "n": 16384}),
+        ((2**15, 3), 0, "f2", {"order": "sequency", "norm": "ortho"}),
+        ((3, 8000), 1, "u1", {"order": "sequency", "norm": "ortho", "n": 8192, "dtype": "f2"}),
     ],
 )
 @pytest.mark.parametrize("inverse", [False, True])
@@ -186,6 +200,33 @@ def test_transforms_of_several_passes_keep_their_bits(
         LONG_CASES[case] = x, oracle.transform(x, axis=axis, inverse=inverse, **options)
     x, want = LONG_CASES[case]
     assert_same_bits((backend.ifwht if inverse else backend.fwht)(x, axis=axis, **options), want)
+
+
+@pytest.mark.large
+@pytest.mark.parametrize(
+    ("shape", "dtype", "options"),
+    [
+        ((8192, 301), "f2", {"signs": np.resize([1, -1, -1], 8192)}),
+        ((2, 15_000, 7, 11), BFLOAT16, {"n": 16384, "order": "sequency"}),
+        ((3 * 8192, 70), "f2", {"block": 8192, "signs": np.resize([1, -1, -1, 1, 1], 3 * 8192)}),
+        ((14336, 45), "i4", {"dtype": "i4", "norm": None}),
+        ((8192, 21), "i8", {"dtype": "i8", "norm": None, "signs": np.resize([1, -1, -1], 8192)}),
+    ],
+)
+@pytest.mark.parametrize("inverse", [False, True])
+def test_columns_that_exceed_the_temporary_keep_their_bits(isa, shape, dtype, options, inverse):
+    rng, options = np.random.default_rng(12), {"axis": len(shape) // 4, "norm": "ortho"} | options
+    case, x = (shape, inverse), noise(rng, shape, dtype)
+    if case not in LONG_CASES:
+        LONG_CASES[case] = oracle.transform(x, inverse=inverse, **options)
+    want, function = LONG_CASES[case], isa.ifwht if inverse else isa.fwht
+    out, memory = blank(rng, want.shape, want.dtype)
+    with fk.config(threads=1):
+        assert_same_bits(function(x, **options), want)
+        inside = out[tuple(map(slice, shape))]
+        inside[...] = x
+        assert_same_bits(function(inside, **options, out=out), want)
+    assert_only_items_written(out, memory)
 
 
 @pytest.mark.parametrize("length", [1, 2, 4, 8, 16, 64, 512, 2048])
@@ -232,7 +273,9 @@ def test_orthonormal_transform_keeps_energy_and_round_trips(cpu_or_cuda, rng):
 
 
 @pytest.mark.large
-@pytest.mark.parametrize("length", [12, 20, 28, 768, 5120, 11008, 14336, 18944, 29568, 28 << 14])
+@pytest.mark.parametrize(
+    "length", [12, 20, 28, 768, 5120, 11008, 13696, 14336, 18944, 29568, 28 << 14]
+)
 @pytest.mark.parametrize("matrix", [None, "quarot"])
 def test_model_widths_invert_exactly_in_integers(backend, length, matrix):
     x = np.random.default_rng(3).integers(-1000, 1000, (2, length))
@@ -246,6 +289,43 @@ def test_several_axes_of_other_lengths_match_dense_products(backend):
     want = np.einsum("ai,bk,ijk->ajb", fk.hadamard(20), fk.hadamard(24), x)
     assert_same(backend.fwhtn(x, axes=(0, -1)), want)
     assert_same(backend.ifwhtn(want, axes=(0, -1), dtype=np.int64), x)
+
+
+@pytest.mark.large
+@pytest.mark.parametrize(
+    ("length", "matrix", "orders"),
+    [
+        (768, None, [12]),
+        (2880, None, [180]),
+        (13696, None, [428]),
+        (10944, None, [684]),
+        (5120, "quarot", [40]),
+        (14336, "kronecker", [28]),
+        (2880, "kronecker", [12, 12, 20]),
+        (10944, "kronecker", [12, 12, 76]),
+        (29568, "kronecker", [12, 28, 44]),
+        (41088, "kronecker", [12, 428]),
+    ],
+)
+@pytest.mark.parametrize("dtype", [*FLOATS[:3], np.dtype("i4")], ids=str)
+def test_model_widths_match_dense_products_exactly(cpu_or_cuda, length, matrix, orders, dtype):
+    x = np.random.default_rng(13).integers(-3, 4, (9, length))
+    name = None if matrix == "kronecker" else matrix
+    factors = [fk.hadamard(order, float, matrix=name) for order in orders]
+    factors.append(scipy.linalg.hadamard(length // math.prod(orders), float))
+    want = x.reshape(len(x), *map(len, factors))
+    for factor in factors:
+        want = np.tensordot(want, factor, (1, 1))
+    got = cpu_or_cuda.fwht(x.astype(dtype), matrix=matrix, dtype=dtype)
+    assert_same(got, want.reshape(x.shape).astype(dtype))
+
+
+def test_fwhtn_uses_the_named_matrices_on_every_axis(cpu_or_cuda):
+    x = np.random.default_rng(14).integers(-9, 9, (144, 40))
+    for matrix in ("quarot", "kronecker"):
+        want = fk.hadamard(144, matrix=matrix) @ x @ fk.hadamard(40, matrix=matrix).T
+        assert_same(cpu_or_cuda.fwhtn(x, matrix=matrix), want)
+        assert_same(cpu_or_cuda.ifwhtn(want, matrix=matrix, dtype=np.int64), x)
 
 
 @pytest.mark.parametrize("order", [1, 2, 4, 1024])

@@ -26,6 +26,9 @@ DIGESTS = {
     (156, None): "99a1b852ce559ffd",
     (172, None): "378ef12c7cc31f3e",
     (200, None): "6e9c325c8e916f41",
+    (428, None): "ef70858240de41ba",
+    (144, "kronecker"): "87d0b42565c909f2",
+    (240, "kronecker"): "7a48fd8c16461543",
     (924, None): "fbd6a3e6e7a26c67",
 }
 
@@ -61,7 +64,7 @@ def test_dyadic_rows_are_products_of_square_waves(isa):
         assert np.array_equal(row, np.prod([np.ones(16), *factors], axis=0))
 
 
-@pytest.mark.parametrize(("order", "message"), [(0, "at least 1"), (6, "the next is 8")])
+@pytest.mark.parametrize(("order", "message"), [(0, "at least 1"), (6, "the next order, 8")])
 def test_hadamard_refuses_orders_that_it_cannot_build(order, message):
     with pytest.raises(ValueError, match=message):
         fk.hadamard(order)

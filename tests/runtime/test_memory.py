@@ -107,6 +107,11 @@ def test_nothing_is_touched_beyond_either_end(backend, fenced, rng):
     [
         ("fk.fwht(a.ravel(), out=a.ravel())", 2),
         ("fk.fwht(a, axis=0, out=a)", 2),
+        ("fk.fwht(tall, axis=0, out=tall, order='sequency'), fk.fwht(a, out=a, order='dyadic')", 2),
+        ("fk.fwht(halves, axis=0, out=halves, norm='forward')", 2),
+        ("fk.fwht(halves.ravel(), out=halves.ravel(), norm='forward', block=2**18)", 2),
+        ("fk.ifwht(halves, axis=0, out=halves, order='sequency')", 2),
+        ("fk.ifwht(integers, axis=0, out=integers, dtype='i8')", 2),
         ("fk.argmax(locked, 0), fk.argmax(locked.T), fk.nanargmin(locked[::2, ::3], 1)", 1),
         ("fk.argmax(locked.reshape(-1, 4), 1, labels)", 1),
         ("fk.copyto(a[:, :4096], a[:, 4096:].T), fk.copyto(a[:, ::2], a[:, 1::2])", 1),
@@ -118,6 +123,7 @@ def test_working_memory_does_not_grow_with_the_array(call, mebibytes_per_thread)
         def kibibytes(field):
             return next(int(line.split()[1]) for line in open("/proc/self/status") if field in line)
         a, labels = np.full((4096, 8192), 0.5, np.float32), np.ones(2**23, np.uint8)
+        tall, halves, integers = (a.view(dtype).reshape(8192, -1) for dtype in ("f4", "f2", "i8"))
         locked = np.broadcast_to(a, a.shape)
         before, code_before = kibibytes("VmHWM"), kibibytes("RssFile")
         {call}

@@ -1,11 +1,15 @@
 """The Hadamard functions in slow NumPy, for valid arguments. Powers of two get their exact bits.
 A call that has to be refused, because its integer type lacks a value, raises OverflowError."""
 
+import functools
 import math
 
 import numpy as np
 
 import fastkern as fk
+
+# The factors of matrix="kronecker" by a length's odd part, where the length leaves room for them.
+KRONECKER_ORDERS = {9: (12, 12), 15: (12, 20), 21: (12, 28), 27: (12, 12, 12)}
 
 
 def staged_sums(rows):
@@ -34,6 +38,8 @@ def base_of(length, matrix):
     odd = length // (length & -length)
     if odd == 1:
         return np.ones((1, 1), int)
+    if matrix == "kronecker":
+        return functools.reduce(np.kron, map(fk.hadamard, KRONECKER_ORDERS[odd]))
     order = {5: 40 if matrix and length % 40 == 0 else 20, 25: 200}.get(odd, 4 * odd)
     return fk.hadamard(order, matrix=matrix)
 

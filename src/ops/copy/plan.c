@@ -5,6 +5,7 @@
 #include "core/compiler.h"
 #include "core/layout.h"
 #include "core/prefetch.h"
+#include "core/slabs.h"
 #include "core/system.h"
 #include "core/temporary.h"
 #include "ops/copy/kernels.h"
@@ -204,6 +205,19 @@ fk_status fk_copy(fk_cpu_context *cpu, const fk_array *dst, const fk_array *src)
     else
         memmove(dst->data, src->data, bytes);
     return FK_OK;
+}
+
+void fk_copy_padded(fk_cpu_context *cpu, const fk_array *dst, const fk_array *src, int axis) {
+    static const char ZERO[16];
+    static const ptrdiff_t NO_STRIDES[FK_MAX_DIMS];
+    fk_view part;
+    fk_copy(cpu, fk_view_of(&part, dst, src->shape), src);
+    part.shape[axis] = dst->shape[axis] - src->shape[axis];
+    if (!part.shape[axis]) return;
+    part.array.data += src->shape[axis] * dst->strides[axis];
+    fk_copy(
+        cpu, &part.array,
+        &(fk_array){(char *)ZERO, part.shape, NO_STRIDES, dst->itemsize, dst->ndim, dst->dtype});
 }
 
 fk_status fk_cast(fk_cpu_context *cpu, const fk_copy_params *params, const fk_array *dst,

@@ -164,14 +164,11 @@ static void NAME(in_register_stages)(const fk_in_register_job *shared) {
         NAME(in_register_stages_from)(&job, job.first, scale);
 }
 
-/* Transforms up to one vector of each point into `v`. It is not inlined, because only the ends of a
- * line need it. */
-static void NAME(radix_edge)(VECTOR *v, const fk_radix_job *job, const char *src, ptrdiff_t bytes,
+/* Transforms one vector of each point into `v`. It is not inlined, because only the ends of a line
+ * need it. */
+static void NAME(radix_edge)(VECTOR *v, const fk_radix_job *job, const char *src,
                              const ITEM *scale) {
-    for (int i = 0; i < 1 << job->stages && bytes < VEC_BYTES; i++)
-        v[i] = (VECTOR)vec_load_part(src + i * job->src.point_stride, bytes);
-    ptrdiff_t point_stride = bytes < VEC_BYTES ? VEC_BYTES : job->src.point_stride;
-    if (bytes < VEC_BYTES) src = (char *)v;
+    const ptrdiff_t point_stride = job->src.point_stride;
     switch (job->stages) {
     case 1: NAME(radix_step)((char *)v, VEC_BYTES, src, point_stride, 1, scale); break;
     case 2: NAME(radix_step)((char *)v, VEC_BYTES, src, point_stride, 2, scale); break;
@@ -180,11 +177,38 @@ static void NAME(radix_edge)(VECTOR *v, const fk_radix_job *job, const char *src
     }
 }
 
+/* For lines that are shorter than a vector. */
+FK_INLINE void NAME(radix_short_lines)(const fk_radix_job *shared, int stages, const ITEM *scale) {
+    const fk_radix_job job = *shared;
+    const ptrdiff_t bytes = job.width * (ptrdiff_t)sizeof(ITEM);
+    prefetcher ahead = start_prefetcher(job.prefetch);
+    for (ptrdiff_t group = 0; group < job.groups; group++) {
+        for (ptrdiff_t line = 0; line < job.lines; line++) {
+            char *dst = fk_first_point(&job.dst, group, line),
+                 *src = fk_first_point(&job.src, group, line);
+            VECTOR v[MAX_POINTS];
+            FK_UNROLL
+            for (int i = 0; i < 1 << stages; i++)
+                v[i] = (VECTOR)vec_load_part(strided_address(&src, i, job.src.point_stride), bytes);
+            NAME(vector_butterflies)(v, stages, true);
+            NAME(scale_all)(v, 1 << stages, scale);
+            FK_UNROLL
+            for (int i = 0; i < 1 << stages; i++)
+                vec_store_part(strided_address(&dst, i, job.dst.point_stride), (vec)v[i], bytes);
+            prefetch(&ahead, VEC_BYTES << stages);
+        }
+    }
+}
+
 /* A long line's stores are aligned. Its two ends are whole vectors that overlap the middle, read
  * before it is written so that the line may be transformed in place. */
 FK_INLINE void NAME(radix_lines)(const fk_radix_job *job, int stages, const ITEM *scale) {
     const ptrdiff_t size = sizeof(ITEM), bytes = job->width * size;
     const ptrdiff_t dst_stride = job->dst.point_stride, src_stride = job->src.point_stride;
+    if (bytes < VEC_BYTES) {
+        NAME(radix_short_lines)(job, stages, scale);
+        return;
+    }
     prefetcher ahead = start_prefetcher(job->prefetch);
     for (ptrdiff_t group = 0; group < job->groups; group++) {
         for (ptrdiff_t line = 0; line < job->lines; line++) {
@@ -194,18 +218,14 @@ FK_INLINE void NAME(radix_lines)(const fk_radix_job *job, int stages, const ITEM
                 bytes < PEELED_BYTES ? 0 : (ptrdiff_t)(-(uintptr_t)dst % VEC_BYTES) & -size;
             bool has_tail = (bytes - start) % VEC_BYTES;
             VECTOR front[MAX_POINTS], back[MAX_POINTS];
-            if (start) NAME(radix_edge)(front, job, src, VEC_BYTES, scale);
-            if (has_tail)
-                NAME(radix_edge)(back, job, src + fk_max(bytes - VEC_BYTES, 0), bytes, scale);
+            if (start) NAME(radix_edge)(front, job, src, scale);
+            if (has_tail) NAME(radix_edge)(back, job, src + bytes - VEC_BYTES, scale);
             for (ptrdiff_t at = start; at + VEC_BYTES <= bytes; at += VEC_BYTES) {
                 NAME(radix_step)(dst + at, dst_stride, src + at, src_stride, stages, scale);
                 prefetch(&ahead, VEC_BYTES << stages);
             }
             if (start) NAME(store_points)(front, 1 << stages, dst, dst_stride);
-            if (bytes < VEC_BYTES)
-                for (int i = 0; i < 1 << stages; i++)
-                    vec_store_part(dst + i * dst_stride, (vec)back[i], bytes);
-            else if (has_tail)
+            if (has_tail)
                 NAME(store_points)(back, 1 << stages, dst + bytes - VEC_BYTES, dst_stride);
         }
     }

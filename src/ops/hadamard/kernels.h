@@ -19,7 +19,7 @@ typedef struct {
 /* Memory that a kernel prefetches line by line while it computes. NULL `data` means none. */
 typedef struct {
     const char *data;
-    ptrdiff_t pitch, line_bytes;
+    ptrdiff_t pitch, line_bytes, lines;
 } fk_prefetch_range;
 
 /* Applies the stages from `first` up to `end` inside each line, and then the scale. */
@@ -51,8 +51,8 @@ typedef struct {
 } fk_radix_job;
 
 /* The base matrix multiplication takes FK_MATMUL_BYTES of each point at a time. Its buffer holds
- * FK_MATMUL_SUMS such vectors for every four points. */
-enum { FK_MATMUL_BYTES = 128, FK_MATMUL_SUMS = 8 };
+ * tables, which stay in L1, and then that many bytes for each point and for a few more. */
+enum { FK_MATMUL_BYTES = 128, FK_MATMUL_TABLE_BYTES = 24 << 10 };
 
 /* For each group, line and item, multiplies the points by the base matrix, and then by the scale.
  */
@@ -62,6 +62,7 @@ typedef struct {
     fk_base_matrix base;
     double scale;
     char *buffer;
+    fk_prefetch_range prefetch[2];
 } fk_base_matmul_job;
 
 typedef struct {

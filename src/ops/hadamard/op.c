@@ -19,13 +19,15 @@ static fk_status run_cpu(fk_cpu_context *cpu, const fk_call *call) {
 static fk_cost cost(const fk_call *call) {
     const fk_hadamard_params *params = &call->params.hadamard;
     const fk_array *out = call->out;
-    ptrdiff_t length = 1;
-    double effort = call->config.isa == FK_SCALAR ? FK_SCALAR_EFFORT : 1;
+    ptrdiff_t length = 1, orders = 0;
     for (int axis = 0; axis < out->ndim; axis++) {
         if (params->axes >> axis & 1) length *= fk_transform_length(params, out->shape, axis);
-        if (params->bases && params->bases[axis].packed_signs)
-            effort *= 1 + (double)params->bases[axis].order / ORDER_PER_TRANSFORM;
+        for (const fk_base_matrix *factor = params->bases ? &params->bases[axis] : NULL; factor;
+             factor = factor->outer)
+            orders += factor->order;
     }
+    const double effort = (call->config.isa == FK_SCALAR ? FK_SCALAR_EFFORT : 1) *
+                          (1 + (double)orders / ORDER_PER_TRANSFORM);
     return (fk_cost){length > CACHED_LENGTH ? FK_LONG_TRANSFORM : FK_SHORT_TRANSFORM,
                      fk_array_size(out) * fk_max(out->itemsize, fk_dtype_size(params->work)),
                      effort};

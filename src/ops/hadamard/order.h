@@ -10,8 +10,15 @@
 void fk_order_sources(uint16_t *sources, int bits, fk_order order, bool inverse);
 
 /* Copies `src` to `dst`, which are disjoint and have one item size, reordering each `length` items
- * along `axis`. Where `src` is shorter on that axis, zeros are read. */
+ * along `axis`. The length is at least 4096. Where the inverse's `src` is shorter on that axis,
+ * zeros are read. */
 void fk_reorder(fk_cpu_context *cpu, const fk_array *dst, const fk_array *src, int axis,
                 ptrdiff_t length, fk_order order, bool inverse);
+
+/* Whether each index along `axis` stands for a run that is long enough to be moved on its own. */
+bool fk_can_reorder_in_place(const fk_array *array, int axis, ptrdiff_t length);
+
+void fk_reorder_in_place(fk_cpu_context *cpu, const fk_array *array, int axis, ptrdiff_t length,
+                         fk_order order, bool inverse);
 
 #endif

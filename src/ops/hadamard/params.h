@@ -10,11 +10,26 @@
 #include "core/bit_formats.h"
 
 /* The base matrix H_m, or its transpose, for a length of m * 2^k. core/bit_formats.h defines how
- * its signs are packed. */
-typedef struct {
+ * its signs are packed. If H_m is a Kronecker product, this is its innermost factor. */
+typedef struct fk_base_matrix {
     ptrdiff_t order;
     const uint8_t *packed_signs;
+    const struct fk_base_matrix *outer; /* the next factor, or NULL */
 } fk_base_matrix;
+
+/* The order of the product of a factor and those outside it. It is 1 for no matrix. */
+static inline ptrdiff_t fk_product_order(const fk_base_matrix *factor) {
+    ptrdiff_t order = 1;
+    for (; factor && factor->packed_signs; factor = factor->outer) order *= factor->order;
+    return order;
+}
+
+/* Returns 1 or -1. */
+static inline int fk_base_entry(const fk_base_matrix *factor, int row, int column) {
+    const uint32_t order = (uint32_t)factor->order;
+    const uint8_t byte = factor->packed_signs[fk_packed_index(order, row, column)];
+    return fk_packed_entry_is_negative(order, byte, column) ? -1 : 1;
+}
 
 typedef struct {
     uint64_t axes;

@@ -35,10 +35,15 @@ enum {
 
 typedef struct {
     const fk_hadamard_params *params;
+    fk_isa isa;
     int axis, threads;
     ptrdiff_t length, bytes; /* of one transform; of all the data, in the working type */
+    bool prefetches;
+    /* The current factor of the base matrix comes after `stages` further stages. Those and the
+     * factor join `done` adjacent items into transforms of length `joined`. */
     fk_base_matrix base;
-    int stages, done;
+    int stages;
+    ptrdiff_t done, joined;
     bool is_first_pass, may_finish;
     bool needs_one_pass; /* the whole axis has to be transformed in one pass */
 } axis_state;
@@ -48,7 +53,7 @@ typedef struct {
     fk_loops grid;
     ptrdiff_t width, groups; /* of a whole tile */
     int stages;
-    bool last;
+    bool last; /* of the current factor */
     atomic_bool overflowed;
 } pass;
 
@@ -80,9 +85,10 @@ static fk_loop gather_loops(pass *pass, const axis_state *s, const fk_array *dst
     fk_loop blocks = fk_loop_of_pieces(whole, s->length);
     if (s->params->signs_length == s->length) blocks.strides[FK_SIGN] = 0;
     fk_loops_add(grid, blocks);
-    fk_loops_add(grid, with_extent(whole, fk_pow2(s->done)));
+    fk_loops_add(grid, fk_loop_of_pieces(with_extent(whole, s->length), s->joined));
+    fk_loops_add(grid, with_extent(whole, s->done));
     fk_loops_simplify(grid, FK_DST);
-    return fk_loop_of_pieces(with_extent(whole, s->length), fk_pow2(s->done));
+    return fk_loop_of_pieces(with_extent(whole, s->joined), s->done);
 }
 
 /* Whether `outer` continues where `inner` ends, in both arrays. */
@@ -95,21 +101,30 @@ static bool continues(const fk_loop *outer, const fk_loop *inner) {
 static bool keeps_inner_axis_in_lines(const pass *pass, const axis_state *s, const fk_loop *rest) {
     const fk_tiling *t = &pass->tiling;
     const fk_loop *inner = &pass->grid.at[0];
-    if (!pass->grid.count || t->signs || t->available != PTRDIFF_MAX) return false;
+    if (!pass->grid.count || !s->stages || t->signs || t->available != PTRDIFF_MAX) return false;
     if (s->needs_one_pass && inner->extent * rest->extent > FK_MAX_WIDTH) return false;
     return fk_is_power_of_two(inner->extent) &&
            inner->extent * t->kernels->size <= INNER_AXIS_BYTES && continues(rest, inner);
 }
 
+/* Whether the columns and the rest of the axis form one run in both arrays. */
+static bool is_one_run(const fk_tiling *t, const fk_loop *columns, const fk_loop *rest) {
+    return columns->strides[FK_DST] == t->dst.size && columns->strides[FK_SRC] == t->src.size &&
+           continues(rest, columns);
+}
+
 /* The loop whose items should lie side by side in the lines, if the butterflies are better done
  * between lines than inside them. Otherwise -1. */
 static int choose_columns(const pass *pass, const axis_state *s, const fk_loop *rest) {
-    ptrdiff_t size = pass->tiling.kernels->size;
-    bool has_narrow_matmul =
-        s->base.packed_signs && fk_pow2(s->stages - s->done) * size < FK_CACHE_LINE;
+    const fk_loops *grid = &pass->grid;
+    const ptrdiff_t size = pass->tiling.kernels->size;
+    const bool is_dense = grid->count && is_one_run(&pass->tiling, &grid->at[0], rest);
+    const ptrdiff_t matmul_bytes = (is_dense ? grid->at[0].extent : 1) * size << s->stages;
+    const bool has_narrow_matmul = s->base.packed_signs && matmul_bytes < FK_CACHE_LINE;
     if (!has_narrow_matmul && keeps_inner_axis_in_lines(pass, s, rest)) return -1;
-    for (int i = 0; i < pass->grid.count; i++) {
-        const fk_loop *loop = &pass->grid.at[i];
+    if (!has_narrow_matmul && is_dense) return 0;
+    for (int i = 0; i < grid->count; i++) {
+        const fk_loop *loop = &grid->at[i];
         if (!has_narrow_matmul && fk_abs(loop->strides[FK_DST]) > fk_abs(rest->strides[FK_DST]))
             break;
         if (loop->extent * size >= FK_CACHE_LINE / 2) return i;
@@ -119,7 +134,7 @@ static int choose_columns(const pass *pass, const axis_state *s, const fk_loop *
 
 /* Gives the pass all remaining stages, or at most `limit` stages. */
 static void take_stages(pass *pass, const axis_state *s, bool all, int most) {
-    int left = s->stages - s->done;
+    int left = s->stages;
     all = s->may_finish && (all || s->needs_one_pass || left == 0);
     pass->stages = all ? left : (int)fk_min(fk_max(most, 1), left);
     pass->last = all || (s->may_finish && pass->stages == left && !s->base.packed_signs);
@@ -131,9 +146,15 @@ static ptrdiff_t tile_budget(const axis_state *s, ptrdiff_t bytes) {
     return s->threads == 1 ? bytes : fk_min(bytes, fk_max(s->bytes / s->threads, FK_STRIP_BYTES));
 }
 
-/* Lines that are a multiple of 256 bytes apart would compete for a few cache sets. */
-static ptrdiff_t padded_pitch(ptrdiff_t line_bytes) {
-    ptrdiff_t pitch = fk_round_up(line_bytes, FK_CACHE_LINE);
+/* The pitch of lines that have stages between them. Lines that are one run in the arrays stay one
+ * run, so that steps can join them. Lines that are a multiple of 256 bytes apart would compete for
+ * a few cache sets. */
+static ptrdiff_t pitch_across(const fk_tiling *t, ptrdiff_t line_bytes) {
+    const bool is_dense =
+        line_bytes == t->columns.extent * t->kernels->size && is_one_run(t, &t->columns, &t->span);
+    if (is_dense && (line_bytes % 256 || line_bytes * t->span.extent <= FK_STRIP_BYTES))
+        return line_bytes;
+    const ptrdiff_t pitch = fk_round_up(line_bytes, FK_CACHE_LINE);
     return pitch % 256 ? pitch : pitch + FK_CACHE_LINE;
 }
 
@@ -172,23 +193,27 @@ static void plan_lines_across_axis(pass *pass, const axis_state *s, fk_loop rest
     fk_tiling *t = &pass->tiling;
     t->columns = fk_loops_take(&pass->grid, columns);
     t->span = rest;
-    ptrdiff_t size = t->kernels->size, run = fk_round_up(t->columns.extent * size, FK_CACHE_LINE);
+    const ptrdiff_t size = t->kernels->size, run = t->columns.extent * size;
     t->in_output = run >= FK_PAGE_BYTES && can_work_in_output(pass, s, &t->columns);
     int wanted = fk_log2(2 * rest.extent - 1);
     int most = t->in_output ? OUTPUT_TILE_STAGES : fk_log2(TILE_BYTES / fk_min(run, RUN_BYTES));
     take_stages(pass, s,
                 !t->in_output &&
-                    rest.extent <= FK_BUFFER_BYTES / padded_pitch(fk_min(run, RUN_BYTES / 2)),
+                    rest.extent <= FK_BUFFER_BYTES / pitch_across(t, fk_min(run, RUN_BYTES / 2)),
                 (int)fk_ceil_div(wanted, fk_max(1, fk_ceil_div(wanted, most))));
     t->across_stages = pass->stages;
 
     ptrdiff_t lines = pass->last ? rest.extent : fk_pow2(pass->stages);
-    ptrdiff_t budget = tile_budget(s, t->in_output ? OUTPUT_TILE_BYTES : TILE_BYTES);
-    ptrdiff_t bytes = fk_max(budget / lines & -FK_CACHE_LINE, RUN_BYTES / 2);
+    const bool transposes = rest.strides[FK_SRC] == t->src.size;
+    ptrdiff_t budget = tile_budget(s, t->in_output ? OUTPUT_TILE_BYTES
+                                      : transposes ? FK_STRIP_BYTES
+                                                   : TILE_BYTES);
+    ptrdiff_t bytes =
+        fk_max(budget / lines & -FK_MATMUL_BYTES, transposes ? FK_MATMUL_BYTES : RUN_BYTES / 2);
     ptrdiff_t capacity = t->in_output       ? PTRDIFF_MAX
                          : t->order_sources ? FK_SPARE_BYTES
                                             : FK_BUFFER_BYTES;
-    while (lines * padded_pitch(fk_min(bytes, run)) > capacity) bytes -= FK_CACHE_LINE;
+    while (lines * pitch_across(t, fk_min(bytes, run)) > capacity) bytes -= FK_CACHE_LINE;
     pass->width = fk_min(t->columns.extent, fk_min(bytes / size, FK_MAX_WIDTH));
 }
 
@@ -202,14 +227,15 @@ static void choose_groups(pass *pass, const axis_state *s) {
     if (t->span.extent > 1)
         position = pass->grid.count && continues(&pass->grid.at[0], &t->span) ? 0 : -1;
     t->groups = fk_loops_take(&pass->grid, position);
-    t->pitch = t->span.extent > 1 ? padded_pitch(line_bytes) : line_bytes;
+    t->pitch = t->across_stages ? pitch_across(t, line_bytes) : line_bytes;
     ptrdiff_t budget = gathers || scatters ? tile_budget(s, TILE_BYTES / 2) : FK_STRIP_BYTES;
     pass->groups = fk_min(t->groups.extent, fk_max(1, budget / (t->span.extent * t->pitch)));
 }
 
-static void plan_pass(pass *pass, const axis_state *s, fk_isa isa, const fk_array *dst,
-                      const fk_array *src, const uint16_t *order_sources) {
+static void plan_pass(pass *pass, const axis_state *s, const fk_array *dst, const fk_array *src,
+                      const uint16_t *order_sources) {
     const fk_hadamard_params *params = s->params;
+    const fk_isa isa = s->isa;
     fk_tiling *t = &pass->tiling;
     bool pads = src->shape[s->axis] < dst->shape[s->axis];
     *t = (fk_tiling){
@@ -218,8 +244,7 @@ static void plan_pass(pass *pass, const axis_state *s, fk_isa isa, const fk_arra
         .kernels = &fk_hadamard_tables[isa][params->work],
         .dst = operand_of(dst),
         .src = operand_of(src),
-        /* Wide sums come in small slabs of an array that may be large. */
-        .prefetches = s->bytes >= PREFETCHED_BYTES || params->has_wide_sums,
+        .prefetches = s->prefetches,
         .available = pads ? src->shape[s->axis] : PTRDIFF_MAX,
         .signs = params->inverse || s->is_first_pass ? params->signs : NULL,
         .scale = 1,
@@ -285,42 +310,76 @@ static void transform_tiles(void *argument, ptrdiff_t begin, ptrdiff_t end, char
     if (t->streams) fk_copy_tables[t->isa].fence();
 }
 
-bool fk_transform_axis(fk_cpu_context *cpu, const fk_hadamard_params *params, int axis,
-                       const fk_array *dst, const fk_array *intermediate, const fk_array *src) {
-    axis_state s = {params, axis, .is_first_pass = true,
-                    .length = fk_transform_length(params, dst->shape, axis)};
-    s.bytes = fk_array_size(dst) * (1 + fk_is_complex(dst->dtype)) * fk_dtype_size(params->work);
+static axis_state start_axis(const fk_axis_call *call, const fk_array *dst) {
+    const fk_hadamard_params *params = &call->params;
+    const ptrdiff_t work_size = fk_dtype_size(fk_working_dtype(params, dst));
+    axis_state s = {params,
+                    call->cpu->isa,
+                    call->axis,
+                    .length = fk_transform_length(params, dst->shape, call->axis),
+                    .bytes = fk_array_size(dst) * work_size,
+                    .prefetches = call->whole_items * work_size >= PREFETCHED_BYTES,
+                    .done = 1,
+                    .is_first_pass = true,
+                    .may_finish = true};
+    s.threads = fk_thread_count(call->cpu, s.bytes);
+    if (params->bases) s.base = params->bases[call->axis];
+    s.joined = s.length / fk_product_order(s.base.outer);
+    s.stages = fk_log2(s.length / fk_product_order(&s.base));
+    s.needs_one_pass = s.length <= FK_ONE_TILE_LENGTH && !s.base.outer &&
+                       (params->order != FK_NATURAL || fk_part_dtype(dst->dtype) != params->work);
+    return s;
+}
+
+bool fk_is_one_pass(const fk_axis_call *call, const fk_array *dst, const fk_array *src) {
+    const axis_state s = start_axis(call, dst);
+    if (s.needs_one_pass || s.base.outer) return s.needs_one_pass;
+    pass pass;
+    plan_pass(&pass, &s, dst, src, NULL);
+    return pass.last;
+}
+
+bool fk_transform_axis(const fk_axis_call *call, const fk_array *dst, const fk_array *intermediate,
+                       const fk_array *src) {
+    fk_cpu_context *cpu = call->cpu;
+    const fk_hadamard_params *params = &call->params;
+    axis_state s = start_axis(call, dst);
     if (s.bytes == 0) return true;
-    s.threads = fk_thread_count(cpu, s.bytes);
-    if (params->bases) s.base = params->bases[axis];
-    s.stages = fk_log2(s.base.packed_signs ? s.length / s.base.order : s.length);
-    bool ordered = params->order != FK_NATURAL && s.stages > 0;
-    s.needs_one_pass = s.length <= FK_ONE_TILE_LENGTH && (ordered || intermediate != dst);
+    const bool ordered = params->order != FK_NATURAL && s.stages > 0;
     uint16_t order_sources[FK_ONE_TILE_LENGTH];
     if (ordered) fk_order_sources(order_sources, s.stages, params->order, params->inverse);
 
-    bool fits = true;
-    for (bool finished = false; !finished; src = intermediate) {
+    for (bool fits = true;; src = intermediate, s.is_first_pass = false) {
         pass pass;
         fk_tiling *t = &pass.tiling;
         atomic_init(&pass.overflowed, false);
         s.may_finish = true;
-        plan_pass(&pass, &s, cpu->isa, dst, src, ordered ? order_sources : NULL);
-        finished = pass.last;
-        if (finished) {
+        plan_pass(&pass, &s, dst, src, ordered ? order_sources : NULL);
+        const bool is_final = pass.last && !s.base.outer;
+        if (is_final) {
             t->scale = params->factor;
             t->divisor = fk_divisor_of(params->divisor);
             t->streams =
                 s.bytes >= cpu->tuning.transform_bytes && can_stream(&pass) && is_mapped(dst);
         } else {
-            s.may_finish = false;
-            if (intermediate != dst) plan_pass(&pass, &s, cpu->isa, intermediate, src, NULL);
+            s.may_finish = s.base.outer;
+            if (intermediate != dst) plan_pass(&pass, &s, intermediate, src, NULL);
             if (params->inverse) t->signs = NULL;
         }
         fk_parallel_for(cpu, transform_tiles, &pass, fk_loops_size(&pass.grid), s.bytes);
         fits &= !atomic_load(&pass.overflowed);
-        s.done += pass.stages;
-        s.is_first_pass = false;
+        if (is_final) return fits;
+        s.stages -= pass.stages;
+        s.done = pass.last ? s.joined : s.done << pass.stages;
+        if (pass.last) s.base = *s.base.outer, s.joined *= s.base.order;
     }
-    return fits;
+}
+
+/* A transform of length 1 only converts. */
+bool fk_narrow_sums(fk_cpu_context *cpu, const fk_array *dst, const fk_array *sums) {
+    const fk_axis_call call = {
+        cpu,
+        {.block = 1, .factor = 1, .divisor = 1, .work = fk_part_dtype(sums->dtype)},
+        .axis = dst->ndim - 1};
+    return fk_transform_axis(&call, dst, NULL, sums);
 }

@@ -83,9 +83,13 @@ void fk_run_stages_across(const fk_radix_steps *s, int end) {
         fk_prefetch_range prefetch = !left                              ? s->next_input
                                      : left <= s->kernels->radix_stages ? s->output
                                                                         : NO_PREFETCH;
-        s->kernels->radix(&(fk_radix_job){points_across(left ? s->buffer : s->dst, done, stages),
-                                          points_across(done ? s->buffer : s->src, done, stages),
-                                          s->lines >> (done + stages), fk_pow2(done), s->width,
-                                          stages, left ? 1 : s->scale, prefetch});
+        const fk_view2d dst = left ? s->buffer : s->dst, src = done ? s->buffer : s->src;
+        /* Adjacent lines without gaps are one line. */
+        const int joined =
+            dst.pitch == src.pitch && dst.pitch == s->width * s->kernels->size ? done : 0;
+        s->kernels->radix(
+            &(fk_radix_job){points_across(dst, done, stages), points_across(src, done, stages),
+                            s->lines >> (done + stages), fk_pow2(done - joined), s->width << joined,
+                            stages, left ? 1 : s->scale, prefetch});
     }
 }

@@ -4,11 +4,6 @@
 
 fk_hadamard_table fk_hadamard_tables[FK_ISA_COUNT];
 
-static int base_entry(fk_base_matrix base, ptrdiff_t row, ptrdiff_t column) {
-    const uint8_t *packed_row = base.packed_signs + row * fk_packed_row_bytes(base.order);
-    return fk_packed_entry_is_negative(packed_row[column / 4], column) ? -1 : 1;
-}
-
 #define TEMPLATE "ops/hadamard/scalar_template.h"
 #include "ops/hadamard/instantiate.h"
 

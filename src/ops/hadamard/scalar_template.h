@@ -56,7 +56,7 @@ static void NAME(matmul_items)(const fk_base_matmul_job *job, char *dst, const c
     for (ptrdiff_t row = 0; row < order; row++) {
         ITEM sums[FK_MATMUL_BYTES / sizeof(ITEM)] = {0};
         for (ptrdiff_t column = 0; column < order; column++) {
-            ITEM entry = (ITEM)base_entry(job->base, row, column);
+            ITEM entry = (ITEM)fk_base_entry(&job->base, (int)row, (int)column);
             for (ptrdiff_t i = 0; i < count; i++)
                 sums[i] += entry * NAME(get)(job->buffer + column * FK_MATMUL_BYTES, i);
         }

@@ -94,20 +94,38 @@ static void move(const tile_state *p, fk_view2d dst, ptrdiff_t dst_step, fk_view
                                           dst_step, src.pitch, src_step, NULL, NULL});
 }
 
-static void load(const tile_state *p, ptrdiff_t first, ptrdiff_t lines, ptrdiff_t width) {
+/* Short lines are converted faster once a copy has joined them. */
+static bool converts_in_array(const tile_state *p, fk_view2d lines, ptrdiff_t step, ptrdiff_t size,
+                              ptrdiff_t count) {
+    enum { SHORT_LINE = 64 };
+    const bool can_join = p->buffer.pitch == p->width * p->t->kernels->size;
+    return step == size &&
+           (count >= SHORT_LINE || !can_join || (count == p->width && lines.pitch == count * size));
+}
+
+/* Loads `count` items of each line, and clears the others. */
+static void load(const tile_state *p, ptrdiff_t first, ptrdiff_t lines, ptrdiff_t count) {
     const fk_tiling *t = p->t;
-    ptrdiff_t size = t->src.size, step = t->columns.strides[FK_SRC];
+    const ptrdiff_t size = t->src.size, step = t->columns.strides[FK_SRC];
     fk_view2d buffer = lines_from(p->buffer, first), input = lines_from(p->input, first);
-    if (t->src.dtype == t->work) {
-        move(p, buffer, size, input, step, size, lines, width);
+    if (t->src.dtype == t->work || converts_in_array(p, input, step, size, count)) {
+        if (count < p->width) {
+            const ptrdiff_t bytes = count * t->kernels->size;
+            memset(buffer.data + bytes, 0, lines * buffer.pitch - bytes);
+        }
+        if (t->src.dtype == t->work)
+            move(p, buffer, size, input, step, size, lines, count);
+        else
+            widen(p, buffer, input, lines, count);
         return;
     }
-    fk_view2d raw = {p->raw, width * size};
-    ptrdiff_t limit = step == size ? lines : RAW_BYTES / raw.pitch;
+    fk_view2d raw = {p->raw, p->width * size};
+    const ptrdiff_t limit = RAW_BYTES / raw.pitch;
+    if (count < p->width) memset(raw.data, 0, fk_min(limit, lines) * raw.pitch);
     for (ptrdiff_t line = 0; line < lines; line += limit) {
-        ptrdiff_t count = fk_min(limit, lines - line);
-        if (step != size) move(p, raw, size, lines_from(input, line), step, size, count, width);
-        widen(p, lines_from(buffer, line), step == size ? input : raw, count, width);
+        const ptrdiff_t part = fk_min(limit, lines - line);
+        move(p, raw, size, lines_from(input, line), step, size, part, count);
+        widen(p, lines_from(buffer, line), raw, part, p->width);
     }
 }
 
@@ -122,41 +140,59 @@ static void store(tile_state *p) {
         move(p, p->output, step, p->current, size, size, p->lines, p->width);
         return;
     }
+    if (converts_in_array(p, p->output, step, size, p->width)) {
+        narrow(p, p->output, p->current, p->lines, p->width);
+        return;
+    }
     fk_view2d raw = {p->raw, p->width * size};
-    ptrdiff_t limit = step == size ? p->lines : RAW_BYTES / raw.pitch;
+    const ptrdiff_t limit = RAW_BYTES / raw.pitch;
     for (ptrdiff_t line = 0; line < p->lines; line += limit) {
-        ptrdiff_t count = fk_min(limit, p->lines - line);
-        narrow(p, step == size ? p->output : raw, lines_from(p->current, line), count, p->width);
-        if (step != size)
-            move(p, lines_from(p->output, line), step, raw, size, size, count, p->width);
+        const ptrdiff_t part = fk_min(limit, p->lines - line);
+        narrow(p, raw, lines_from(p->current, line), part, p->width);
+        move(p, lines_from(p->output, line), step, raw, size, size, part, p->width);
     }
 }
 
-/* How many items at the start of a line lie inside the input. */
-static ptrdiff_t available_in(const tile_state *p, ptrdiff_t line) {
+/* Loads lines whose positions along the axis are evenly spaced. The input has `left` positions from
+ * the start of the first line on. */
+static void load_padded_lines(const tile_state *p, ptrdiff_t first, ptrdiff_t lines,
+                              ptrdiff_t left) {
+    const ptrdiff_t along = p->t->columns.strides[FK_POSITION],
+                    between = line_stride(p->t, FK_POSITION);
+    const ptrdiff_t end = first + lines, reach = (p->width - 1) * along;
+    while (first < end && left > 0) {
+        const ptrdiff_t count = left > reach ? p->width : fk_ceil_div(left, along);
+        const ptrdiff_t alike = !between ? end - first
+                                : left > reach
+                                    ? fk_min(end - first, fk_ceil_div(left - reach, between))
+                                    : 1;
+        load(p, first, alike, count);
+        first += alike, left -= alike * between;
+    }
+    memset(lines_from(p->buffer, first).data, 0, (end - first) * p->buffer.pitch);
+}
+
+/* Returns false, and loads nothing, if the tile lies inside the input. */
+static bool load_padded(const tile_state *p) {
     const fk_tiling *t = p->t;
-    ptrdiff_t left = t->available - p->tile->offsets[FK_POSITION] -
-                     line / t->span.extent * t->groups.strides[FK_POSITION] -
-                     line % t->span.extent * t->span.strides[FK_POSITION];
-    ptrdiff_t step = t->columns.strides[FK_POSITION];
-    return left <= 0 ? 0 : step ? fk_min(p->width, fk_ceil_div(left, step)) : p->width;
-}
-
-static void load_padded(const tile_state *p) {
-    ptrdiff_t size = p->t->kernels->size;
-    for (ptrdiff_t line = 0; line < p->lines; line++) {
-        ptrdiff_t count = available_in(p, line);
-        if (count) load(p, line, 1, count);
-        memset(lines_from(p->buffer, line).data + count * size, 0, (p->width - count) * size);
-    }
+    if (t->available == PTRDIFF_MAX) return false;
+    const ptrdiff_t left = t->available - p->tile->offsets[FK_POSITION],
+                    between = t->groups.strides[FK_POSITION];
+    if (left > (p->tile->groups - 1) * between +
+                   (t->span.extent - 1) * t->span.strides[FK_POSITION] +
+                   (p->width - 1) * t->columns.strides[FK_POSITION])
+        return false;
+    const ptrdiff_t lines = t->span.extent > 1 ? t->span.extent : p->lines;
+    for (ptrdiff_t group = 0; group * lines < p->lines; group++)
+        load_padded_lines(p, group * lines, lines, left - group * between);
+    return true;
 }
 
 static void load_tile(tile_state *p) {
     const fk_tiling *t = p->t;
     p->current = p->buffer;
-    if (t->available != PTRDIFF_MAX && available_in(p, p->lines - 1) < p->width)
-        load_padded(p);
-    else if (is_direct(t, &t->src, FK_SRC))
+    if (load_padded(p)) return;
+    if (is_direct(t, &t->src, FK_SRC))
         p->current = p->input;
     else
         load(p, 0, p->lines, p->width);
@@ -176,48 +212,69 @@ static void apply_signs(tile_state *p) {
     }
 }
 
+/* An item of `bytes` moves as one `piece`, or as two that overlap. */
 FK_INLINE void gather(char *dst, ptrdiff_t dst_step, const char *src, ptrdiff_t src_step,
-                      const uint16_t *sources, ptrdiff_t count, ptrdiff_t bytes) {
+                      const uint16_t *sources, ptrdiff_t count, ptrdiff_t bytes, ptrdiff_t piece) {
 #pragma GCC unroll 8
-    for (ptrdiff_t i = 0; i < count; i++)
-        memcpy(dst + i * dst_step, src + sources[i] * src_step, bytes);
+    for (ptrdiff_t i = 0; i < count; i++) {
+        const char *item = src + sources[i] * src_step;
+        memcpy(dst + i * dst_step, item, piece);
+        if (bytes != piece) memcpy(dst + i * dst_step + bytes - piece, item + bytes - piece, piece);
+    }
+}
+
+static void gather_items(char *dst, ptrdiff_t dst_step, const char *src, ptrdiff_t src_step,
+                         const uint16_t *sources, ptrdiff_t count, ptrdiff_t bytes) {
+    const bool is_dense = dst_step == bytes && src_step == bytes;
+    if (is_dense && bytes == 4)
+        gather(dst, 4, src, 4, sources, count, 4, 4);
+    else if (is_dense && bytes == 8)
+        gather(dst, 8, src, 8, sources, count, 8, 8);
+    else if (bytes >= 8 && bytes < 16)
+        gather(dst, dst_step, src, src_step, sources, count, bytes, 8);
+    else if (bytes >= 16 && bytes < 32)
+        gather(dst, dst_step, src, src_step, sources, count, bytes, 16);
+    else if (bytes >= 32 && bytes <= 64)
+        gather(dst, dst_step, src, src_step, sources, count, bytes, 32);
+    else
+        gather(dst, dst_step, src, src_step, sources, count, bytes, bytes);
 }
 
 /* A reordered transform lies either inside each line, or across a span of whole lines. */
 static void reorder(tile_state *p) {
     const fk_tiling *t = p->t;
-    const uint16_t *sources = t->order_sources;
     fk_view2d src = p->current, free_buffer = p->spare;
     p->spare = p->buffer;
     p->buffer = free_buffer;
     fk_view2d dst = start_step(p);
-    ptrdiff_t count = p->width >> t->along_first, bytes = t->kernels->size << t->along_first;
+    const ptrdiff_t size = t->kernels->size, item = size << t->along_first;
     for (ptrdiff_t line = 0; line < p->lines; line += t->span.extent) {
         char *dst_line = lines_from(dst, line).data, *src_line = lines_from(src, line).data;
         if (t->across_stages)
-            gather(dst_line, dst.pitch, src_line, src.pitch, sources, t->span.extent,
-                   p->width * t->kernels->size);
-        else if (bytes == 4)
-            gather(dst_line, 4, src_line, 4, sources, count, 4);
-        else if (bytes == 8)
-            gather(dst_line, 8, src_line, 8, sources, count, 8);
-        else if (bytes == 16)
-            gather(dst_line, 16, src_line, 16, sources, count, 16);
+            gather_items(dst_line, dst.pitch, src_line, src.pitch, t->order_sources, t->span.extent,
+                         p->width * size);
         else
-            gather(dst_line, bytes, src_line, bytes, sources, count, bytes);
+            gather_items(dst_line, item, src_line, item, t->order_sources,
+                         p->width >> t->along_first, item);
     }
 }
 
-static fk_prefetch_range prefetch_range_of(const tile_state *p, int operand, ptrdiff_t offset) {
-    const fk_operand *array = operand == FK_DST ? &p->t->dst : &p->t->src;
-    fk_view2d view = operand == FK_DST ? p->output : p->input;
-    bool needless = operand == FK_DST && (p->output.data == p->input.data || p->t->streams);
-    if (!p->t->prefetches || needless || !has_lines(p->t, array, operand))
-        return (fk_prefetch_range){0};
-    ptrdiff_t line_bytes = p->width * array->size;
-    return (fk_prefetch_range){(char *)((uintptr_t)view.data + offset),
-                               p->lines > 1 ? view.pitch : line_bytes, line_bytes};
+/* The memory of so many lines of an array, from `offset` bytes after the tile's start on. */
+static fk_prefetch_range prefetch_range_of(const tile_state *p, int operand, ptrdiff_t offset,
+                                           ptrdiff_t lines) {
+    const ptrdiff_t size = (operand == FK_DST ? &p->t->dst : &p->t->src)->size,
+                    step = p->t->columns.strides[operand];
+    const fk_view2d view = operand == FK_DST ? p->output : p->input;
+    char *const start = (char *)((uintptr_t)view.data + offset);
+    const bool needless = operand == FK_DST && (p->output.data == p->input.data || p->t->streams);
+    if (!p->t->prefetches || needless) return (fk_prefetch_range){0};
+    if (step == size) return (fk_prefetch_range){start, view.pitch, p->width * size, lines};
+    return view.pitch == size ? (fk_prefetch_range){start, step, lines * size, p->width}
+                              : (fk_prefetch_range){0};
 }
+
+/* The base matrix takes the longest of the steps, so memory best works during that. */
+static bool leaves_prefetches_to_matmul(const tile_state *p) { return p->t->base.packed_signs; }
 
 static fk_radix_steps start_radix_steps(tile_state *p, bool scales) {
     fk_view2d src = p->current;
@@ -242,13 +299,19 @@ static void transform_along(tile_state *p, bool scales) {
         if (!t->in_output) s.buffer = lines_from(s.buffer, line);
         s.src = lines_from(s.src, line);
         s.lines = fk_min(strip, p->lines - line);
-        bool last = line + strip >= p->lines;
-        s.next_input = prefetch_range_of(
-            p, FK_SRC, last ? p->tile->next_offsets[FK_SRC] : (line + strip) * p->input.pitch);
-        bool is_one_step = t->along_end <= t->kernels->lane_stages + t->kernels->vector_stages;
-        s.output = prefetch_range_of(
-            p, FK_DST,
-            line * p->output.pitch + (is_one_step && scales ? p->tile->next_offsets[FK_DST] : 0));
+        const bool last = line + strip >= p->lines,
+                   is_one_step =
+                       t->along_end <= t->kernels->lane_stages + t->kernels->vector_stages;
+        if (!leaves_prefetches_to_matmul(p)) {
+            s.next_input = prefetch_range_of(
+                p, FK_SRC, last ? p->tile->next_offsets[FK_SRC] : (line + strip) * p->input.pitch,
+                strip);
+            s.output =
+                prefetch_range_of(p, FK_DST,
+                                  line * p->output.pitch +
+                                      (is_one_step && scales ? p->tile->next_offsets[FK_DST] : 0),
+                                  s.lines);
+        }
         fk_run_stages_along(&s, t->along_first, t->along_end);
     }
 }
@@ -257,9 +320,10 @@ static void transform_across(tile_state *p, bool scales, bool may_prefetch) {
     fk_radix_steps s = start_radix_steps(p, scales);
     if (p->t->in_output) s.buffer = p->output;
     /* The processor's own prefetcher keeps up with lines of a page or more. */
-    if (may_prefetch && p->width * p->t->kernels->size < FK_PAGE_BYTES) {
-        s.next_input = prefetch_range_of(p, FK_SRC, p->tile->next_offsets[FK_SRC]);
-        s.output = prefetch_range_of(p, FK_DST, 0);
+    if (may_prefetch && p->width * p->t->kernels->size < FK_PAGE_BYTES &&
+        !leaves_prefetches_to_matmul(p)) {
+        s.next_input = prefetch_range_of(p, FK_SRC, p->tile->next_offsets[FK_SRC], p->lines);
+        s.output = prefetch_range_of(p, FK_DST, 0, p->lines);
     }
     fk_run_stages_across(&s, p->t->across_stages);
 }
@@ -272,9 +336,20 @@ static fk_strided3 base_points(const fk_tiling *t, fk_view2d view) {
 static void base_matmul(tile_state *p) {
     const fk_tiling *t = p->t;
     fk_view2d src = p->current, dst = start_step(p);
-    t->kernels->base_matmul(&(fk_base_matmul_job){base_points(t, dst), base_points(t, src),
-                                                  p->tile->groups, fk_pow2(t->across_stages),
-                                                  p->width, t->base, t->scale, p->spare.data});
+    ptrdiff_t lines = fk_pow2(t->across_stages), width = p->width;
+    join_lines(dst, t->kernels->size, src, t->kernels->size, &lines, &width);
+    const ptrdiff_t *next = p->tile->next_offsets;
+    t->kernels->base_matmul(&(fk_base_matmul_job){
+        base_points(t, dst),
+        base_points(t, src),
+        p->tile->groups,
+        lines,
+        width,
+        t->base,
+        t->scale,
+        p->spare.data,
+        {prefetch_range_of(p, FK_SRC, next[FK_SRC], p->lines),
+         prefetch_range_of(p, FK_DST, dst.data == p->output.data ? next[FK_DST] : 0, p->lines)}});
 }
 
 static void divide(tile_state *p) {

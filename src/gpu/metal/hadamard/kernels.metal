@@ -119,8 +119,7 @@ kernel void base_matmul(constant Pass &pass [[buffer(0)]], device uchar *dst [[b
                         uint group [[threadgroup_position_in_grid]],
                         uint first [[thread_position_in_threadgroup]],
                         uint threads [[threads_per_threadgroup]]) {
-    const uint order = pass.base_order, row_groups = (order + MATMUL_ROWS - 1) / MATMUL_ROWS,
-               pitch = fk_packed_row_bytes(order);
+    const uint order = pass.base_order, row_groups = (order + MATMUL_ROWS - 1) / MATMUL_ROWS;
     const uint index = group / row_groups * threads + first,
                first_row = group % row_groups * MATMUL_ROWS;
     if (index >= pass.inner.extent * pass.outer.size) return;
@@ -130,8 +129,9 @@ kernel void base_matmul(constant Pass &pass [[buffer(0)]], device uchar *dst [[b
     for (uint column = 0; column < order; column++) {
         const float item = load_item(pass, src, signs, at, column);
         for (uint r = 0; r < MATMUL_ROWS; r++) {
-            const uint packed = packed_signs[min(first_row + r, order - 1) * pitch + column / 4];
-            sums[r] += fk_packed_entry_is_negative(packed, column) ? -item : item;
+            const uint packed =
+                packed_signs[fk_packed_index(order, min(first_row + r, order - 1), column)];
+            sums[r] += fk_packed_entry_is_negative(order, packed, column) ? -item : item;
         }
     }
     for (uint r = 0; r < MATMUL_ROWS && first_row + r < order; r++)

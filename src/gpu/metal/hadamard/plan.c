@@ -150,9 +150,11 @@ static const char *unsupported_reason(const fk_call *call) {
     if (why_not_computable(call->out)) return why_not_computable(call->out);
     if (!has_shader_type(call->in) || !has_shader_type(call->out))
         return "Metal transforms only float32, float16 and bfloat16";
-    return fk_is_power_of_two((ptrdiff_t)call->params.hadamard.axes)
-               ? NULL
-               : "Metal transforms one axis at a time";
+    const fk_hadamard_params *params = &call->params.hadamard;
+    if (!fk_is_power_of_two((ptrdiff_t)params->axes)) return "Metal transforms one axis at a time";
+    return params->bases && params->bases[__builtin_ctzll(params->axes)].outer
+               ? "Metal applies no Kronecker product of several base matrices"
+               : NULL;
 }
 
 const metal_op hadamard_op = {run, unsupported_reason, .counts_bytes = false};
