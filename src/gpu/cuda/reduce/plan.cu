@@ -58,15 +58,30 @@ bool has_aligned_columns(const Reduction &job, int size) {
            (address_bits(job, 1) | job.reduced.at[0].strides[INPUT]) % (columns * size) == 0;
 }
 
+/* With fewer threads, too few loads are in flight. */
+constexpr int64_t SHORT_COLUMNS_PER_MULTIPROCESSOR = 384;
+
+/* Too few slices are cut into as many parts as nearly fill the GPU's threads. */
+int count_short_column_parts(const DeviceProps &props, const Reduction &job) {
+    constexpr int64_t THREADS_PER_MULTIPROCESSOR = 1024;
+    if (job.slices >= props.multiprocessors * SHORT_COLUMNS_PER_MULTIPROCESSOR) return 1;
+    return int(props.multiprocessors * THREADS_PER_MULTIPROCESSOR / job.slices);
+}
+
 bool suits_short_columns(const DeviceProps &props, const Reduction &job, int size) {
-    /* Fewer slices keep too few loads in flight, and shorter ones would repeat many of them. */
-    constexpr int64_t LEAST_GROUPS = 3;
-    constexpr int64_t SLICES_PER_MULTIPROCESSOR = 384, NARROWEST_BYTES = 128, LONGEST = 4096;
-    return size >= LEAST_SHORT_COLUMN_ITEM &&
-           job.slices >= props.multiprocessors * SLICES_PER_MULTIPROCESSOR &&
-           job.kept.at[0].strides[INPUT] == size &&
-           job.kept.at[0].extent * size >= NARROWEST_BYTES &&
-           job.length * size >= SHORT_COLUMN_GROUP_BYTES * LEAST_GROUPS && job.length <= LONGEST;
+    /* Shorter slices would repeat many loads, and shorter parts would cost more to merge than tiles
+     * lose. Aligned columns are faster in vectors than in parts. */
+    constexpr int64_t LEAST_GROUPS = 3, LEAST_GROUPS_IN_PART = 16;
+    constexpr int64_t NARROWEST_BYTES = 128, LONGEST = 4096;
+    if (size < LEAST_SHORT_COLUMN_ITEM || !job.kept.count ||
+        job.kept.at[0].strides[INPUT] != size || job.kept.at[0].extent * size < NARROWEST_BYTES)
+        return false;
+    const int parts = count_short_column_parts(props, job);
+    if (parts > 1 && getenv("R_NOPARTS")) return false;
+    return (parts == 1 || !has_aligned_columns(job, size) || getenv("R_ALIGNED")) &&
+           job.length <= LONGEST * parts &&
+           job.length * size / SHORT_COLUMN_GROUP_BYTES >=
+               (parts > 1 ? parts * LEAST_GROUPS_IN_PART : LEAST_GROUPS);
 }
 
 int64_t blocks_for(const Reduction &job, int64_t outputs) {
@@ -210,7 +225,6 @@ void run_reduction(const StreamGuard &stream, Reduction &job) {
     job.in_long_runs =
         has_long_runs(job, pattern == AccessPattern::COLUMNS ? size : job.length * size);
     if (pattern == AccessPattern::SHORT_ROWS) return run_short_rows(stream, job);
-    if (pattern == AccessPattern::SHORT_COLUMNS) return launch_short_columns(stream, job);
 
     DeviceBuffer partials(stream);
     auto allocate_partials = [&] {
@@ -219,8 +233,12 @@ void run_reduction(const StreamGuard &stream, Reduction &job) {
                                                sizeof(Partial<int64_t>))
                            : nullptr;
     };
-    if (auto tiles =
-            pattern == AccessPattern::TILES ? plan_reduce_tiles(props, job) : std::nullopt) {
+    if (pattern == AccessPattern::SHORT_COLUMNS) {
+        job.parts = count_short_column_parts(props, job);
+        job.partials = allocate_partials();
+        launch_short_columns(stream, job);
+    } else if (auto tiles =
+                   pattern == AccessPattern::TILES ? plan_reduce_tiles(props, job) : std::nullopt) {
         job.parts = tiles->parts;
         tiles->partials = job.partials = allocate_partials();
         launch_tiles(stream, *tiles);
