@@ -37,6 +37,7 @@ LARGE_ITEMS = int(os.environ.get("FASTKERN_TEST_LARGE_ITEMS", 6_000_000))
 GUARD_BYTES = 256
 CUDA = WrappingBackend("cuda")
 MODEL_WIDTHS = [12, 20, 48, 96, 172, 384, 688, 768, 896, 1152, 2560, 3584, 14336, 28672, 29568]
+MODEL_WIDTHS += [1440, 2880, 3424, 5376, 10944, 11008]
 REDUCTIONS = ["argmax", "argmin", "max", "min", "max_with_index", "min_with_index", "argabsmax"]
 REDUCTIONS += ["minmax", "argminmax", "nanmax", "nanargmin"]
 
@@ -46,6 +47,13 @@ class Arena:
 
     def __init__(self, rng, memory):
         self.rng, self.free = rng, memory
+
+    def dense(self, shape, dtype, offset=GUARD_BYTES):
+        """Returns an array between guard bytes, and its memory."""
+        end = ((offset + math.prod(shape) * dtype.itemsize) // GUARD_BYTES + 2) * GUARD_BYTES
+        memory, self.free = self.free[:end], self.free[end:]
+        memory.fill(FILLER)
+        return np.ndarray(shape, dtype, memory, offset), memory
 
     def blank(self, shape, dtype, *, permutes=0.3):
         """Returns an array that may be permuted, cropped, stepped or offset, and its memory."""
@@ -58,10 +66,8 @@ class Arena:
             steps[rng.choice(order)] = pick(rng, [-1, -1, 2, -2])
         outer = [shape[axis] * abs(steps[axis]) + margins[axis] for axis in order]
         offset = GUARD_BYTES + dtype.itemsize * pick(rng, [0, 0, 0, 1, rng.integers(16)])
-        end = ((offset + math.prod(outer) * dtype.itemsize) // GUARD_BYTES + 2) * GUARD_BYTES
-        memory, self.free = self.free[:end], self.free[end:]
-        memory.fill(FILLER)
-        whole = np.ndarray(outer, dtype, memory, offset).transpose(np.argsort(order))
+        whole, memory = self.dense(outer, dtype, offset)
+        whole = whole.transpose(np.argsort(order))
         return whole[(*map(slice, margins, [None] * len(shape)), ...)][
             (*(slice(None, None, step) for step in steps), ...)
         ], memory
@@ -177,6 +183,8 @@ def check_one_axis(rng, arena):
     length = pick(rng, MODEL_WIDTHS) if has_base else 2 ** int(rng.integers(pick(rng, [12, 19])))
     n, options = length, {}
     source = draw_types(rng, options)
+    if has_base:
+        options["matrix"] = pick(rng, [None, "quarot", "kronecker"])
     if rng.random() < 0.15 and length < 5000:
         options["block"], n = length, length * pick(rng, [2, 3, 5, 40])
     shape = list(
@@ -195,6 +203,26 @@ def check_one_axis(rng, arena):
     check_transform(rng, arena, pick(rng, ["fwht", "ifwht"]), values, options, has_base)
 
 
+def check_model_rows(rng, arena):
+    """Contiguous rows of the usual floats, which suit the tensor cores."""
+    length = pick(rng, MODEL_WIDTHS)
+    options = {"matrix": pick(rng, [None, "kronecker"]), "norm": pick(rng, [None, "ortho"])}
+    n = length * (pick(rng, [2, 3]) if rng.random() < 0.2 else 1)
+    options |= {"n": n, "block": length, "dtype": pick(rng, [None, None, *FLOATS[:3]])}
+    if rng.random() < 0.4:
+        options["signs"] = rng.choice(pick(rng, [[-1, 1], [-1, 1, 2]]), pick(rng, [n, length]))
+    shape = (max(draw_size(rng) // n, pick(rng, [1, 3])), n)
+    x = arena.dense(shape, pick(rng, FLOATS[:3]))[0]
+    x[...] = draw_items(rng, shape, x.dtype, True)
+    x = x[:, : rng.integers(1, n + 1)] if rng.random() < 0.2 else x
+    name = pick(rng, ["fwht", "ifwht"])
+    want = on_cpu(name, x, **options)
+    out, memory = arena.dense(shape, want.dtype)
+    getattr(CUDA, name)(x, **options, out=out)
+    assert_same(out, want)
+    assert_only_items_written(out, memory)
+
+
 def check_several_axes(rng, arena):
     options = {"order": pick(rng, ["natural", "natural", "sequency", "dyadic"])}
     source = draw_types(rng, options)
@@ -208,7 +236,14 @@ def check_several_axes(rng, arena):
     check_transform(rng, arena, pick(rng, ["fwhtn", "ifwhtn"]), values, options)
 
 
-CHECKS = [check_copy, check_cast, check_reduction, check_one_axis, check_several_axes]
+CHECKS = [
+    check_copy,
+    check_cast,
+    check_reduction,
+    check_one_axis,
+    check_model_rows,
+    check_several_axes,
+]
 
 
 @pytest.fixture(scope="module")

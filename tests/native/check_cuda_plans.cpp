@@ -150,8 +150,7 @@ void no_large_reduction_goes_item_by_item(const DeviceProps &props) {
 AxisTransform transform_of(const View &dst, int axis, fk_order order = FK_NATURAL) {
     static const uint8_t signs = 0;
     const int64_t length = dst.shape[axis], odd = length / lowest_bit(length);
-    const fk_base_matrix base =
-        odd > 1 ? fk_base_matrix{4 * odd, &signs} : fk_base_matrix{1, nullptr};
+    const fk_base_matrix base = odd > 1 ? fk_base_matrix{4 * odd, &signs, nullptr} : NO_BASE;
     fk_hadamard_params params = {};
     params.factor = 1, params.divisor = 1, params.order = order;
     params.work = dst.dtype == FK_FLOAT64 ? FK_FLOAT64 : FK_FLOAT32;

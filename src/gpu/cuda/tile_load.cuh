@@ -42,6 +42,13 @@ struct Swizzle {
     }
 };
 
+/* Waits for the thread's asynchronous copies to shared memory. */
+__device__ inline void wait_for_own_copies() {
+#if __CUDA_ARCH__ >= 800
+    asm volatile("cp.async.wait_all;" ::: "memory");
+#endif
+}
+
 struct TileLoad {
     /* LEFT is the number of a segment's bytes from here on. */
     enum { GLOBAL, SHARED, LEFT };
@@ -67,9 +74,7 @@ struct TileLoad {
 
     /* Waits until the whole block can read the tile. */
     __device__ static void wait() {
-#if __CUDA_ARCH__ >= 800
-        asm volatile("cp.async.wait_all;" ::: "memory");
-#endif
+        wait_for_own_copies();
         __syncthreads();
     }
 

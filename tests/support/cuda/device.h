@@ -48,11 +48,23 @@ template <class Kernel> cudaError_t cudaFuncGetAttributes(cudaFuncAttributes *co
 
 using std::max, std::min;
 
-template <class T> T __shfl_xor_sync(unsigned, T value, int lane_mask) {
+template <class T> T __shfl_sync(unsigned, T value, int lane) {
     uint64_t bits = 0, all[32];
     memcpy(&bits, &value, sizeof value);
     gather_from_warp(bits, all);
-    return memcpy(&value, &all[threadIdx.x % 32 ^ lane_mask], sizeof value), value;
+    return memcpy(&value, &all[lane], sizeof value), value;
+}
+
+template <class T> T __shfl_xor_sync(unsigned mask, T value, int lane_mask) {
+    return __shfl_sync(mask, value, threadIdx.x % 32 ^ lane_mask);
+}
+
+inline bool __syncthreads_or(bool is_true) {
+    static thread_local bool is_any_true;
+    is_any_true = false, __syncthreads();
+    is_any_true |= is_true, __syncthreads();
+    const bool result = is_any_true;
+    return __syncthreads(), result;
 }
 
 /* As on a GPU, a launch's shared memory does not start at address 0. */
@@ -112,10 +124,10 @@ inline bool __any_sync(unsigned, bool is_true) {
 
 /* mma.sync.m16n8k16, with the operands shared among the lanes as the PTX manual gives them. */
 template <class Item>
-void emulate_product(float (&sums)[4], uint4 a, uint32_t b_low, uint32_t b_high) {
+void emulate_product(float (&sums)[4], const uint32_t (&a)[4], uint32_t b_low, uint32_t b_high) {
     uint64_t a_rows[2][32], b[32];
-    gather_from_warp(uint64_t{a.z} << 32 | a.x, a_rows[0]);
-    gather_from_warp(uint64_t{a.w} << 32 | a.y, a_rows[1]);
+    gather_from_warp(uint64_t{a[2]} << 32 | a[0], a_rows[0]);
+    gather_from_warp(uint64_t{a[3]} << 32 | a[1], a_rows[1]);
     gather_from_warp(uint64_t{b_high} << 32 | b_low, b);
     auto item = [](const uint64_t *lanes, int line, int k) {
         const uint16_t bits = uint16_t(lanes[line * 4 + k % 8 / 2] >> (k % 2 + k / 8 * 2) * 16);
@@ -125,6 +137,18 @@ void emulate_product(float (&sums)[4], uint4 a, uint32_t b_low, uint32_t b_high)
     for (int i = 0; i < 4; i++)
         for (int k = 0; k < 16; k++)
             sums[i] += item(a_rows[i / 2], lane / 4, k) * item(b, lane % 4 * 2 + i % 2, k);
+}
+
+/* ldmatrix.m8n8.x4.trans: eight lanes give the rows of each of four matrices. */
+inline void emulate_transposed_load(uint32_t (&pairs)[4], uint32_t address) {
+    uint64_t rows[32];
+    gather_from_warp(address, rows);
+    const int lane = threadIdx.x % 32;
+    auto item = [&](int row) -> uint32_t {
+        return static_cast<const uint16_t *>(__cvta_shared_to_generic(rows[row]))[lane / 4];
+    };
+    for (int i = 0; i < 4; i++)
+        pairs[i] = item(8 * i + lane % 4 * 2) | item(8 * i + lane % 4 * 2 + 1) << 16;
 }
 
 inline uint32_t __vmaxs2(uint32_t a, uint32_t b) {

@@ -29,13 +29,6 @@ struct FastPass {
 void launch_row_pass(const StreamGuard &stream, const FastPass &pass);
 int max_row_stages(const StreamGuard &stream);
 
-/* Whole contiguous transforms of length base.order << stages. */
-bool suits_tensor_cores(const DeviceProps &props, const FastPass &pass, fk_base_matrix base);
-const void *upload_fragments(const StreamGuard &stream, DeviceBuffer &scratch, const FastPass &pass,
-                             fk_base_matrix base);
-void launch_tensor_core_pass(const StreamGuard &stream, const FastPass &pass, int order,
-                             const void *fragments);
-
 /* A thread loads runs of 2^RUN_BITS items, which are 16 bytes or more. */
 constexpr int RUN_BITS = 3, RUN = 1 << RUN_BITS;
 

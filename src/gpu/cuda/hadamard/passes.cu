@@ -2,7 +2,7 @@
  * and store vectors. */
 #include <optional>
 
-#include "gpu/cuda/hadamard/butterflies.cuh"
+#include "gpu/cuda/hadamard/tensor_cores.cuh"
 #include "gpu/cuda/hadamard/tiles.cuh"
 #include "gpu/cuda/ops.cuh"
 
@@ -65,6 +65,51 @@ std::optional<FastPass> describe_rows(const AxisTransform &job, const Pass &pass
                     reinterpret_cast<const char *>(fk_span_of(&source).end)};
 }
 
+std::optional<TensorPlan> plan_whole_rows(const DeviceProps &props, const AxisTransform &job,
+                                          const View &dst, const View &src) {
+    const auto rows = job.base.packed_signs
+                          ? describe_rows(job, {0, job.stages, true, true, 0, 0, 0}, dst, src)
+                          : std::nullopt;
+    return rows ? plan_tensor_cores(props, *rows, job.base) : std::nullopt;
+}
+
+/* Returns the view in which the axis has steps of `inner` items, and another axis counts those. */
+View with_inner_axis(View view, int axis, int64_t inner) {
+    int spare = 0;
+    while (spare < view.ndim && view.shape[spare] > 1) spare++;
+    view.ndim = std::max(view.ndim, spare + 1);
+    view.shape[spare] = inner, view.strides[spare] = view.strides[axis];
+    view.shape[axis] /= inner, view.strides[axis] *= inner;
+    return view;
+}
+
+/* Each factor of a Kronecker product is a transform of its own. The innermost has the stages, the
+ * padding and a forward transform's signs. The inverse's signs need a last transform of length 1.
+ */
+void transform_factor_by_factor(const StreamGuard &stream, const AxisTransform &whole,
+                                const View &dst, const View &src) {
+    const bool has_last_signs = whole.params.inverse && whole.params.signs;
+    auto part_for = [&](const fk_base_matrix &factor, int stages, bool is_last) {
+        AxisTransform part = whole;
+        part.base = {factor.order, factor.packed_signs, nullptr}, part.stages = stages;
+        part.params.block = part.length = factor.order << stages;
+        if (!is_last) part.params.factor = 1, part.params.divisor = 1, part.overflow = nullptr;
+        if (whole.params.inverse ? !is_last : &factor != &whole.base) part.params.signs = nullptr;
+        return part;
+    };
+    DeviceBuffer scratch(stream);
+    const View between = working_like(scratch, dst, whole.params.work);
+    transform_axis(stream, part_for(whole.base, whole.stages, false), between, src);
+    int64_t inner = whole.base.order << whole.stages;
+    for (auto *factor = whole.base.outer; factor; inner *= factor->order, factor = factor->outer) {
+        const bool is_last = !factor->outer && !has_last_signs;
+        transform_axis(stream, part_for(*factor, 0, is_last),
+                       with_inner_axis(is_last ? dst : between, whole.axis, inner),
+                       with_inner_axis(between, whole.axis, inner));
+    }
+    if (has_last_signs) transform_axis(stream, part_for(NO_BASE, 0, true), dst, between);
+}
+
 } // namespace
 
 /* Everything is allocated before anything is written. */
@@ -73,6 +118,16 @@ void transform_axis(const StreamGuard &stream, const AxisTransform &job, const V
     const DeviceProps &props = stream.props();
     const fk_dtype work = job.params.work;
     if (dst.size() == 0) return;
+    DeviceBuffer scratch(stream),
+        matrix_scratch[MAX_FACTORS] = {DeviceBuffer(stream), DeviceBuffer(stream),
+                                       DeviceBuffer(stream), DeviceBuffer(stream)};
+    auto run_whole_rows = [&](TensorPlan plan, auto before_launch) {
+        upload_factors(stream, matrix_scratch, plan, job.base);
+        before_launch(), launch_tensor_cores(stream, plan);
+    };
+    if (const auto plan = plan_whole_rows(props, job, dst, given))
+        return run_whole_rows(*plan, [] {});
+    if (job.base.outer) return transform_factor_by_factor(stream, job, dst, given);
     const Route route = choose_route(props, job, dst, given);
     const bool copies_first = route.copies_first;
     const View copied = start_of(dst, given);
@@ -83,22 +138,15 @@ void transform_axis(const StreamGuard &stream, const AxisTransform &job, const V
                                      : cast(stream, copied, given, false);
     };
 
-    DeviceBuffer scratch(stream), matrix_scratch(stream);
-    const auto whole_rows = job.base.packed_signs
-                                ? describe_rows(job, {0, job.stages, true, true, 0, 0, 0}, dst, src)
-                                : std::nullopt;
-    if (whole_rows && suits_tensor_cores(props, *whole_rows, job.base)) {
-        const void *fragments = upload_fragments(stream, matrix_scratch, *whole_rows, job.base);
-        copy_if_wanted();
-        return launch_tensor_core_pass(stream, *whole_rows, int(job.base.order), fragments);
-    }
+    if (const auto plan = copies_first ? plan_whole_rows(props, job, dst, src) : std::nullopt)
+        return run_whole_rows(*plan, copy_if_wanted);
     const Passes &passes = route.passes;
     if (!passes.count) throw CudaError{cudaErrorInvalidConfiguration};
     const View between = passes.count > 1 && needs_scratch_between_passes(job, dst)
                              ? working_like(scratch, dst, work)
                              : dst;
     const void *matrix = job.base.packed_signs
-                             ? upload_matrix_blocks(stream, matrix_scratch, job.base, work)
+                             ? upload_matrix_blocks(stream, matrix_scratch[0], job.base, work)
                              : nullptr;
     copy_if_wanted();
     for (const Pass *pass = passes.at; pass < passes.at + passes.count; pass++) {

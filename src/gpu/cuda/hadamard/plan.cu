@@ -40,11 +40,10 @@ AxisTransform take_next(const DeviceProps &props, const fk_hadamard_params &para
                         const View &out, const View &src) {
     constexpr double COST_OF_TWO_PASSES = 2;
     const int axis = floor_log2(axes);
-    const fk_base_matrix base =
-        has_base(params, axis) ? params.bases[axis] : fk_base_matrix{1, nullptr};
+    const fk_base_matrix base = has_base(params, axis) ? params.bases[axis] : NO_BASE;
     const int64_t length = fk_transform_length(&params, out.shape, axis);
-    const AxisTransform job = {params, axis, base, length, floor_log2(length / base.order),
-                               nullptr};
+    const AxisTransform job = {
+        params, axis, base, length, floor_log2(length / fk_product_order(&base)), nullptr};
     axes ^= uint64_t{1} << axis;
     if (!axes || base.packed_signs || has_base(params, floor_log2(axes))) return job;
     AxisTransform both = job;

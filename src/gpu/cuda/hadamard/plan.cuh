@@ -4,11 +4,13 @@
 
 #include "gpu/cuda/layout.cuh"
 
+constexpr fk_base_matrix NO_BASE = {1, nullptr, nullptr};
+
 struct AxisTransform {
     fk_hadamard_params params; /* with its signs on the GPU; `axes` and `bases` are not used */
     int axis;
-    fk_base_matrix base; /* NULL packed_signs for a power of two */
-    int64_t length;      /* of one transform: base.order << stages */
+    fk_base_matrix base; /* NO_BASE for a power of two */
+    int64_t length;      /* of one transform: the orders of the base's factors, times 2^stages */
     int stages;
     int *overflow; /* on the GPU: set to 1 if an integer result does not fit; or NULL */
     /* A power of two that is transformed after `axis` in the same, single pass; or -1. */

@@ -130,8 +130,11 @@ class Planner {
      * joined to other loops. */
     void add_along_axis(int64_t extent, int64_t positions) {
         const TileSide &dst = pass.sides[DST], &src = pass.sides[SRC];
-        const int64_t signs =
-            (dst.signs || src.signs) && positions < job.params.signs_length ? positions : 0;
+        const int64_t period = job.params.signs_length,
+                      signs = (dst.signs || src.signs) && positions < period ? positions : 0;
+        if (signs && extent * positions > period)
+            return add_along_axis(period / positions, positions),
+                   add_along_axis(extent * positions / period, period);
         if (src.is_padded || src.order != FK_NATURAL || dst.order != FK_NATURAL)
             pass.flat.add({extent, {0, 0, positions, signs}});
         else

@@ -1,362 +1,379 @@
-/* Whole transforms of length order << stages in one pass, for Ampere and later GPUs.
- *
- * A transform is a matrix with `order` rows. The base matrix mixes those rows, and the stages mix
- * the columns. The two steps commute, so the base matrix comes first, as a 16-bit product on the
- * tensor cores with float32 sums. That product is exact for 16-bit items. Other values enter it as
- * up to three bfloat16 terms, which hold all the bits of a float32. */
-#include "gpu/cuda/digits.cuh"
-#include "gpu/cuda/hadamard/butterflies.cuh"
-#include "gpu/cuda/hadamard/matrix_cache.cuh"
+#include "gpu/cuda/hadamard/tensor_cores.cuh"
+
+#include "gpu/cuda/tile_load.cuh"
 
 namespace {
 
-/* One instruction multiplies a fragment of 16 x 16 entries by 16 rows of 8 columns. A warp's task
- * is up to MAX_GROUPS groups of 16 rows of the result, in a strip of 64 columns. Columns are
- * counted through the transforms. */
-constexpr int FRAGMENT = 16, MAX_GROUPS = 3, STRIP_BITS = 6, STRIP = 1 << STRIP_BITS;
-/* The stages that are wider than a strip are done in a second round, from shared memory. */
-constexpr int MAX_LATER_STAGES = 5;
-/* Many small blocks hide each other's wait for memory best. */
-constexpr int USUAL_TILE_ITEMS = 6 << 10, LEAST_WARPS = 4;
+/* A piece has room for its float32 values. 16-bit items fill the first half, and the second half
+ * once they have their signs. */
+constexpr int PIECE_BYTES = PIECE * sizeof(float), HALF_PIECE_BYTES = PIECE_BYTES / 2;
 
-/* Groups and terms need registers, and so leave room for fewer threads. */
-constexpr int max_threads(int groups, bool is_exact) {
-    return groups == 3 ? 384 : groups == 1 && is_exact ? 768 : 512;
-}
+__device__ float *tile() { return dynamic_shared<float>() + ZERO_BYTES / sizeof(float); }
+__device__ int lane_index() { return threadIdx.x % WARP; }
 
-struct Job {
-    FastPass pass;
-    const uint4 *fragments;
-    int order, depths;
-    Divisor tasks_per_strip;
-    int64_t transforms;
-    int tile_transforms;
-    bool stores_directly;
+/* The transforms of one block. */
+struct Share {
+    int64_t first, origin; /* its first transform, and that one's first item in the result */
+    int items;
 };
 
-bool has_exact_items(const FastPass &pass) {
-    return pass.src_dtype != FK_FLOAT32 && !pass.signs_before;
+/* Where an item of a block's transforms lies. */
+struct Place {
+    uint32_t transform;
+    int position; /* in its transform */
+    float *shared;
+
+    __device__ __forceinline__ Place(const TensorJob &job, uint32_t index) : transform(index) {
+        const uint32_t column = job.width.take_digit(transform),
+                       row = job.rows.take_digit(transform);
+        position = row * job.width.value + column;
+        shared = tile() + (row * job.pitch + transform * job.width.value + column);
+    }
+};
+
+/* Calls `body` with the place of each of this thread's runs of `count` items. */
+template <class Body>
+__device__ __forceinline__ void for_each_run(const TensorJob &job, const Share &share, int count,
+                                             Body body) {
+#pragma unroll 2
+    for (int index = threadIdx.x * count; index < share.items; index += blockDim.x * count)
+        body(Place(job, index));
 }
 
-template <class Item>
-__device__ void add_product(float (&sums)[4], uint4 fragment, uint32_t upper, uint32_t lower) {
+/* ---- The input ---- */
+
+/* Starts to copy up to one vector, and fills the rest of it with zeros. */
+__device__ void start_copy(float *shared, const char *src, int bytes) {
 #if __CUDA_ARCH__ >= 800
-#define MULTIPLY(type)                                                                             \
-    asm("mma.sync.aligned.m16n8k16.row.col.f32." type "." type                                     \
-        ".f32 {%0,%1,%2,%3}, {%4,%5,%6,%7}, {%8,%9}, {%0,%1,%2,%3};"                               \
-        : "+f"(sums[0]), "+f"(sums[1]), "+f"(sums[2]), "+f"(sums[3])                               \
-        : "r"(fragment.x), "r"(fragment.y), "r"(fragment.z), "r"(fragment.w), "r"(upper),          \
-          "r"(lower))
-    if constexpr (std::is_same_v<Item, __half>)
-        MULTIPLY("f16");
-    else
-        MULTIPLY("bf16");
-#undef MULTIPLY
-#elif !defined(__CUDACC__) /* The tests compile this file for the host. */
-    emulate_product<Item>(sums, fragment, upper, lower);
+    asm volatile("cp.async.cg.shared.global [%0], [%1], 16, %2;" ::"r"(
+                     uint32_t(__cvta_generic_to_shared(shared))),
+                 "l"(src), "r"(bytes));
 #else
-    (void)sums, (void)fragment, (void)upper, (void)lower;
+    memset(shared, 0, VECTOR_BYTES), memcpy(shared, src, bytes);
 #endif
 }
 
-/* The first item of a column of the tile. */
-__device__ int top_of(const Job &job, int column) {
-    return ((column >> job.pass.stages) * job.order << job.pass.stages) +
-           (column & ((1 << job.pass.stages) - 1));
+__device__ __forceinline__ void load_tile(const TensorJob &job, const Share &share, int size) {
+    const FastPass &pass = job.pass;
+    const char *const first =
+        static_cast<const char *>(pass.src) + share.first * pass.src_stride * size;
+    const int count = VECTOR_BYTES / size;
+    for (int i = threadIdx.x; i < ZERO_BYTES / VECTOR_BYTES; i += blockDim.x)
+        dynamic_shared<uint4>()[i] = {};
+    if (pass.is_dense) {
+#pragma unroll 2
+        for (int index = threadIdx.x * count; index < share.items; index += blockDim.x * count)
+            start_copy(Place(job, index).shared, first + index * size, VECTOR_BYTES);
+    } else {
+        for_each_run(job, share, count, [&](Place at) {
+            const int inside = min(max(pass.src_length - at.position, 0), count);
+            start_copy(at.shared,
+                       first + (inside ? at.transform * pass.src_stride + at.position : 0) * size,
+                       inside * size);
+        });
+    }
+#if __CUDA_ARCH__ >= 900
+    if (job.ahead && threadIdx.x == 0 && blockIdx.x + job.ahead + 1 < gridDim.x && pass.is_dense)
+        asm volatile("cp.async.bulk.prefetch.L2.global [%0], %1;" ::"l"(
+                         first + int64_t{job.ahead} * share.items * size),
+                     "r"(share.items * size));
+#endif
+    wait_for_own_copies();
 }
 
-/* A lane supplies RUN adjacent columns of four rows, one column to each of RUN instructions. */
-constexpr int ROWS_PER_LANE = 4;
-
-template <class Item, bool IS_EXACT, int GROUPS> class Product {
-  public:
-    float sums[GROUPS][RUN][4] = {};
-
-    /* `column` is the first that this lane supplies. */
-    __device__ __forceinline__ Product(const Job &job, int64_t origin, int column, int first_group)
-        : job(job) {
-        const FastPass &pass = job.pass;
-        const int transform = column >> pass.stages, lane = threadIdx.x % WARP;
-        const int64_t first_transform = int64_t{blockIdx.x} * job.tile_transforms;
-        items =
-            static_cast<const Item *>(pass.src) + (first_transform + transform) * pass.src_stride;
-        if (!IS_EXACT && pass.signs_before)
-            signs =
-                pass.signs_before + (int(pass.signs_length) == pass.length
-                                         ? 0
-                                         : (origin + transform * pass.length) % pass.signs_length);
-        position = (lane % 4 * 2 << pass.stages) + (column & ((1 << pass.stages) - 1));
-        next_fragments = job.fragments + first_group * job.depths * WARP + lane;
-#pragma unroll(IS_EXACT ? 2 : 1)
-        for (int depth = 0; depth < job.depths; depth++) {
-            add_rows();
-            position += FRAGMENT << pass.stages, next_fragments += GROUPS * WARP;
-        }
-    }
-
-  private:
-    const Job &job;
-    const Item *items;
-    const float *signs = nullptr;
-    const uint4 *next_fragments;
-    int position; /* in its transform, of the lane's first row at this depth */
-
-    __device__ int position_of(int row) const {
-        return position + ((row % 2 + row / 2 * 8) << job.pass.stages);
-    }
-
-    /* Rows beyond the matrix's order lie beyond the transform's end, and so are zeros. */
-    __device__ __forceinline__ void add_rows() {
-        RunWords<Item> rows[ROWS_PER_LANE];
-        uint4 fragments[GROUPS];
-#pragma unroll
-        for (int group = 0; group < GROUPS; group++)
-            fragments[group] = next_fragments[group * WARP];
-        load_padded_runs<Item>(
-            rows, job.pass, [&](int row) { return items + uint32_t(position_of(row)); },
-            [&](int row) { return job.pass.src_length - position_of(row); });
-        if constexpr (IS_EXACT)
-            add_products<Item>(fragments, [&](int row, int c) {
-                return __byte_perm(rows[row].items[c / 2], rows[row + 1].items[c / 2],
-                                   c % 2 ? 0x7632 : 0x5410);
-            });
-        else
-            add_terms(fragments, rows);
-    }
-
-    /* pair(row, column) returns the 16-bit items of that row and the next. */
-    template <class Type, class Pair>
-    __device__ __forceinline__ void add_products(const uint4 (&fragments)[GROUPS], Pair pair) {
-#pragma unroll
-        for (int c = 0; c < RUN; c++) {
-            const uint32_t upper = pair(0, c), lower = pair(2, c);
-#pragma unroll
-            for (int group = 0; group < GROUPS; group++)
-                add_product<Type>(sums[group][c], fragments[group], upper, lower);
-        }
-    }
-
-    /* The upper half of a float32 is a bfloat16, and what that leaves gives the next term. */
-    __device__ __forceinline__ void add_terms(const uint4 (&fragments)[GROUPS],
-                                              const RunWords<Item> (&rows)[ROWS_PER_LANE]) {
-        constexpr int MOST_TERMS = 3;
-        float values[ROWS_PER_LANE][RUN];
-#pragma unroll
-        for (int row = 0; row < ROWS_PER_LANE; row++) {
-            Run<float, RUN> factors = {};
-            if (signs && position_of(row) < job.pass.length)
-                factors = *reinterpret_cast<const Run<float, RUN> *>(signs + position_of(row));
-            for (int c = 0; c < RUN; c++) values[row][c] = item_of<Item>(rows[row], c);
-            for (int c = 0; c < RUN && (sizeof(Item) == 2 || signs); c++)
-                values[row][c] *= factors.items[c];
-        }
-#pragma unroll
-        for (int term = 0; term < MOST_TERMS; term++) {
-            add_products<__nv_bfloat16>(fragments, [&](int row, int c) {
-                return __byte_perm(__float_as_uint(values[row][c]),
-                                   __float_as_uint(values[row + 1][c]), 0x7632);
-            });
-            uint32_t all_bits = 0;
-            for (int i = 0; i < ROWS_PER_LANE * RUN; i++)
-                all_bits |= __float_as_uint(values[i / RUN][i % RUN]);
-            /* With signs of 1 and -1, a bfloat16 is one term, and a float16 is two. */
-            if (term + 1 == MOST_TERMS ||
-                (sizeof(Item) == 2 && !__any_sync(~0u, all_bits & 0xffff)))
-                break;
-#pragma unroll
-            for (int i = 0; i < ROWS_PER_LANE * RUN; i++) {
-                float &value = values[i / RUN][i % RUN];
-                const float upper = __uint_as_float(__float_as_uint(value) & 0xffff0000);
-                value = term == 0 && value == upper
-                            ? 0
-                            : value - upper; /* An infinity leaves nothing. */
-            }
-        }
-    }
-};
-
-/* A lane holds 2 * RUN adjacent columns of a row, and the four lanes beside each other hold a
- * strip. */
-__device__ __forceinline__ void strip_stages(float (&v)[2 * RUN], int stages) {
-    stages > RUN_BITS ? register_stages<RUN_BITS + 1>(v, 0, RUN_BITS + 1)
-                      : register_stages<RUN_BITS + 1>(v, 0, RUN_BITS);
-#pragma unroll
-    for (int lane_bit = 0; lane_bit < 2; lane_bit++) {
-        if (RUN_BITS + 1 + lane_bit >= stages) break;
-        const float own_sign = threadIdx.x >> lane_bit & 1 ? -1 : 1;
-#pragma unroll
-        for (int i = 0; i < 2 * RUN; i++)
-            v[i] = fmaf(v[i], own_sign, __shfl_xor_sync(~0u, v[i], 1 << lane_bit));
-    }
+template <int COUNT>
+__device__ __forceinline__ Run<float, COUNT> signs_at(const TensorJob &job, const Share &share,
+                                                      Place at) {
+    const FastPass &pass = job.pass;
+    const int64_t start = int(pass.signs_length) == pass.length
+                              ? 0
+                              : (share.origin + at.transform * pass.length) % pass.signs_length;
+    return *reinterpret_cast<const Run<float, COUNT> *>(pass.signs_before + start + at.position);
 }
 
-/* The lanes of two rows of a strip then write different banks. */
-__device__ float *shared_item(int index, int stages) {
-    return dynamic_shared<float>() +
-           (index ^ (index >> 3 & 4) ^ (index >> max(stages, STRIP_BITS) & 1) << 3);
-}
-
-/* `index` is that in the tile of the first of the lane's `runs` runs. */
-__device__ __forceinline__ void finish_row(const Job &job, float (&v)[2 * RUN], int64_t origin,
-                                           int index, int runs) {
-    const int stages = job.pass.stages, second_run = stages > RUN_BITS ? RUN : job.order * RUN;
-    strip_stages(v, stages);
-    if (job.stores_directly) {
-        if (runs > 0) store_runs<2, RUN>(job.pass, v, origin + index, second_run, runs);
-        return;
-    }
-#pragma unroll
-    for (int i = 0; i < 2 * RUN; i += 4)
-        if (i / RUN < runs)
-            *reinterpret_cast<float4 *>(shared_item(index + i / RUN * second_run + i % RUN,
-                                                    stages)) = {v[i], v[i + 1], v[i + 2], v[i + 3]};
-}
-
-template <class Item, bool IS_EXACT, int GROUPS>
-__device__ __forceinline__ void first_round(const Job &job, int64_t origin, int columns) {
-    const int lane = threadIdx.x % WARP,
-              tasks = (columns + STRIP - 1) / STRIP * job.tasks_per_strip.value;
-    for (int task = threadIdx.x / WARP; task < tasks; task += blockDim.x / WARP) {
-        uint32_t strip = task;
-        const int first_group = job.tasks_per_strip.take_digit(strip) * GROUPS,
-                  left = strip * STRIP;
-        const Product<Item, IS_EXACT, GROUPS> product(
-            job, origin, min(left + lane / 4 * RUN, columns - RUN), first_group);
-        const int column = left + lane % 4 * 2 * RUN, top = top_of(job, column),
-                  runs = min((columns - column) / RUN, 2);
-#pragma unroll
-        for (int half = 0; half < 2 * GROUPS; half++) {
-            const int first_row = first_group * FRAGMENT + half * FRAGMENT / 2,
-                      row = first_row + lane / 4;
-            if (first_row >= job.order) break;
-            float v[2 * RUN];
-#pragma unroll
-            for (int i = 0; i < 2 * RUN; i++)
-                v[i] = product.sums[half / 2][i % RUN][half % 2 * 2 + i / RUN];
-            finish_row(job, v, origin, top + (row << job.pass.stages), row < job.order ? runs : 0);
+/* Flips the signs of 16-bit items. Returns false in the whole block if that is not their product,
+ * because some sign is neither 1 nor -1. */
+__device__ __forceinline__ bool flip_signs(const TensorJob &job, const Share &share) {
+    uint32_t differences = 0;
+    for_each_run(job, share, PIECE, [&](Place at) {
+        const Run<float, PIECE> signs = signs_at<PIECE>(job, share, at);
+        auto *const halves = reinterpret_cast<RunWords<__half> *>(at.shared);
+        RunWords<__half> pairs = halves[0];
+        for (int i = 0; i < PIECE / 2; i++) {
+            const uint32_t low = __float_as_uint(signs.items[2 * i]),
+                           high = __float_as_uint(signs.items[2 * i + 1]);
+            differences |= (low ^ __float_as_uint(1)) | (high ^ __float_as_uint(1));
+            pairs.items[i] ^= __byte_perm(low, high, 0x7632) & 0x80008000;
         }
-    }
+        halves[1] = pairs;
+    });
+    return !__syncthreads_or(differences << 1 != 0);
 }
 
-template <int STAGES>
-__device__ __forceinline__ void second_round(const Job &job, int64_t origin, int items) {
-    constexpr int WIDTH_BITS = STAGES <= 3 ? 2 : MAX_LATER_STAGES - STAGES, WIDTH = 1 << WIDTH_BITS,
-                  RUNS = 1 << STAGES;
-    for (int start = threadIdx.x * WIDTH; start < items >> STAGES; start += blockDim.x * WIDTH) {
-        const int first = (start >> STRIP_BITS << (STRIP_BITS + STAGES)) + start % STRIP;
-        const float *const own = shared_item(first, job.pass.stages);
-        float v[RUNS * WIDTH];
-#pragma unroll
-        for (int r = 0; r < RUNS; r++) {
-            const auto run = *reinterpret_cast<const Run<float, WIDTH> *>(own + r * STRIP);
-            for (int i = 0; i < WIDTH; i++) v[r * WIDTH + i] = run.items[i];
-        }
-        register_stages<WIDTH_BITS + STAGES>(v, WIDTH_BITS, WIDTH_BITS + STAGES);
-        store_runs<RUNS, WIDTH>(job.pass, v, origin + first, STRIP);
-    }
-}
-
-template <class Item, bool IS_EXACT, int GROUPS>
-__global__ void __launch_bounds__(max_threads(GROUPS, IS_EXACT))
-    transform_on_tensor_cores(const __grid_constant__ Job job) {
-    const int64_t first = int64_t{blockIdx.x} * job.tile_transforms,
-                  origin = first * job.pass.length;
-    const int transforms = int(min(int64_t{job.tile_transforms}, job.transforms - first));
-    first_round<Item, IS_EXACT, GROUPS>(job, origin, transforms << job.pass.stages);
-    if (job.stores_directly) return;
-    __syncthreads();
-    with_constant<MAX_LATER_STAGES>(max(job.pass.stages - STRIP_BITS, 0), [&](auto stages) {
-        second_round<decltype(stages)::value>(job, origin, transforms * job.pass.length);
+/* Replaces each item by its product with its sign, as a float32. */
+template <class Item>
+__device__ __forceinline__ void multiply_by_signs(const TensorJob &job, const Share &share) {
+    constexpr int COUNT = VECTOR_BYTES / sizeof(Item);
+    for_each_run(job, share, COUNT, [&](Place at) {
+        Run<float, COUNT> products = signs_at<COUNT>(job, share, at);
+        Run<Item, COUNT> items;
+        memcpy(&items, __builtin_assume_aligned(at.shared, VECTOR_BYTES), VECTOR_BYTES);
+        for (int i = 0; i < COUNT; i++) products.items[i] *= float(items.items[i]);
+        *reinterpret_cast<Run<float, COUNT> *>(at.shared) = products;
     });
 }
 
-template <int GROUPS> auto kernel_for(const FastPass &pass) {
-    if (pass.src_dtype == FK_FLOAT32) return transform_on_tensor_cores<float, false, GROUPS>;
-    if (pass.src_dtype == FK_FLOAT16)
-        return has_exact_items(pass) ? transform_on_tensor_cores<__half, true, GROUPS>
-                                     : transform_on_tensor_cores<__half, false, GROUPS>;
-    return has_exact_items(pass) ? transform_on_tensor_cores<__nv_bfloat16, true, GROUPS>
-                                 : transform_on_tensor_cores<__nv_bfloat16, false, GROUPS>;
+/* ---- The factors ---- */
+
+/* Calls body(std::integral_constant) with the factor's number of groups. */
+template <class Body>
+__device__ __forceinline__ void with_groups(const TensorFactor &factor, Body body) {
+    with_constant<MAX_GROUPS - 1>(factor.groups - 1, [&](auto fewer) {
+        body(std::integral_constant<int, decltype(fewer)::value + 1>());
+    });
 }
 
-/* The more groups a task has, the less often each item is loaded. */
-int groups_for(int order) {
-    return order > 3 * FRAGMENT && order <= 4 * FRAGMENT
-               ? 2
-               : int(std::min<int64_t>(ceil_div(order, FRAGMENT), MAX_GROUPS));
+/* For each of the warp's tasks, `multiply` adds up a strip's product and `store` then overwrites
+ * rows of that strip. */
+template <int GROUPS, int PIECES, class Multiply, class Store>
+__device__ __forceinline__ void for_each_task(const TensorFactor &factor, Multiply multiply,
+                                              Store store) {
+    uint32_t own_strip = threadIdx.x / WARP;
+    const int task = factor.tasks_per_strip.take_digit(own_strip);
+#pragma unroll 1
+    for (int first = 0; first < factor.strips; first += factor.strips_at_once) {
+        const int strip = first + own_strip, left = strip * PIECES * PIECE;
+        const bool has_task = int(own_strip) < factor.strips_at_once && strip < factor.strips;
+        WarpProduct<GROUPS, PIECES> product;
+        if (has_task)
+            multiply(product, left, factor.signs + task * factor.depths * WARP + lane_index());
+        factor.tasks_per_strip.value > 1 ? __syncthreads() : __syncwarp();
+        if (has_task) store(product, left, task * GROUPS * FRAGMENT + result_row(lane_index()));
+    }
+    __syncthreads();
 }
 
-int shared_bytes_for(int64_t items) { return int(round_up(items, STRIP) * sizeof(float)); }
+/* Calls body(top, signs) for each depth, with its first row and the lane's word of signs. */
+template <class Body>
+__device__ __forceinline__ void for_each_depth(const TensorFactor &factor, const uint32_t *signs,
+                                               Body body) {
+    uint32_t next = *signs;
+#pragma unroll 1
+    for (int top = 0; top < factor.order; top += FRAGMENT) {
+        const uint32_t word = next;
+        if (top + FRAGMENT < factor.order) next = *(signs += WARP);
+        body(top, word);
+    }
+}
 
-/* The most warps, up to `most`, among which the tasks divide nearly evenly. */
-int count_warps(int tasks, int most) { return int(ceil_div(tasks, ceil_div(tasks, most))); }
+/* column(piece) is the first float32 of the lane's column, whose rows are `stride` apart. */
+template <class Product, class Column>
+__device__ __forceinline__ void multiply_floats(Product &product, const TensorFactor &factor,
+                                                const uint32_t *signs, int stride, Column column) {
+    for_each_depth(factor, signs, [&](int top, uint32_t word) {
+        const int first = top + first_of_pair(lane_index());
+        product.add_floats(word, [&](int piece, int row) {
+            return first + row < factor.order ? column(piece)[(first + row) * stride] : 0;
+        });
+    });
+}
+
+template <class Item, class Product>
+__device__ __forceinline__ void multiply_items(Product &product, const TensorJob &job,
+                                               const uint32_t *signs, int left) {
+    const int lane = lane_index();
+    const uint32_t zeros = dynamic_shared_address() + lane / FRAGMENT * PIECE_BYTES;
+    const uint32_t first =
+        zeros + ZERO_BYTES + left * sizeof(float) + (job.pass.signs_before ? HALF_PIECE_BYTES : 0);
+    for_each_depth(job.factors[0], signs, [&](int top, uint32_t word) {
+        const int row = top + lane % FRAGMENT;
+        product.template add_items<Item>(
+            word, row < job.factors[0].order ? first + row * job.pitch * sizeof(float) : zeros,
+            PIECE_BYTES);
+    });
+}
+
+/* A lane holds the lowest bit of a column's index, and the bits that choose a piece. */
+template <int GROUPS, int PIECES>
+__device__ __forceinline__ void store_strip(const WarpProduct<GROUPS, PIECES> &product,
+                                            const TensorJob &job, int left, int top) {
+    constexpr int BITS = PIECES == 16 ? 5 : PIECES == 8 ? 4 : 3;
+    const int stages =
+        job.strip_stages > PIECE_BITS ? job.strip_stages - 2 : min(job.strip_stages, 1);
+    with_constant<BITS>(stages, [&](auto count) {
+#pragma unroll
+        for (int half = 0; half < 2 * GROUPS; half++) {
+            const int row = top + half * FRAGMENT / 2;
+            if (row >= job.factors[0].order) break;
+            float v[2 * PIECES];
+#pragma unroll
+            for (int i = 0; i < 2 * PIECES; i++)
+                v[i] = product.sums[half / 2][i / 2][half % 2 * 2 + i % 2];
+            register_stages<BITS>(v, 0, decltype(count)::value);
+            float *const first = tile() + (row * job.pitch + left + first_of_pair(lane_index()));
+#pragma unroll
+            for (int piece = 0; piece < PIECES; piece++)
+                *reinterpret_cast<float2 *>(first + piece * PIECE) = {v[2 * piece],
+                                                                      v[2 * piece + 1]};
+        }
+    });
+}
+
+/* `held` is the dtype of the tile's items. */
+template <bool MAY_HOLD_FLOATS>
+__device__ __forceinline__ void apply_first_factor(const TensorJob &job, fk_dtype held) {
+    with_groups(job.factors[0], [&](auto groups) {
+        constexpr int GROUPS = decltype(groups)::value, PIECES = pieces_per_strip(GROUPS, true);
+        for_each_task<GROUPS, PIECES>(
+            job.factors[0],
+            [&](auto &product, int left, const uint32_t *signs) {
+                if (MAY_HOLD_FLOATS && held == FK_FLOAT32)
+                    multiply_floats(product, job.factors[0], signs, job.pitch, [&](int piece) {
+                        return tile() + left + lane_index() / 4 + piece * PIECE;
+                    });
+                else if (held == FK_FLOAT16)
+                    multiply_items<__half>(product, job, signs, left);
+                else
+                    multiply_items<__nv_bfloat16>(product, job, signs, left);
+            },
+            [&](const auto &product, int left, int top) { store_strip(product, job, left, top); });
+    });
+}
+
+template <int GROUPS>
+__device__ __forceinline__ void apply_later_factor(const TensorJob &job,
+                                                   const TensorFactor &factor) {
+    constexpr int PIECES = pieces_per_strip(GROUPS, false);
+    const int lane = lane_index(), stride = factor.adjacent.value,
+              columns = job.rows.value * factor.row_columns.value;
+    int starts[PIECES]; /* of the columns that the lane supplies */
+    for_each_task<GROUPS, PIECES>(
+        factor,
+        [&](auto &product, int left, const uint32_t *signs) {
+#pragma unroll
+            for (int piece = 0; piece < PIECES; piece++) {
+                uint32_t row = min(left + piece * PIECE + lane / 4, columns - 1);
+                uint32_t run = factor.row_columns.take_digit(row);
+                const uint32_t inside = factor.adjacent.take_digit(run);
+                starts[piece] = row * job.pitch + run * stride * factor.order + inside;
+            }
+            multiply_floats(product, factor, signs, stride,
+                            [&](int piece) { return tile() + starts[piece]; });
+        },
+        [&](const auto &product, int left, int top) {
+#pragma unroll
+            for (int i = 0; i < 2 * PIECES; i++) {
+                const int piece = i / 2, column = first_of_pair(lane) + i % 2;
+                float *const first = tile() + __shfl_sync(~0u, starts[piece], column * 4);
+#pragma unroll
+                for (int half = 0; half < 2 * GROUPS; half++) {
+                    const int row = top + half * FRAGMENT / 2;
+                    if (row < factor.order && left + piece * PIECE + column < columns)
+                        first[row * stride] = product.sums[half / 2][piece][half % 2 * 2 + i % 2];
+                }
+            }
+        });
+}
+
+/* ---- The other stages ---- */
+
+constexpr int QUAD = 4;
+using Quad = Run<float, QUAD>;
+
+__device__ Quad &quad_at(float *values) { return *reinterpret_cast<Quad *>(values); }
+
+/* Returns `index` with `count` zeros inserted at a bit. */
+__device__ int insert_zeros(int index, int bit, int count) {
+    return (index >> bit << (bit + count)) + (index & ((1 << bit) - 1));
+}
+
+__device__ __forceinline__ void stage_in_place(const TensorJob &job, const Share &share,
+                                               int stage) {
+    for (int start = threadIdx.x * QUAD; start < share.items / 2; start += blockDim.x * QUAD) {
+        float *const first = Place(job, insert_zeros(start, stage, 1)).shared;
+        const Quad low = quad_at(first), high = quad_at(first + (1 << stage));
+        Quad sums, differences;
+        for (int i = 0; i < QUAD; i++)
+            sums.items[i] = low.items[i] + high.items[i],
+            differences.items[i] = low.items[i] - high.items[i];
+        quad_at(first) = sums, quad_at(first + (1 << stage)) = differences;
+    }
+    __syncthreads();
+}
+
+/* Does the two stages that the strips skipped, and the last STAGES. A thread takes half of each of
+ * its pieces, so that a warp's stores fill whole sectors, and reads the other half too. */
+template <int STAGES>
+__device__ __forceinline__ void last_round(const TensorJob &job, const Share &share) {
+    constexpr int QUADS = 1 << STAGES;
+    const int stages = job.pass.stages, first_stage = stages - STAGES;
+    const bool has_whole_pieces = STAGES || stages >= PIECE_BITS;
+    const int other_half = threadIdx.x % 2 ? -QUAD : QUAD;
+    const float own_sign = threadIdx.x % 2 ? -1 : 1;
+#pragma unroll(STAGES < 2 ? 4 >> STAGES : 1)
+    for (int start = threadIdx.x * QUAD; start < share.items >> STAGES;
+         start += blockDim.x * QUAD) {
+        const int index = insert_zeros(start, first_stage, STAGES);
+        float *const first = Place(job, index).shared;
+        float v[QUADS * QUAD];
+#pragma unroll
+        for (int r = 0; r < QUADS; r++) {
+            Quad own = quad_at(first + (r << first_stage));
+            if (has_whole_pieces) {
+                const Quad other = quad_at(first + (r << first_stage) + other_half);
+                for (int i = 0; i < QUAD; i++)
+                    own.items[i] = fmaf(own.items[i], own_sign, other.items[i]);
+            }
+            for (int i = 0; i < QUAD; i++) v[r * QUAD + i] = own.items[i];
+        }
+        if (STAGES || stages >= 2) register_stages<2 + STAGES>(v, 1, 2 + STAGES);
+        store_runs<QUADS, QUAD>(job.pass, v, share.origin + index, 1 << first_stage);
+    }
+}
+
+/* A plain job has 16-bit items, no signs before its transform, and one factor. */
+template <bool IS_PLAIN, int THREADS>
+__global__ void __launch_bounds__(THREADS)
+    transform_on_tensor_cores(const __grid_constant__ TensorJob job) {
+    const FastPass &pass = job.pass;
+    const int64_t first = int64_t{blockIdx.x} * job.tile_transforms;
+    const Share share = {first, first * pass.length,
+                         int(min(int64_t{job.tile_transforms}, job.transforms - first)) *
+                             pass.length};
+    fk_dtype held = pass.src_dtype;
+    !IS_PLAIN &&held == FK_FLOAT32 ? load_tile(job, share, 4) : load_tile(job, share, 2);
+    if (!IS_PLAIN && pass.signs_before && (held == FK_FLOAT32 || !flip_signs(job, share))) {
+        with_type(pass.src, held,
+                  [&](auto *src) { multiply_by_signs<ItemOf<decltype(src)>>(job, share); });
+        held = FK_FLOAT32;
+    }
+    __syncthreads();
+    apply_first_factor<!IS_PLAIN>(job, held);
+#pragma unroll 1
+    for (int i = 1; !IS_PLAIN && i < job.factor_count; i++)
+        with_groups(job.factors[i], [&](auto groups) {
+            apply_later_factor<decltype(groups)::value>(job, job.factors[i]);
+        });
+#pragma unroll 1
+    for (int stage = job.strip_stages; stage < pass.stages - job.last_round_stages; stage++)
+        stage_in_place(job, share, stage);
+    with_constant<MAX_LAST_ROUND_STAGES>(job.last_round_stages, [&](auto stages) {
+        last_round<decltype(stages)::value>(job, share);
+    });
+}
 
 } // namespace
 
-bool suits_tensor_cores(const DeviceProps &props, const FastPass &pass, fk_base_matrix base) {
-    return props.architecture >= 80 && pass.stages >= RUN_BITS &&
-           pass.stages <= STRIP_BITS + MAX_LATER_STAGES &&
-           base.order << pass.stages <= props.shared_bytes / int(sizeof(float)) - STRIP;
-}
-
-/* The fragments are in the order of their use, and a lane's eight entries are those that the
- * instruction expects from that lane. The matrix is padded with zeros. */
-const void *upload_fragments(const StreamGuard &stream, DeviceBuffer &scratch, const FastPass &pass,
-                             fk_base_matrix base) {
-    const bool is_float16 = has_exact_items(pass) && pass.src_dtype == FK_FLOAT16;
-    const uint16_t one = is_float16 ? 0x3c00 : 0x3f80, minus_one = one | 0x8000;
-    const int depths = int(ceil_div(base.order, FRAGMENT)), groups = groups_for(int(base.order)),
-              count = int(round_up(depths, groups)) * depths * FRAGMENT * FRAGMENT;
-    auto fill = [&](void *bytes) {
-        for (int i = 0; i < count; i++) {
-            const int lane = i / 8 % WARP, fragment = i / 8 / WARP;
-            const int group = fragment / groups / depths * groups + fragment % groups,
-                      depth = fragment / groups % depths;
-            const int entry = base_entry(base, group * FRAGMENT + lane / 4 + i / 2 % 2 * 8,
-                                         depth * FRAGMENT + lane % 4 * 2 + i % 2 + i / 4 % 2 * 8);
-            static_cast<uint16_t *>(bytes)[i] = entry > 0 ? one : entry < 0 ? minus_one : 0;
-        }
-    };
-    return cached_matrix(stream, scratch, base,
-                         is_float16 ? MatrixLayout::FLOAT16_FRAGMENTS
-                                    : MatrixLayout::BFLOAT16_FRAGMENTS,
-                         count * sizeof(uint16_t), fill);
-}
-
-void launch_tensor_core_pass(const StreamGuard &stream, const FastPass &pass, int order,
-                             const void *fragments) {
-    const DeviceProps &props = stream.props();
-    const int depths = int(ceil_div(order, FRAGMENT)), groups = groups_for(order);
-    Job job = {pass,
-               static_cast<const uint4 *>(fragments),
-               order,
-               depths,
-               ceil_div(depths, groups),
-               pass.count / pass.length,
-               0,
-               false};
-    /* In place, no warp may write before all have read. */
-    job.stores_directly = pass.stages <= STRIP_BITS && pass.src != pass.dst;
-    /* A tile has whole strips if those fit. A small array is cut finer, for the multiprocessors to
-     * share. */
-    const int64_t unit = std::max(1, STRIP >> pass.stages),
-                  wanted = std::min<int64_t>(USUAL_TILE_ITEMS, pass.count / props.multiprocessors) /
-                           pass.length;
-    job.tile_transforms = int(std::max<int64_t>(1, wanted / unit) * unit);
-    auto tile_bytes = [&] {
-        return job.stores_directly ? 0 : shared_bytes_for(job.tile_transforms * pass.length);
-    };
-    while (tile_bytes() > props.shared_bytes) job.tile_transforms--;
-
-    const int most_warps = max_threads(groups, has_exact_items(pass)) / WARP;
-    const int blocks =
-        std::clamp(props.shared_bytes / std::max(tile_bytes(), 1), 1, most_warps / LEAST_WARPS);
-    const int warps = count_warps(int(ceil_div(job.tile_transforms << pass.stages, STRIP)) *
-                                      job.tasks_per_strip.value,
-                                  most_warps / blocks);
-    stream.launch(groups == 1   ? kernel_for<1>(pass)
-                  : groups == 2 ? kernel_for<2>(pass)
-                                : kernel_for<MAX_GROUPS>(pass),
-                  ceil_div(job.transforms, job.tile_transforms), warps * WARP, tile_bytes(), job);
-    stream.note_write(pass.dst);
+void launch_tensor_cores(const StreamGuard &stream, const TensorPlan &plan) {
+    const TensorJob &job = plan.job;
+    const bool is_plain =
+        job.pass.src_dtype != FK_FLOAT32 && !job.pass.signs_before && job.factor_count == 1;
+    const int regs = getenv("H_REGS") ? atoi(getenv("H_REGS")) : 0;
+    stream.launch(!is_plain || regs == 1 ? transform_on_tensor_cores<false, 512>
+                  : regs == 80           ? transform_on_tensor_cores<true, 768>
+                  : regs == 96           ? transform_on_tensor_cores<true, 640>
+                                         : transform_on_tensor_cores<true, 512>,
+                  ceil_div(job.transforms, job.tile_transforms), plan.warps * WARP,
+                  plan.shared_bytes, job);
+    stream.note_write(job.pass.dst);
 }

@@ -196,7 +196,7 @@ const void *upload_blocks(const StreamGuard &stream, DeviceBuffer &scratch, fk_b
                              for (int top = 0; top < order; top += rows)
                                  for (int column = 0; column < order; column++)
                                      for (int row = top; row < top + rows; row++)
-                                         *next++ = Entry(base_entry(base, row, column));
+                                         *next++ = Entry(fk_base_entry(&base, row, column));
                          });
 }
 
