@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "gpu/cuda/copy/tiles.cuh"
+#include "gpu/cuda/hadamard/tensor_cores.cuh"
 #include "gpu/cuda/hadamard/tiles.cuh"
 #include "gpu/cuda/reduce/plan.cuh"
 #include "gpu/cuda/reduce/tiles.cuh"
@@ -231,6 +232,22 @@ void long_16_bit_rows_of_a_transposed_array_are_copied_first() {
     EXPECT(route.copies_first && route.passes.count == 1);
 }
 
+void model_widths_fit_the_tensor_cores_of_recent_gpus() {
+    const uint8_t signs = 0; /* A planner does not read them. */
+    for (const int order : {12, 20, 28, 36, 60, 148, 172, 428, 684, 924})
+        for (int stages = 3; order << stages <= 32768; stages++) {
+            FastPass pass = {};
+            pass.dst_dtype = pass.src_dtype = FK_BFLOAT16, pass.stages = stages;
+            pass.length = order << stages, pass.count = int64_t{pass.length} << 12;
+            const fk_base_matrix base = {order, &signs, nullptr};
+            const auto plan = plan_tensor_cores(H100, pass, base);
+            EXPECT(plan && plan->kernel == TensorKernel::PLAIN &&
+                   !plan_tensor_cores(T4, pass, base));
+            EXPECT(plan && plan->shared_bytes <= H100.shared_bytes &&
+                   plan->warps <= MAX_TENSOR_WARPS && plan->job.factors[0].strips_at_once > 0);
+        }
+}
+
 } // namespace
 
 int main() {
@@ -242,6 +259,7 @@ int main() {
     aligned_transpose_stores_only_vectors();
     each_kind_of_reduction_has_its_pattern();
     usual_transforms_take_one_pass();
+    model_widths_fit_the_tensor_cores_of_recent_gpus();
     long_16_bit_rows_of_a_transposed_array_are_copied_first();
     return failures != 0;
 }

@@ -32,8 +32,8 @@ std::optional<FastPass> describe_rows(const AxisTransform &job, const Pass &pass
     const fk_hadamard_params &params = job.params;
     const bool applies_signs = params.inverse ? pass.is_last : true;
     const float *signs = applies_signs ? static_cast<const float *>(params.signs) : nullptr;
-    if (!pass.is_first || !pass.stages || job.second_axis >= 0 || params.work != FK_FLOAT32 ||
-        !has_row_kernels(dst.dtype) || !has_row_kernels(src.dtype) ||
+    if (!pass.is_first || !(pass.stages || job.base.packed_signs) || job.second_axis >= 0 ||
+        params.work != FK_FLOAT32 || !has_row_kernels(dst.dtype) || !has_row_kernels(src.dtype) ||
         (params.order != FK_NATURAL && (params.inverse || pass.is_last)))
         return std::nullopt;
     if (dst.strides[job.axis] != dst.itemsize || !dst.is_dense() || !src.size() ||
@@ -154,7 +154,7 @@ void transform_axis(const StreamGuard &stream, const AxisTransform &job, const V
                    &target = pass->is_last ? dst : between;
         const auto rows =
             matrix && pass->is_last ? std::nullopt : describe_rows(job, *pass, target, source);
-        if (rows && pass->stages <= max_row_stages(stream)) {
+        if (rows && pass->stages && pass->stages <= max_row_stages(stream)) {
             launch_row_pass(stream, *rows);
             stream.note_write(target.data);
             continue;

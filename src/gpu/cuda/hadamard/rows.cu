@@ -2,7 +2,7 @@
  * butterfly would cost a move as well. */
 #include <utility>
 
-#include "gpu/cuda/hadamard/butterflies.cuh"
+#include "gpu/cuda/hadamard/row_access.cuh"
 
 namespace {
 

@@ -17,13 +17,33 @@
 /* A transform with more factors would not fit shared memory. */
 constexpr int MAX_FACTORS = 4, MAX_TENSOR_WARPS = 16;
 
+/* So many warps fit a multiprocessor's registers, if they run a plain kernel. */
+constexpr int PLAIN_TENSOR_WARPS = 20;
+
 /* A warp's task is some groups of a strip. It keeps at most 64 sums in each lane. */
 __host__ __device__ constexpr int pieces_per_strip(int groups, bool is_outermost) {
     return groups > 2 ? 4 : (is_outermost ? 16 : 8) / groups;
 }
 
 /* A strip of zeros stands for the rows beyond a factor's order. It comes before the tile. */
-constexpr int ZERO_BYTES = pieces_per_strip(1, true) * PIECE * sizeof(float);
+constexpr int ZERO_BYTES = pieces_per_strip(1, true) * PIECE_BYTES;
+
+/* Divides numbers below 2^16 by one from 2 up to that, in one instruction. */
+struct SmallDivisor {
+    uint32_t value, multiplier;
+
+    SmallDivisor() = default;
+    SmallDivisor(int divisor) : value(divisor), multiplier(UINT32_MAX / divisor + 1) {}
+
+    __device__ uint32_t quotient(uint32_t number) const {
+        return uint32_t(uint64_t{number} * multiplier >> 32);
+    }
+};
+
+constexpr int MAX_TENSOR_TILE_ITEMS = 1 << 16;
+
+/* A warp reads its signs this far ahead, so their array has as many spare depths. */
+constexpr int DEPTHS_AHEAD = 2;
 
 struct TensorFactor {
     const uint32_t *signs; /* by task of a strip, by depth, and by lane */
@@ -39,19 +59,27 @@ struct TensorJob {
     FastPass pass;
     int64_t transforms;
     int tile_transforms;
-    int pitch;                           /* of the tile's rows, in float32 values */
-    Divisor rows;                        /* the outermost factor's order */
-    Divisor width;                       /* of one transform */
+    int pitch;                    /* of the tile's rows, in bytes */
+    SmallDivisor length, width;   /* of one transform, and of one of its rows */
+    int row_skip, transform_skip; /* the bytes that are added to an item's place for each row or
+                                     transform before it */
+    int strip_width;              /* for the first factor */
     int strip_stages, last_round_stages; /* The strips' stages skip the second and the third. */
     int factor_count;
     TensorFactor factors[MAX_FACTORS];
-    int ahead;
+    int blocks_ahead; /* A block prefetches the input of the block that comes so much later. */
+    uint32_t two;     /* for WarpProduct */
 };
 
 constexpr int MAX_LAST_ROUND_STAGES = 4;
 
+/* The usual jobs have a kernel for their dtype and their number of groups. They have one factor,
+ * and keep their dtype. A plain job is a usual one with 16-bit items and no signs. */
+enum class TensorKernel { PLAIN, USUAL, GENERAL };
+
 struct TensorPlan {
     TensorJob job; /* without the factors' signs */
+    TensorKernel kernel;
     int warps, shared_bytes;
 };
 

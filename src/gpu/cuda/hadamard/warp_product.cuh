@@ -11,6 +11,9 @@
 /* A group is FRAGMENT rows of the result, and a depth is FRAGMENT rows of the input. */
 constexpr int FRAGMENT = 16, PIECE_BITS = 3, PIECE = 1 << PIECE_BITS, MAX_GROUPS = 4;
 
+/* The bytes of a row of a piece, as float32 values. */
+constexpr int PIECE_BYTES = PIECE * sizeof(float);
+
 /* The first of a lane's two rows in a group; the second is 8 further. With rows in this order, half
  * a warp stores to different banks. */
 __host__ __device__ inline int result_row(int lane) { return lane / 4 % 4 * 2 + lane / 16; }
@@ -60,19 +63,28 @@ __device__ inline void load_two_pieces(uint32_t (&pairs)[4], uint32_t address) {
 template <int GROUPS, int PIECES> class WarpProduct {
   public:
     /* The last index counts the lane's two columns, and then its two rows. */
-    float sums[GROUPS][PIECES][4] = {};
+    float sums[GROUPS][PIECES][4];
 
-    /* Adds a depth of 16-bit items. `address` is the lane's for load_two_pieces, and the pieces are
-     * `piece_bytes` apart. */
-    template <class Item>
-    __device__ __forceinline__ void add_items(uint32_t signs, uint32_t address, int piece_bytes) {
+    /* `two` is 2. */
+    __device__ __forceinline__ void start(uint32_t two) {
+        this->two = two;
+#pragma unroll
+        for (int i = 0; i < GROUPS * PIECES * 4; i++)
+            sums[i / 4 / PIECES][i / 4 % PIECES][i % 4] = 0;
+    }
+
+    /* Adds a depth of 16-bit items. `address` is the lane's for load_two_pieces. If FLIPS, each
+     * row's items are followed by the sign bits to flip in them. */
+    template <class Item, bool FLIPS>
+    __device__ __forceinline__ void add_items(uint32_t signs, uint32_t address) {
         set_fragments(signs, std::is_same_v<Item, __half> ? FLOAT16_ONES : BFLOAT16_ONES);
 #pragma unroll
         for (int piece = 0; piece < PIECES; piece += 2) {
-            uint32_t pairs[4];
-            load_two_pieces(pairs, address + piece * piece_bytes);
-            add_piece<Item>(piece, pairs[0], pairs[1]);
-            add_piece<Item>(piece + 1, pairs[2], pairs[3]);
+            uint32_t pairs[4], flips[4] = {};
+            load_two_pieces(pairs, address + piece * PIECE_BYTES / 2);
+            if (FLIPS) load_two_pieces(flips, address + (PIECES + piece) * PIECE_BYTES / 2);
+            add_piece<Item>(piece, pairs[0] ^ flips[0], pairs[1] ^ flips[1]);
+            add_piece<Item>(piece + 1, pairs[2] ^ flips[2], pairs[3] ^ flips[3]);
         }
     }
 
@@ -99,13 +111,16 @@ template <int GROUPS, int PIECES> class WarpProduct {
     static constexpr uint32_t FLOAT16_ONES = 0x3c003c00, BFLOAT16_ONES = 0x3f803f80;
     static constexpr int SPLIT_PIECES = 4;
     using Values = float[SPLIT_PIECES * 4];
-    uint32_t fragments[GROUPS][PAIRS_PER_FRAGMENT];
+    uint32_t fragments[GROUPS][PAIRS_PER_FRAGMENT], two;
 
+    /* Logical operations limit the speed. A shift would be one, so this multiplies by a 2 that the
+     * compiler cannot see. With the magnitudes in a register, each pair then takes one. */
     __device__ __forceinline__ void set_fragments(uint32_t signs, uint32_t magnitudes) {
+        magnitudes = magnitudes / 2 * two;
 #pragma unroll
-        for (int i = 0; i < GROUPS * PAIRS_PER_FRAGMENT; i++)
+        for (int i = 0; i < GROUPS * PAIRS_PER_FRAGMENT; i++, signs *= two)
             fragments[i / PAIRS_PER_FRAGMENT][i % PAIRS_PER_FRAGMENT] =
-                (signs << i & 0x80008000) | magnitudes;
+                (signs & 0x80008000) | magnitudes;
     }
 
     template <class Item>

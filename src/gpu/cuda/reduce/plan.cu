@@ -70,15 +70,14 @@ int count_short_column_parts(const DeviceProps &props, const Reduction &job) {
 
 bool suits_short_columns(const DeviceProps &props, const Reduction &job, int size) {
     /* Shorter slices would repeat many loads, and shorter parts would cost more to merge than tiles
-     * lose. Aligned columns are faster in vectors than in parts. */
-    constexpr int64_t LEAST_GROUPS = 3, LEAST_GROUPS_IN_PART = 16;
+     * lose. Aligned columns are faster in vectors than in many parts. */
+    constexpr int64_t LEAST_GROUPS = 3, LEAST_GROUPS_IN_PART = 16, FEW_PARTS = 3;
     constexpr int64_t NARROWEST_BYTES = 128, LONGEST = 4096;
     if (size < LEAST_SHORT_COLUMN_ITEM || !job.kept.count ||
         job.kept.at[0].strides[INPUT] != size || job.kept.at[0].extent * size < NARROWEST_BYTES)
         return false;
     const int parts = count_short_column_parts(props, job);
-    if (parts > 1 && getenv("R_NOPARTS")) return false;
-    return (parts == 1 || !has_aligned_columns(job, size) || getenv("R_ALIGNED")) &&
+    return (parts <= FEW_PARTS || !has_aligned_columns(job, size)) &&
            job.length <= LONGEST * parts &&
            job.length * size / SHORT_COLUMN_GROUP_BYTES >=
                (parts > 1 ? parts * LEAST_GROUPS_IN_PART : LEAST_GROUPS);
