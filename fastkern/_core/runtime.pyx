@@ -62,7 +62,7 @@ cdef extern from "runtime/dispatch.h" nogil:
 
     ctypedef struct fk_tuning:
         ptrdiff_t grain_bytes, stream_bytes, scatter_bytes, transform_bytes, prefetch_bytes
-        ptrdiff_t cast_stream_bytes
+        ptrdiff_t cast_stream_bytes, spread_bytes, lead_bytes
 
     ctypedef struct fk_thresholds:
         fk_tuning cpu

@@ -51,9 +51,10 @@ ptrdiff_t fk_cpu_near_cache_bytes(void) {
     return bytes ? bytes : GUESSED_CACHE_BYTES;
 }
 
-/* Zen 4 doubled AMD's L2 to 1 MiB. */
-bool fk_cpu_is_zen4_or_later(void) {
-    return read_leaf(0, 0).ebx == signature_AMD_ebx && cache_bytes(2) >= 1 << 20;
+/* Zen 4 doubled AMD's L2 to 1 MiB, and Zen 5 enlarged its L1. */
+int fk_cpu_recent_zen(void) {
+    if (read_leaf(0, 0).ebx != signature_AMD_ebx || cache_bytes(2) < 1 << 20) return 0;
+    return cache_bytes(1) > 32 << 10 ? 5 : 4;
 }
 
 /* Cascade Lake and Cooper Lake have the same model number. */
@@ -73,7 +74,7 @@ bool fk_cpu_has(fk_isa isa) { return isa == FK_SCALAR; }
 
 ptrdiff_t fk_cpu_near_cache_bytes(void) { return GUESSED_CACHE_BYTES; }
 
-bool fk_cpu_is_zen4_or_later(void) { return false; }
+int fk_cpu_recent_zen(void) { return 0; }
 bool fk_cpu_is_skylake_server(void) { return false; }
 
 #endif

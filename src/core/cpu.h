@@ -26,7 +26,8 @@ bool fk_cpu_has(fk_isa isa);
 /* How much data one core can keep in caches that are much faster than memory, or a guess. */
 ptrdiff_t fk_cpu_near_cache_bytes(void);
 
-bool fk_cpu_is_zen4_or_later(void);
+/* 4 for AMD's Zen 4, 5 for Zen 5 and later, and 0 for any other processor. */
+int fk_cpu_recent_zen(void);
 bool fk_cpu_is_skylake_server(void);
 
 #endif

@@ -14,6 +14,8 @@ typedef struct {
     ptrdiff_t transform_bytes;   /* the same for a batch of Hadamard transforms */
     ptrdiff_t prefetch_bytes;    /* a reduction or a large cast of this size prefetches its rows */
     ptrdiff_t cast_stream_bytes; /* a large cast of this size uses streaming stores */
+    ptrdiff_t spread_bytes;      /* a reduction of this size prefetches several streams */
+    ptrdiff_t lead_bytes;        /* how far ahead a reduction prefetches one stream */
 } fk_tuning;
 
 typedef struct {

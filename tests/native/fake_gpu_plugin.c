@@ -108,8 +108,11 @@ static const char *unsupported_reason(const fk_call *call) {
 
 static fk_status run_one(const fk_call *call) {
     static _Alignas(4096) char scratch[FK_SCRATCH_BYTES];
-    fk_cpu_context cpu = {
-        FK_SCALAR, 1, 1, {1 << 20, PTRDIFF_MAX, PTRDIFF_MAX, PTRDIFF_MAX, 0, PTRDIFF_MAX}, scratch};
+    fk_cpu_context cpu = {FK_SCALAR,
+                          1,
+                          1,
+                          {1 << 20, PTRDIFF_MAX, PTRDIFF_MAX, PTRDIFF_MAX, 0, PTRDIFF_MAX, 0, 0},
+                          scratch};
     fk_status status = fk_ops[call->op]->run_cpu(&cpu, call);
     const bool checks_range = call->op == FK_HADAMARD && call->params.hadamard.checks_range;
     if (status == FK_OVERFLOW && !checks_range) return FK_OK; /* A GPU reports no other overflow. */

@@ -310,3 +310,44 @@ def test_a_true_of_any_byte_is_returned_as_one(backend, shape, axis):
     for name in ("max_with_index", "min_with_index"):
         values, _ = getattr(backend, name)(a, axis)
         assert (np.asarray(values).view(np.uint8) == 1).all()
+
+
+def assert_all_reductions_match(backend, a, axis):
+    for name in ("argmin", "argmax", "min", "max"):
+        assert_same(getattr(backend, name)(a, axis), by_numpy(name, a, axis))
+    assert_same(backend.argminmax(a, axis).argmax, by_numpy("argmax", a, axis))
+    assert_same(backend.max_with_index(a, axis).values, by_numpy("max", a, axis))
+    if not has_all_nan_slice(a, axis):
+        assert_same(backend.nanargmin(a, axis), by_numpy("nanargmin", a, axis))
+
+
+@given(rng=generators)
+def test_few_adjacent_columns_in_a_middle_axis(cpu, rng):
+    shape = (rng.integers(2, 300), pick(rng, [2, 3, 17, 70]), pick(rng, [2, 3, 5, 9, 20, 41, 100]))
+    a = contest_values(rng, shape, pick(rng, ORDERED))[..., pick(rng, [0, 0, 1]) :]
+    assert_all_reductions_match(cpu, a, pick(rng, [0, 1, 1]))
+
+
+def test_pooling(cpu):
+    a = contest_values(np.random.default_rng(0), (3, 9, 2, 33, 2, 12), np.dtype("f4"))
+    assert_same(cpu.max(a, (2, 4)), by_numpy("max", a, (2, 4)))
+
+
+@pytest.mark.parametrize("dtype", ["u1", "f2", "f8"])
+@pytest.mark.parametrize("shape", [(2,) * 16, (3, 2, 5, 4, 3, 7, 2, 5, 3)])
+def test_many_short_axes_in_another_order(cpu, shape, dtype):
+    rng = np.random.default_rng(1)
+    a = contest_values(rng, shape, np.dtype(dtype))
+    for view in (a.T, a[::-1].transpose(rng.permutation(a.ndim))):
+        for axis in (None, 3):
+            assert_all_reductions_match(cpu, view, axis)
+
+
+@pytest.mark.parametrize("dtype", ["f2", "f4", "f8", "u1"])
+def test_rows_with_and_without_an_unbeatable_item_alternate(cpu, dtype):
+    rng = np.random.default_rng(2)
+    a = rng.integers(100, size=(60, 5000)).astype(dtype)
+    a[rng.random(a.shape) < rng.choice([0, 0.0003, 0.01], (60, 1))] = (
+        255 if dtype == "u1" else np.nan
+    )
+    assert_same(cpu.argmax(a, 1), a.argmax(1))

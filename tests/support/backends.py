@@ -124,6 +124,7 @@ THREADS = {
         "scatter_bytes": 0,
         "transform_bytes": 0,
         "cast_stream_bytes": 0,
+        "spread_bytes": 0,
     },
 }
 IS_DEEP = os.environ.get("HYPOTHESIS_PROFILE") == "deep"

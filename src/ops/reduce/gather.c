@@ -29,10 +29,22 @@ enum {
 void fk_plan_gather(fk_gather_plan *gather, ptrdiff_t length, ptrdiff_t count,
                     const fk_reduce_job *job) {
     ptrdiff_t size = gather->size, lanes = gather->kernels->lanes;
-    bool items_are_finer = fk_abs(gather->between_items) < fk_abs(gather->between_slices);
-    ptrdiff_t long_bytes = job->dtype == FK_BOOL ? LONG_FOR_BOOL
-                           : job->wants_index    ? LONG_FOR_INDEX
-                                                 : LONG_FOR_VALUE;
+    if (gather->run > 1) {
+        const ptrdiff_t slices =
+            fk_max(2 * BUFFER_BYTES / (fk_min(length, BUFFERED_ROWS) * size), 4 * lanes);
+        gather->as_rows = false, gather->is_buffered = true;
+        gather->max_slices =
+            fk_max(fk_min(slices, BUFFER_BYTES / size) / gather->run, 1) * gather->run;
+        return;
+    }
+    bool items_are_finer =
+        fk_abs(gather->between_items) < fk_abs(gather->between_slices) || !gather->between_slices;
+    /* The search of a row without branches takes four vectors at a time. */
+    const ptrdiff_t step_bytes = fk_max(4 * lanes * size, 2 * FK_CACHE_LINE);
+    const ptrdiff_t long_bytes = job->dtype == FK_BOOL ? LONG_FOR_BOOL
+                                 : !job->wants_index   ? LONG_FOR_VALUE
+                                 : size >= 4           ? step_bytes
+                                                       : fk_min(step_bytes, LONG_FOR_INDEX);
     bool is_short = length * size < long_bytes;
     if (count < lanes)
         gather->as_rows = !is_short || count <= length / 2 || count == 1;
@@ -63,9 +75,12 @@ static ptrdiff_t column_prefetch_offset(const fk_gather_plan *gather, const fk_r
         /* Otherwise the next row group may be too near to arrive in time. */
         NEXT_GROUP_ROWS = 4,
         AHEAD_BYTES = 16 << 10,
+        FEW_ROWS = 16,
     };
     const ptrdiff_t bytes = job->count * gather->size;
     if (gather->input_bytes < (bytes < WIDE_ROW_BYTES ? IN_L2_BYTES : IN_L3_BYTES)) return 0;
+    /* With so few rows, the next job's columns come before any later row. */
+    if (job->length <= FEW_ROWS && fk_abs(job->stride) > bytes) return bytes;
     bool is_followed = bytes <= FOLLOWED_ROW_BYTES && job->prefetch_mode == FK_NO_PREFETCH;
     return job->stride * fk_max(NEXT_GROUP_ROWS, is_followed ? 0 : AHEAD_BYTES >> fk_log2(bytes));
 }
@@ -87,7 +102,7 @@ static void prefetch_next(const fk_copy2d *matrix, ptrdiff_t offset, fk_reduce_j
     ptrdiff_t reaches[2] = {(matrix->rows - 1) * matrix->src_row,
                             (matrix->columns - 1) * matrix->src_column};
     ptrdiff_t span = fk_abs(reaches[0]) + fk_abs(reaches[1]);
-    if (span > matrix->rows * matrix->columns * matrix->item) return;
+    if (span > matrix->rows * matrix->columns * matrix->item * 3 / 2) return;
     offset += fk_min(reaches[0], 0) + fk_min(reaches[1], 0);
     if (columns)
         columns->prefetch_offset = (intptr_t)matrix->src - (intptr_t)matrix->dst + offset;
@@ -116,6 +131,7 @@ bool fk_exit_on_leading_nan(const fk_reduce_job *job, ptrdiff_t between_slices, 
 static bool reduce_buffered(const fk_gather_plan *gather, const fk_reduce_job *whole,
                             char *buffer) {
     const ptrdiff_t size = gather->size, length = whole->length, slices = whole->count;
+    const ptrdiff_t runs = gather->run > 1 ? slices / gather->run : slices;
     fk_reduce_job job = *whole;
     job.data = buffer;
     job.prefetch_mode = FK_NO_PREFETCH, job.prefetch_offset = 0;
@@ -132,17 +148,17 @@ static bool reduce_buffered(const fk_gather_plan *gather, const fk_reduce_job *w
         job.stride = (gather->as_rows ? job.length : job.count) * size;
         fk_copy2d matrix = {buffer,
                             whole->data + done * gather->between_items,
-                            slices,
+                            runs,
                             job.length,
-                            size,
-                            .dst_row = gather->as_rows ? job.stride : size,
+                            gather->run * size,
+                            .dst_row = gather->as_rows ? job.stride : gather->run * size,
                             .dst_column = gather->as_rows ? size : job.stride,
                             .src_row = gather->between_slices,
                             .src_column = gather->between_items};
         if (slices * job.length * size >= BUFFER_BYTES / 2)
             prefetch_next(&matrix,
                           piece < length ? piece * gather->between_items
-                                         : slices * gather->between_slices,
+                                         : runs * gather->between_slices,
                           gather->as_rows ? NULL : &job);
         fk_run_copy2d(gather->isa, &matrix);
         if ((gather->as_rows ? gather->kernels->rows : gather->kernels->columns)(&job)) return true;
@@ -153,6 +169,7 @@ static bool reduce_buffered(const fk_gather_plan *gather, const fk_reduce_job *w
 bool fk_reduce_slices(const fk_gather_plan *gather, fk_reduce_job *job,
                       fk_reduce_scratch *scratch) {
     const fk_reduce_kernels *kernels = gather->kernels;
+    if (gather->run > 1) return reduce_buffered(gather, job, scratch->buffer);
     if ((gather->as_rows || gather->is_buffered) &&
         fk_exit_on_leading_nan(job, gather->between_slices, gather->size))
         return true;

@@ -19,9 +19,17 @@ typedef struct {
     fk_isa isa;
     const fk_reduce_kernels *kernels;
     ptrdiff_t size, between_items, between_slices, input_bytes;
+    /* Slices come in runs of this many adjacent ones, and `between_slices` then leads to the next
+     * run. */
+    ptrdiff_t run;
     bool as_rows, is_buffered;
     ptrdiff_t max_slices; /* in one job */
 } fk_gather_plan;
+
+/* The bytes from a job's first slice to another. */
+static inline ptrdiff_t fk_slice_offset(const fk_gather_plan *gather, ptrdiff_t slice) {
+    return slice / gather->run * gather->between_slices + slice % gather->run * gather->size;
+}
 
 /* Chooses how to reduce `count` slices of `length` items. The caller sets the fields above
  * `as_rows`. */

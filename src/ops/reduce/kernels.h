@@ -38,6 +38,7 @@ typedef struct {
     bool wants_index;
     bool row_by_row; /* columns are read one row at a time, not in groups of rows */
     fk_prefetch_mode prefetch_mode;
+    ptrdiff_t lead_bytes; /* how far ahead rows are prefetched as one stream */
     int n_extrema;
     fk_job_extremum extrema[2];
 } fk_reduce_job;

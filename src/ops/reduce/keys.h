@@ -21,7 +21,7 @@ typedef struct {
     vec offset;  /* TIME: then added, which carries NaT to one end. Floats: the largest number. */
     vec nan_key; /* SMALL_FLOAT */
     vec top;     /* the integer key that cannot be beaten */
-    ptrdiff_t step;
+    ptrdiff_t step, lead_bytes;
     fk_prefetch_mode prefetch_mode;
 } key_rule;
 
@@ -40,6 +40,7 @@ FK_INLINE key_rule rule_for(const fk_reduce_job *job, fk_reduce_kind kind, key_t
                       vec_splat(nan_key, k.size),
                       vec_splat(top, k.size),
                       job->step,
+                      job->lead_bytes,
                       job->prefetch_mode};
 }
 

@@ -22,14 +22,31 @@ void fk_store_indices(char *dst, ptrdiff_t step, fk_dtype dtype, const int64_t *
     }
 }
 
-void fk_store_winners(char *dst, ptrdiff_t step, const char *slices, ptrdiff_t between_slices,
-                      ptrdiff_t between_items, fk_dtype dtype, const int64_t *indices,
-                      ptrdiff_t count) {
-    const ptrdiff_t size = fk_dtype_size(dtype);
-    for (ptrdiff_t i = 0; i < count; i++)
-        fk_store_winner(
-            dst + i * step, dtype, size,
-            fk_read_bits(slices + i * between_slices + indices[i] * between_items, size));
+FK_INLINE void store_winners_as(char *restrict dst, ptrdiff_t step, const char *slices,
+                                fk_gather_plan gather, fk_dtype dtype, int size,
+                                const int64_t *indices, ptrdiff_t count) {
+    /* Single slices are one long run. */
+    const ptrdiff_t run = gather.run > 1 ? gather.run : count,
+                    in_run = gather.run > 1 ? size : gather.between_slices;
+    for (ptrdiff_t first = 0, start = 0; first < count;
+         first += run, start += gather.between_slices) {
+        const char *slice = slices + start;
+#pragma GCC unroll 4
+        for (ptrdiff_t i = 0; i < run; i++)
+            fk_store_winner(
+                dst + (first + i) * step, dtype, size,
+                fk_read_bits(slice + i * in_run + indices[first + i] * gather.between_items, size));
+    }
+}
+
+void fk_store_winners(char *dst, ptrdiff_t step, const char *slices, const fk_gather_plan *gather,
+                      fk_dtype dtype, const int64_t *indices, ptrdiff_t count) {
+    switch (gather->size) {
+    case 1: store_winners_as(dst, step, slices, *gather, dtype, 1, indices, count); break;
+    case 2: store_winners_as(dst, step, slices, *gather, FK_INT16, 2, indices, count); break;
+    case 4: store_winners_as(dst, step, slices, *gather, FK_INT32, 4, indices, count); break;
+    default: store_winners_as(dst, step, slices, *gather, FK_INT64, 8, indices, count);
+    }
 }
 
 /* Without a comparison, so that the baseline instruction set can vectorise it: the difference is

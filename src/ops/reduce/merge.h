@@ -3,6 +3,7 @@
 #define FK_OPS_REDUCE_MERGE_H
 
 #include "core/ordering.h"
+#include "ops/reduce/gather.h"
 
 /* The winner of part of a slice. Without indices, `index` is 0. */
 typedef struct {
@@ -35,9 +36,8 @@ FK_INLINE void fk_store_winner(char *dst, fk_dtype dtype, ptrdiff_t size, int64_
 }
 
 /* Stores item indices[i] of each slice i, for `count` slices from `slices` on. */
-void fk_store_winners(char *dst, ptrdiff_t step, const char *slices, ptrdiff_t between_slices,
-                      ptrdiff_t between_items, fk_dtype dtype, const int64_t *indices,
-                      ptrdiff_t count);
+void fk_store_winners(char *dst, ptrdiff_t step, const char *slices, const fk_gather_plan *gather,
+                      fk_dtype dtype, const int64_t *indices, ptrdiff_t count);
 
 /* Whether any of `count` contiguous items is NaN or NaT. */
 bool fk_any_nan(const char *items, ptrdiff_t count, fk_dtype dtype);

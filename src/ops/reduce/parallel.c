@@ -96,8 +96,8 @@ static void store_indices(fk_reduce_work *w, const tile *current, int extremum,
     char *values = result_of(w, current, extremum, FK_VALUES, &step);
     if (!values && w->job.nan == FK_NAN_WINS) return;
     fk_store_winners(values ? values : buffer, values ? step : size,
-                     w->job.data + current->offsets[FK_INPUT], w->gather.between_slices,
-                     w->gather.between_items, w->job.dtype, found, current->count);
+                     w->job.data + current->offsets[FK_INPUT], &w->gather, w->job.dtype, found,
+                     current->count);
     if (!values && fk_any_nan(buffer, current->count, w->job.dtype)) note_all_nan(w);
 }
 
@@ -135,7 +135,7 @@ static fk_partial partial_of(const fk_reduce_work *w, const fk_reduce_job *job, 
         return fk_partial_of(found + slice * gather->size, gather->size, 0,
                              ordering_of(w, extremum));
     int64_t index = ((const int64_t *)found)[slice];
-    const char *item = w->job.data + start[FK_INPUT] + slice * gather->between_slices +
+    const char *item = w->job.data + start[FK_INPUT] + fk_slice_offset(gather, slice) +
                        index * gather->between_items;
     index = start[FK_FLAT_INDEX] + index * w->along.strides[FK_FLAT_INDEX];
     return fk_partial_of(item, gather->size,
@@ -153,9 +153,8 @@ static ptrdiff_t best_slice(const fk_reduce_work *w, const fk_reduce_job *job, i
     winners.extrema[0] = job->extrema[extremum];
     winners.data = winners.extrema[0].found;
     if (job->wants_index) {
-        fk_store_winners(scratch->buffer, gather->size, job->data, gather->between_slices,
-                         gather->between_items, job->dtype, (const int64_t *)winners.data,
-                         job->count);
+        fk_store_winners(scratch->buffer, gather->size, job->data, gather, job->dtype,
+                         (const int64_t *)winners.data, job->count);
         winners.data = scratch->buffer;
         winners.extrema[0].found = (char *)&found;
     }

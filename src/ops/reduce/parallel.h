@@ -25,8 +25,9 @@ typedef struct {
     fk_gather_plan gather;
     ptrdiff_t origins[FK_OPERANDS]; /* of the kept loops, some of which were flipped */
 
-    /* A job takes `length` steps of `along` in each of `count` steps of `across`. If `reduces_all`,
-     * no axis is kept: `across` is a reduced loop too, and all winners merge into one. */
+    /* A job takes `length` steps of `along` in each of `count` steps of `across`. Where slices come
+     * in runs, the input's stride in `across` is that of the runs. If `reduces_all`, no axis is
+     * kept: `across` is a reduced loop too, and all winners merge into one. */
     fk_loop along, across;
     ptrdiff_t length, count;
     bool reduces_all;

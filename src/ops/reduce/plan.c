@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "ops/reduce/parallel.h"
+#include "ops/reduce/reorder.h"
 
 enum {
     /* A loop this long fills the vectors of any kernel. */
@@ -13,13 +14,18 @@ enum {
     /* Threads get tiles of columns no narrower than this: memory is slow in shorter runs. */
     COLUMN_RUN_BYTES = 4096,
     PARTS_PER_THREAD = 4,
+    /* Below these sizes, of a slice and of a job, gathering is faster than reducing in place. */
+    GATHERED_SLICE_BYTES = 256,
+    GATHERED_JOB_BYTES = 2048,
 };
 
-static fk_reduce_job describe_job(const fk_reduce_params *params, const fk_array *in) {
+static fk_reduce_job describe_job(const fk_cpu_context *cpu, const fk_reduce_params *params,
+                                  const fk_array *in) {
     return (fk_reduce_job){.data = in->data,
                            .dtype = in->dtype,
                            .nan = params->nan,
                            .wants_index = params->has_indices,
+                           .lead_bytes = cpu->tuning.lead_bytes,
                            .n_extrema = params->n_extrema,
                            .extrema = {{.kind = params->extrema[0]},
                                        {.kind = params->extrema[params->n_extrema - 1]}}};
@@ -29,7 +35,7 @@ static fk_reduce_job describe_job(const fk_reduce_params *params, const fk_array
 static fk_prefetch_mode prefetch_mode_for(const fk_cpu_context *cpu, ptrdiff_t bytes,
                                           bool has_gaps) {
     if (bytes < cpu->tuning.prefetch_bytes) return FK_NO_PREFETCH;
-    bool is_long = bytes >= cpu->tuning.stream_bytes;
+    bool is_long = bytes >= cpu->tuning.spread_bytes;
     return is_long && !has_gaps ? FK_PREFETCH_STREAMS : FK_PREFETCH_ONE_STREAM;
 }
 
@@ -80,13 +86,54 @@ static fk_loop take_long_loop(fk_loops *loops, ptrdiff_t wanted) {
     return fk_loops_take(loops, longest);
 }
 
+/* Whether each output carries on through a kept loop and the next. */
+static bool outputs_continue(const fk_loop *inner) {
+    for (int k = FK_VALUES; k < FK_OPERANDS; k++)
+        if (inner[1].strides[k] != inner->extent * inner->strides[k]) return false;
+    return true;
+}
+
+/* Adjacent slices that are too few for a job of their own, or for a vector, are gathered in runs.
+ */
+static bool gathers_runs(const fk_reduce_work *w) {
+    const fk_loop *inner = &w->tiles.at[0];
+    const ptrdiff_t size = w->gather.size;
+    if (w->tiles.count < 2 || inner->strides[FK_INPUT] != size || !outputs_continue(inner))
+        return false;
+    if (inner->extent < w->gather.kernels->lanes)
+        return w->along.extent * size < GATHERED_SLICE_BYTES &&
+               inner->extent * inner[1].extent >= w->gather.kernels->lanes;
+    return inner->extent * w->along.extent * size < GATHERED_JOB_BYTES;
+}
+
+/* Adjacent slices that fill only the narrower vectors of a processor are reduced in those. */
+static void choose_kernels(fk_reduce_work *w) {
+    const fk_loop *inner = &w->tiles.at[0];
+    w->gather.kernels = fk_reduce_tables[w->gather.isa](&w->job);
+    if (w->gather.isa != FK_AVX512 || !w->tiles.count ||
+        inner->strides[FK_INPUT] != w->gather.size || inner->extent >= w->gather.kernels->lanes ||
+        w->along.extent * w->gather.size < GATHERED_SLICE_BYTES)
+        return;
+    const fk_reduce_kernels *narrower = fk_reduce_tables[FK_AVX2](&w->job);
+    if (inner->extent >= narrower->lanes) w->gather.kernels = narrower;
+}
+
 static void choose_loops(fk_reduce_work *w, ptrdiff_t size) {
     w->along = take_long_loop(&w->steps, fk_loops_size(&w->tiles) >= SMALL_JOB ? 1 : LONG_LOOP);
     w->reduces_all =
         w->tiles.count == 0 && (w->steps.count > 0 || w->along.strides[FK_FLAT_INDEX] > 1);
-    ptrdiff_t wanted = w->along.extent >= SMALL_JOB ? 1 : fk_ceil_div(SMALL_JOB, w->along.extent);
-    w->across = take_long_loop(w->reduces_all ? &w->steps : &w->tiles, wanted);
-    w->gather.size = size;
+    w->gather.size = size, w->gather.run = 1;
+    choose_kernels(w);
+    if (gathers_runs(w)) {
+        w->across = fk_loops_take(&w->tiles, 0);
+        const fk_loop runs = fk_loops_take(&w->tiles, 0);
+        w->gather.run = w->across.extent;
+        w->across.extent *= runs.extent, w->across.strides[FK_INPUT] = runs.strides[FK_INPUT];
+    } else {
+        const ptrdiff_t wanted =
+            w->along.extent >= SMALL_JOB ? 1 : fk_ceil_div(SMALL_JOB, w->along.extent);
+        w->across = take_long_loop(w->reduces_all ? &w->steps : &w->tiles, wanted);
+    }
     w->gather.between_items = w->along.strides[FK_INPUT];
     w->gather.between_slices = w->across.strides[FK_INPUT];
     fk_plan_gather(&w->gather, w->along.extent, w->across.extent, &w->job);
@@ -104,12 +151,15 @@ static void cut_work(fk_reduce_work *w, int threads) {
         ptrdiff_t share = w->across.extent * fk_loops_size(outer) / units;
         w->count =
             fk_min(w->count, fk_max(share, interleaved ? COLUMN_RUN_BYTES / w->gather.size : 1));
+        w->count = fk_round_up(w->count, w->gather.run);
     }
     w->across_at = 0;
     while (!w->reduces_all && w->across_at < outer->count &&
            outer->at[w->across_at].strides[FK_INPUT] < w->across.strides[FK_INPUT])
         w->across_at++;
-    fk_loops_insert(outer, w->across_at, fk_loop_of_pieces(w->across, w->count));
+    fk_loop pieces = fk_loop_of_pieces(w->across, w->count);
+    pieces.strides[FK_INPUT] = fk_slice_offset(&w->gather, w->count);
+    fk_loops_insert(outer, w->across_at, pieces);
     ptrdiff_t tiles = fk_loops_size(&w->tiles), steps = fk_loops_size(&w->steps);
     if (tiles < units) {
         /* Merging costs by the slice, so wide tiles are cut as little as will do. */
@@ -137,7 +187,7 @@ static ptrdiff_t single_run(const fk_reduce_params *params, const fk_array *in) 
 static bool reduce_single_run(fk_cpu_context *cpu, const fk_reduce_params *params,
                               const fk_array *out, const fk_array *in) {
     enum { TRIED_ITEMS = 256, TRIED_BOOLS = 256 << 10 };
-    fk_reduce_job job = describe_job(params, in);
+    fk_reduce_job job = describe_job(cpu, params, in);
     ptrdiff_t length = single_run(params, in), size = in->itemsize;
     if (!length || job.nan != FK_NAN_WINS) return false;
     bool is_single_threaded = fk_thread_count(cpu, length * size) == 1;
@@ -188,7 +238,7 @@ static bool reduce_small_matrix(fk_cpu_context *cpu, const fk_reduce_params *par
                                                       : FEW_SHORT_ROWS;
     bool has_rows = in->strides[axis] == in->itemsize && count <= max_rows;
     if (!has_rows && !is_tiny) return false;
-    fk_reduce_job job = describe_job(params, in);
+    fk_reduce_job job = describe_job(cpu, params, in);
     job.length = length, job.count = count, job.stride = in->strides[!axis];
     job.prefetch_mode = prefetch_mode_for(cpu, bytes, job.stride != row_bytes);
     job.extrema[0].found = indices->data, job.extrema[0].state = cpu->scratch;
@@ -200,17 +250,41 @@ static bool reduce_small_matrix(fk_cpu_context *cpu, const fk_reduce_params *par
     return true;
 }
 
+/* Whether the loops are short only because the outputs, or the flat index, have another order than
+ * the input. */
+static bool has_fragmented_loops(const fk_reduce_work *w) {
+    enum { MANY_ITEMS = 16 << 10, SMALL_FRAGMENT = 1024 };
+    const bool is_flat = w->tiles.count == 0;
+    const fk_loops *loops = is_flat ? &w->steps : &w->tiles;
+    if (loops->count < 3 ||
+        fk_loops_size(loops) < MANY_ITEMS / (is_flat ? 1 : fk_loops_size(&w->steps)))
+        return false;
+    ptrdiff_t longest[2] = {1, 1};
+    bool is_out_of_order = is_flat && w->job.wants_index;
+    for (int i = 0; i < loops->count; i++) {
+        longest[1] = fk_max(longest[1], fk_min(longest[0], loops->at[i].extent));
+        longest[0] = fk_max(longest[0], loops->at[i].extent);
+        if (!is_flat && i + 1 < loops->count) is_out_of_order |= !outputs_continue(&loops->at[i]);
+    }
+    return is_out_of_order &&
+           longest[0] * (is_flat ? longest[1] : fk_loops_size(&w->steps)) < SMALL_FRAGMENT;
+}
+
+static fk_reducer reduce_in_order;
+
 FK_NOINLINE fk_status reduce_planned(fk_cpu_context *cpu, const fk_reduce_params *params,
-                                     const fk_array *out, const fk_array *in) {
+                                     const fk_array *out, const fk_array *in, bool may_reorder) {
     fk_reduce_work work;
     work.params = params;
     work.out = out;
-    work.job = describe_job(params, in);
+    work.job = describe_job(cpu, params, in);
     work.gather.isa = cpu->isa;
-    work.gather.kernels = fk_reduce_tables[cpu->isa](&work.job);
     gather_loops(&work, in);
     ptrdiff_t bytes = fk_loops_size(&work.tiles) * fk_loops_size(&work.steps) * in->itemsize;
     if (bytes == 0) return FK_OK;
+    if (may_reorder && has_fragmented_loops(&work))
+        return (work.tiles.count ? fk_reduce_to_reordered_outputs : fk_reduce_reordered_input)(
+            reduce_in_order, cpu, params, out, in);
     work.gather.input_bytes = bytes;
     choose_loops(&work, in->itemsize);
     bool has_gaps =
@@ -221,14 +295,19 @@ FK_NOINLINE fk_status reduce_planned(fk_cpu_context *cpu, const fk_reduce_params
     return atomic_load(&work.all_nan) ? FK_ALL_NAN : FK_OK;
 }
 
+static fk_status reduce_in_order(fk_cpu_context *cpu, const fk_reduce_params *params,
+                                 const fk_array *out, const fk_array *in) {
+    return reduce_planned(cpu, params, out, in, false);
+}
+
 fk_status fk_reduce(fk_cpu_context *cpu, const fk_call *call) {
     const fk_reduce_params *params = &call->params.reduce;
     const fk_array *out = call->out, *in = call->in;
     if (reduce_single_run(cpu, params, out, in) || reduce_small_matrix(cpu, params, out, in))
         return FK_OK;
-    fk_status status = reduce_planned(cpu, params, out, in);
+    fk_status status = reduce_planned(cpu, params, out, in, true);
     if (status != FK_ALL_NAN || !params->has_indices) return status;
     /* A winning NaN may only have tied with an infinity. A reduction with no outputs finds out. */
     const fk_reduce_params without_outputs = {params->axes, FK_NAN_LOSES, .n_extrema = 1};
-    return reduce_planned(cpu, &without_outputs, NULL, in);
+    return reduce_in_order(cpu, &without_outputs, NULL, in);
 }

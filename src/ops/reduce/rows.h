@@ -78,6 +78,20 @@ FK_INLINE bool reduce_row(const fk_reduce_job *job, ptrdiff_t slice, const char 
     return early_exit;
 }
 
+/* Where one row has an unbeatable key, such as a NaN, the next probably has it too. This looks for
+ * that key in the row's first block, and returns whether it was there. */
+FK_INLINE bool find_again(const fk_reduce_job *job, ptrdiff_t slice, const char *row,
+                          ptrdiff_t bytes, const key_rule *rule, key_type k) {
+    char *const state = job->extrema[0].state + slice * k.size;
+    const int64_t key = fk_read_bits(state - k.size, k.size);
+    const ptrdiff_t index =
+        find_tie(row, 0, fk_min(bytes, BLOCK_BYTES), vec_splat(key, k.size), rule, k);
+    if (index < 0) return false;
+    fk_write_bits(state, k.size, key);
+    ((int64_t *)job->extrema[0].found)[slice] = index;
+    return true;
+}
+
 FK_INLINE bool reduce_rows_for(const fk_reduce_job *shared, int n_extrema, key_type k) {
     const fk_reduce_job job = *shared;
     key_rule rules[2];
@@ -89,6 +103,9 @@ FK_INLINE bool reduce_rows_for(const fk_reduce_job *shared, int n_extrema, key_t
     bool batches_rows = k.size >= 4 && !k.stepped && is_branchless(&job, bytes, n_extrema, k);
     ptrdiff_t slice = batches_rows ? search_row_batches(&job, bytes, rules, k) : 0;
     bool early_exit = slice == 0;
+    const bool may_find_again =
+        k.wants_index && n_extrema == 1 && !job.first_index && bytes >= STEP_BYTES;
+    bool ended_early = false;
     const padding pad = padding_for(&job, bytes);
     for (; slice < job.count; slice++) {
         const char *row = job.data + slice * job.stride;
@@ -97,7 +114,11 @@ FK_INLINE bool reduce_rows_for(const fk_reduce_job *shared, int n_extrema, key_t
             padded = padded_row(&pad, row, slice, k.size);
             row = (const char *)&padded;
         }
-        early_exit &= reduce_row(&job, slice, row, fk_max(bytes, VEC_BYTES), rules, n_extrema, k);
+        if (ended_early && find_again(&job, slice, row, bytes, rules, k)) continue;
+        const bool is_decided =
+            reduce_row(&job, slice, row, fk_max(bytes, VEC_BYTES), rules, n_extrema, k);
+        ended_early = is_decided && may_find_again;
+        early_exit &= is_decided;
     }
     return early_exit;
 }

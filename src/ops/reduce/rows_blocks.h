@@ -9,8 +9,6 @@
 enum {
     /* Four vectors in flight hide the latency of a maximum. */
     STEP_BYTES = 4 * VEC_BYTES,
-    /* About what memory delivers during one miss, which takes longer on servers. */
-    AHEAD_BYTES = VEC_BYTES < 64 ? 1536 : 4096,
 };
 
 /* Prefetches ahead of the step at byte `at`. */
@@ -24,11 +22,12 @@ FK_INLINE void prefetch_ahead(const char *row, ptrdiff_t at, const key_rule *rul
     } else if (k.stepped) {
         FK_UNROLL
         for (int part = 0; part < STEP_BYTES; part += VEC_BYTES)
-            fk_prefetch(row, ((at + part + AHEAD_BYTES / 2) >> __builtin_ctz(k.size)) * rule->step);
+            fk_prefetch(row,
+                        ((at + part + rule->lead_bytes / 2) >> __builtin_ctz(k.size)) * rule->step);
     } else {
         FK_UNROLL
         for (int part = 0; part < STEP_BYTES; part += FK_CACHE_LINE)
-            fk_prefetch(row, at + part + AHEAD_BYTES);
+            fk_prefetch(row, at + part + rule->lead_bytes);
     }
 }
 
