@@ -71,6 +71,8 @@ bool fk_convert(const fk_conversion *c, char *dst, const char *src, ptrdiff_t co
     const int steps = c->swaps_src + !!c->widen + !!c->narrow + c->swaps_dst;
     if (steps == 0) return memcpy(dst, src, (size_t)(count * c->dst_size)), false;
     count *= c->parts;
+    if (steps == 1 && c->widen) return c->widen(dst, src, count, c->src, c->widening_rule);
+    if (steps == 1 && c->narrow) return c->narrow(dst, src, count, c->dst, c->narrowing_rule);
     if (steps == 1) return convert_block(c, steps, dst, src, count);
     bool out_of_range = false;
     for (ptrdiff_t done = 0; done < count; done += BLOCK_ITEMS)

@@ -50,10 +50,11 @@ FK_INLINE vec cast_step(char *dst, const char *src, fk_dtype to, fk_dtype from, 
     FK_UNROLL
     for (int i = 0; i < vectors; i++) {
         const char *items = src + i * FLOATS * fk_dtype_size(from);
-        v[i] = from == FK_FLOAT16   ? (vec_u32)vec_load_float16(items)
-               : from == FK_FLOAT64 ? load_doubles(items, to_odd)
-                                    : (vec_u32)vec_in_register(vec_load(items));
-        largest = track(largest, v[i]);
+        v[i] = from == FK_FLOAT16    ? (vec_u32)vec_load_float16(items)
+               : from == FK_BFLOAT16 ? vec_load_u16(items) << 16
+               : from == FK_FLOAT64  ? load_doubles(items, to_odd)
+                                     : (vec_u32)vec_in_register(vec_load(items));
+        if (from != FK_BFLOAT16 || to_odd) largest = track(largest, v[i]);
         if (to == FK_FLOAT32) vec_store(dst + i * VEC_BYTES, (vec)v[i]);
         if (to == FK_FLOAT16) vec_store_float16(dst + i * VEC_BYTES / 2, (vec_f32)v[i]);
         if (to == FK_BFLOAT16) v[i] = round_to_bfloat16(v[i]);
@@ -70,25 +71,25 @@ FK_INLINE bool cast_blocks(char *dst, const char *src, ptrdiff_t count, fk_dtype
     const int step = step_items(to == FK_FLOAT32 ? from : to), dst_size = fk_dtype_size(to),
               src_size = fk_dtype_size(from);
     const fk_dtype_properties type = fk_dtype_info[to];
-    const uint32_t limit = from == FK_FLOAT16 ? FK_FLOAT_INFINITY
+    const uint32_t limit = src_size == 2 ? FK_FLOAT_INFINITY
                            : to == FK_FLOAT32
                                ? FK_FLOAT_INFINITY - 1
                                : fk_widen_small_float((uint32_t)fk_max_finite_bits(type), type);
+    if (count < step) return plain(dst, src, count, other, rule);
     bool out_of_range = false;
-    ptrdiff_t done = 0;
-    while (count - done >= step) {
-        const ptrdiff_t start = done, end = done + fk_min(count - done, BLOCK_ITEMS) / step * step;
+    for (ptrdiff_t start = 0, end; start < count; start = end) {
+        end = count - start < BLOCK_ITEMS + step ? count : start + BLOCK_ITEMS;
+        /* The last step may overlap the one before it. */
         vec largest = {0};
-        for (; done < end; done += step)
-            largest = cast_step(dst + done * dst_size, src + done * src_size, to, from,
+        for (ptrdiff_t at = start; at < end - step; at += step)
+            largest = cast_step(dst + at * dst_size, src + at * src_size, to, from,
                                 rule == FK_ROUND_TO_ODD, largest);
+        largest = cast_step(dst + (end - step) * dst_size, src + (end - step) * src_size, to, from,
+                            rule == FK_ROUND_TO_ODD, largest);
         if (mask_any(vec_greater(largest, vec_splat(limit, 4), 4)))
             out_of_range |=
                 plain(dst + start * dst_size, src + start * src_size, end - start, other, rule);
     }
-    if (done < count)
-        out_of_range |=
-            plain(dst + done * dst_size, src + done * src_size, count - done, other, rule);
     return out_of_range;
 }
 
@@ -97,6 +98,13 @@ static bool widen_to_float32_by_vectors(char *dst, const char *src, ptrdiff_t co
     if (other == FK_FLOAT64 && rule == FK_ROUND_TO_ODD)
         return cast_blocks(dst, src, count, FK_FLOAT32, FK_FLOAT64, FK_ROUND_TO_ODD,
                            widen_to_float32, other);
+    /* A bfloat16 keeps its bits, except for a NaN on its way to another small float. */
+    if (other == FK_BFLOAT16 && rule == FK_ROUND_TO_ODD)
+        return cast_blocks(dst, src, count, FK_FLOAT32, FK_BFLOAT16, FK_ROUND_TO_ODD,
+                           widen_to_float32, other);
+    if (other == FK_BFLOAT16)
+        return cast_blocks(dst, src, count, FK_FLOAT32, FK_BFLOAT16, FK_WRAP, widen_to_float32,
+                           other);
     if (other != FK_FLOAT16) return widen_to_float32(dst, src, count, other, rule);
     return cast_blocks(dst, src, count, FK_FLOAT32, FK_FLOAT16, rule, widen_to_float32, other);
 }

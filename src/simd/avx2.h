@@ -189,6 +189,10 @@ FK_INLINE void vec_store_float16(void *dst, vec_f32 v) {
 
 /* ---- Lanes of another width, in the same order ---- */
 
+FK_INLINE vec_u32 vec_load_u16(const void *src) {
+    return (vec_u32)_mm256_cvtepu16_epi32(_mm_loadu_si128(src));
+}
+
 FK_INLINE vec_f32 vec_pack_to_f32(vec_f64 a, vec_f64 b) {
     return _mm256_set_m128(_mm256_cvtpd_ps(b), _mm256_cvtpd_ps(a));
 }

@@ -206,6 +206,10 @@ FK_INLINE void vec_store_float16(void *dst, vec_f32 v) {
 
 /* ---- Lanes of another width ---- */
 
+FK_INLINE vec_u32 vec_load_u16(const void *src) {
+    return (vec_u32)_mm512_cvtepu16_epi32(_mm256_loadu_si256(src));
+}
+
 FK_INLINE vec_f32 vec_pack_to_f32(vec_f64 a, vec_f64 b) {
     return _mm512_insertf32x8(_mm512_castps256_ps512(_mm512_cvtpd_ps(a)), _mm512_cvtpd_ps(b), 1);
 }

@@ -172,6 +172,10 @@ FK_INLINE void vec_store_float16(void *dst, vec_f32 v) {
 }
 /* ---- Lanes of another width ---- */
 
+FK_INLINE vec_u32 vec_load_u16(const void *src) {
+    return (vec_u32)vmovl_u16(vreinterpret_u16_u8(vld1_u8(src)));
+}
+
 FK_INLINE vec_f32 vec_pack_to_f32(vec_f64 a, vec_f64 b) {
     return (vec_f32)vcvt_high_f32_f64(vcvt_f32_f64((float64x2_t)a), (float64x2_t)b);
 }

@@ -40,12 +40,14 @@ static inline void fk_cast_run(fk_cast_state *cast, char *dst, const char *src, 
 static inline ptrdiff_t fk_cast_portion(fk_cast_state *cast, const fk_copy_kernels *kernels,
                                         char *dst, const char *src, ptrdiff_t count) {
     enum { PORTION_BYTES = 1024 };
-    _Alignas(FK_CACHE_LINE) char portion[PORTION_BYTES];
+    _Alignas(FK_CACHE_LINE) char portion[PORTION_BYTES + 2 * FK_CACHE_LINE];
     const int dst_bits = fk_log2(cast->conversion.dst_size),
               src_bits = fk_log2(cast->conversion.src_size);
     const ptrdiff_t bytes = PORTION_BYTES >> fk_max(src_bits - dst_bits, 0),
                     left = count << dst_bits;
-    count = fk_min(count, (bytes - (ptrdiff_t)((uintptr_t)dst % FK_CACHE_LINE)) >> dst_bits);
+    /* A last portion of less than a vector would be cast item by item. */
+    if (left > bytes + 2 * FK_CACHE_LINE)
+        count = (bytes - (ptrdiff_t)((uintptr_t)dst % FK_CACHE_LINE)) >> dst_bits;
     for (ptrdiff_t at = 0; !cast->streams && at < fk_min(bytes, left - FK_LEAD_BYTES);
          at += FK_CACHE_LINE)
         fk_prefetch(dst, FK_LEAD_BYTES + at);

@@ -56,9 +56,10 @@ typedef struct {
     bool stream;
 } run_job;
 
-/* `start` and `bytes` count the bytes of the run's source. */
+/* `start` and `bytes` count the bytes of the run's source, which is prefetched `lead` bytes ahead.
+ */
 static void cast_part_of_run(const run_job *job, char *dst, const char *src, ptrdiff_t start,
-                             ptrdiff_t bytes) {
+                             ptrdiff_t bytes, ptrdiff_t lead) {
     fk_cast_state *cast = job->layout->cast;
     const int dst_size = cast->conversion.dst_size, src_size = cast->conversion.src_size;
     dst += (start >> fk_log2(src_size)) * dst_size, src += start;
@@ -67,7 +68,7 @@ static void cast_part_of_run(const run_job *job, char *dst, const char *src, ptr
     for (ptrdiff_t part; job->stream && count; count -= part) {
         part = fk_cast_portion(cast, job->kernels, dst, src, count);
         for (ptrdiff_t at = 0; cast->prefetches && at < part * src_size; at += FK_CACHE_LINE)
-            fk_prefetch(src, FK_LEAD_BYTES + at);
+            fk_prefetch(src, lead + at);
         dst += part * dst_size, src += part * src_size;
     }
 }
@@ -75,20 +76,27 @@ static void cast_part_of_run(const run_job *job, char *dst, const char *src, ptr
 static void copy_run_range(void *argument, ptrdiff_t begin, ptrdiff_t end, char *scratch) {
     const run_job *job = argument;
     const fk_copy_layout *layout = job->layout;
-    fk_cursor cursor;
+    /* A short run ends before the lead, so a later run is prefetched. */
+    const bool is_short = layout->cast && layout->item < 4 * FK_LEAD_BYTES;
+    fk_cursor cursor, later;
     fk_cursor_seek(&cursor, &layout->loops, begin / job->pieces);
+    fk_cursor_seek(&later, &layout->loops,
+                   is_short ? begin + fk_ceil_div(FK_LEAD_BYTES, layout->item) : 0);
     for (ptrdiff_t run = begin - begin % job->pieces; run < end; run += job->pieces) {
         ptrdiff_t start = fk_max(begin - run, 0) * PIECE_BYTES;
         ptrdiff_t bytes = fk_min((end - run) * PIECE_BYTES, layout->item) - start;
         char *dst = layout->dst + cursor.offsets[FK_DST];
         const char *src = layout->src + cursor.offsets[FK_SRC];
         if (layout->cast)
-            cast_part_of_run(job, dst, src, start, bytes);
+            cast_part_of_run(job, dst, src, start, bytes,
+                             is_short ? later.offsets[FK_SRC] - cursor.offsets[FK_SRC]
+                                      : FK_LEAD_BYTES);
         else if (job->stream)
             job->kernels->stream(dst + start, src + start, bytes);
         else
             memcpy(dst + start, src + start, bytes);
         fk_cursor_advance(&cursor, &layout->loops);
+        if (is_short) fk_cursor_advance(&later, &layout->loops);
     }
     if (job->stream) job->kernels->fence();
     (void)scratch;
