@@ -63,11 +63,10 @@ static void check_radix(const pair *p, int stages, ptrdiff_t width, int at) {
            stages, width, at);
 }
 
-/* Any signs will do for a matrix. An odd number of odd terms never gives a zero, whose sign may
- * differ. */
+/* Any signs will do for a matrix. Every sum starts from +0, so no result is -0. */
 static void check_base_matmul(const pair *p, ptrdiff_t order, ptrdiff_t width, int at) {
     enum { MAX_ORDER = 256 };
-    static _Alignas(64) char buffer[FK_MATMUL_TABLE_BYTES + (MAX_ORDER + 8) * FK_MATMUL_BYTES];
+    static _Alignas(64) char buffer[FK_MATMUL_TABLE_BYTES + MAX_ORDER * FK_MATMUL_BYTES];
     static uint8_t packed_signs[MAX_ORDER * MAX_ORDER / 4];
     for (ptrdiff_t i = 0; i < order * fk_packed_row_bytes(order); i++)
         packed_signs[i] = (uint8_t)noise(1 << fk_entries_per_byte(order));
@@ -89,10 +88,12 @@ static void check_base_matmul(const pair *p, ptrdiff_t order, ptrdiff_t width, i
 }
 
 static void check_multiply(const pair *p, ptrdiff_t step, ptrdiff_t width, int at) {
-    twin t = place_result(p, width, at);
-    const fk_view2d factors = {(char *)place_source(p, (width - 1) * fk_max(step, 1) + 1, at), 0};
-    p->plain->multiply((fk_view2d){t.want, 0}, factors, factors, step * p->plain->size, 1, width);
-    p->vector->multiply((fk_view2d){t.got, 0}, factors, factors, step * p->plain->size, 1, width);
+    const ptrdiff_t lines = step ? 1 : 1 + noise(70), size = p->plain->size, pitch = width * size;
+    twin t = place_result(p, lines * width, at);
+    const fk_view2d factors = {
+        (char *)place_source(p, (lines * width - 1) * fk_max(step, 1) + 1, at), pitch};
+    p->plain->multiply((fk_view2d){t.want, pitch}, factors, factors, step * size, lines, width);
+    p->vector->multiply((fk_view2d){t.got, pitch}, factors, factors, step * size, lines, width);
     expect(p->h, twins_agree(t), "multiply of dtype %d, step %td, width %td, placement %d", p->work,
            step, width, at);
 }
@@ -152,9 +153,9 @@ static void check_type(const pair *p, int at) {
     for (ptrdiff_t width = 1; width <= 19 * lanes; width++) {
         for (int stages = 1; stages <= p->vector->radix_stages; stages++)
             check_radix(p, stages, width, at);
-        check_base_matmul(p, 1 + 2 * (width % 7), width, at);
+        check_base_matmul(p, width % 7 < 2 ? 1 + width % 7 : 4 * (width % 7 - 1), width, at);
         if (width % lanes == 3 && width < 3 * lanes)
-            check_base_matmul(p, noise(2) ? 101 : 251, width, at);
+            check_base_matmul(p, noise(2) ? 172 : 256, width, at);
         check_multiply(p, width % 3, width, at);
         if (!fk_is_float(p->work)) check_division(p, (1 + width % 9) << width % 27, width, at);
         for (int beyond = -1; p->work == FK_INT64 && beyond <= 1; beyond++)

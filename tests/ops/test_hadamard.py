@@ -206,10 +206,10 @@ def test_transforms_of_several_passes_keep_their_bits(
 @pytest.mark.parametrize(
     ("shape", "dtype", "options"),
     [
-        ((8192, 301), "f2", {"signs": np.resize([1, -1, -1], 8192)}),
+        ((32768, 37), "f2", {"signs": np.resize([1, -1, -1], 32768)}),
         ((2, 15_000, 7, 11), BFLOAT16, {"n": 16384, "order": "sequency"}),
         ((3 * 8192, 70), "f2", {"block": 8192, "signs": np.resize([1, -1, -1, 1, 1], 3 * 8192)}),
-        ((14336, 45), "i4", {"dtype": "i4", "norm": None}),
+        ((57344, 11), "i4", {"dtype": "i4", "norm": None}),
         ((8192, 21), "i8", {"dtype": "i8", "norm": None, "signs": np.resize([1, -1, -1], 8192)}),
     ],
 )
@@ -220,13 +220,14 @@ def test_columns_that_exceed_the_temporary_keep_their_bits(isa, shape, dtype, op
     if case not in LONG_CASES:
         LONG_CASES[case] = oracle.transform(x, inverse=inverse, **options)
     want, function = LONG_CASES[case], isa.ifwht if inverse else isa.fwht
-    out, memory = blank(rng, want.shape, want.dtype)
+    wider = np.full((*want.shape[:-1], want.shape[-1] + 3), 7, want.dtype)
+    out = wider[..., 3:]
     with fk.config(threads=1):
         assert_same_bits(function(x, **options), want)
         inside = out[tuple(map(slice, shape))]
         inside[...] = x
         assert_same_bits(function(inside, **options, out=out), want)
-    assert_only_items_written(out, memory)
+    assert (wider[..., :3] == 7).all()
 
 
 @pytest.mark.parametrize("length", [1, 2, 4, 8, 16, 64, 512, 2048])

@@ -4,7 +4,7 @@
 
 FK_INLINE VECTOR NAME(load_within)(const char *line, ptrdiff_t at, ptrdiff_t bytes) {
     if (at >= bytes) return (VECTOR){0};
-    return (VECTOR)(at + VEC_BYTES <= bytes ? vec_load(line + at)
+    return (VECTOR)(at + VEC_BYTES <= bytes ? vec_in_register(vec_load(line + at))
                                             : vec_load_part(line + at, bytes - at));
 }
 
@@ -24,21 +24,20 @@ FK_INLINE void NAME(form_table)(VECTOR *table, int vectors, int points, const ch
     FK_UNROLL
     for (int i = 0; i < points; i++)
         x[i] = i < count ? NAME(load_within)(src + i * point_stride, at, bytes) : (VECTOR){0};
-    const VECTOR pair[2] = {x[0] + x[1], x[0] - x[1]};
-    const VECTOR front[4] = {pair[0] + x[2], pair[1] + x[2], pair[0] - x[2], pair[1] - x[2]};
+    const VECTOR front[2] = {x[0] + x[1], x[0] - x[1]};
     /* The sums of the other points, in which the first of those is positive. */
-    VECTOR back[4] = {x[3]};
+    VECTOR back[1 << (MAX_TABLE_POINTS - 3)] = {x[2]};
     FK_UNROLL
-    for (int i = 4; i < points; i++) {
+    for (int i = 3; i < points; i++) {
         FK_UNROLL
-        for (int j = 0; j < 1 << (i - 4); j++)
-            back[j + (1 << (i - 4))] = back[j] - x[i], back[j] += x[i];
+        for (int j = 0; j < 1 << (i - 3); j++)
+            back[j + (1 << (i - 3))] = back[j] - x[i], back[j] += x[i];
     }
 #pragma GCC unroll 32
     for (int signs = 0; signs < 1 << (points - 1); signs++) {
-        const VECTOR a = front[signs % 4];
+        const VECTOR a = front[signs % 2];
         table[signs * vectors] =
-            signs & 4 ? a - back[(signs >> 3) ^ ((1 << (points - 4)) - 1)] : a + back[signs >> 3];
+            signs & 2 ? a - back[(signs >> 2) ^ ((1 << (points - 3)) - 1)] : a + back[signs >> 2];
     }
 }
 
@@ -55,23 +54,20 @@ FK_INLINE void NAME(form_tables_of)(VECTOR *tables, int vectors, int points, con
                                  part * VEC_BYTES, bytes);
 }
 
-/* Adds up a block of tables for as many rows from `row` on as make MATMUL_SUMS vectors. Past the
- * last row, that row is repeated. */
-FK_INLINE void NAME(add_up_rows)(VECTOR *totals, const matmul_layout *m, ptrdiff_t row,
-                                 ptrdiff_t first_table, ptrdiff_t count, int vectors) {
+/* Adds a sum from each of `count` tables to the totals of `rows` rows, whose packed signs are
+ * `row_stride` apart. */
+FK_INLINE void NAME(add_up_rows)(VECTOR *totals, int rows, int vectors, const uint8_t *entries,
+                                 ptrdiff_t row_stride, const char *table, ptrdiff_t table_bytes,
+                                 ptrdiff_t count) {
     static const ITEM signs[2] = {FLOATING, (ITEM)-1};
-    const uint8_t *entries[MATMUL_SUMS];
-    FK_UNROLL
-    for (int r = 0; r < MATMUL_SUMS / vectors; r++)
-        entries[r] = m->packed_signs + fk_min(row + r, m->order - 1) * m->row_bytes + first_table;
-    const char *table = m->tables;
-    const ptrdiff_t table_bytes = (ptrdiff_t)vectors * VEC_BYTES << (m->points - 1);
-    for (ptrdiff_t byte = 0; byte < count; byte++, table += table_bytes) {
+    for (const uint8_t *end = entries + count; entries < end; entries++, table += table_bytes) {
+        char *base = (char *)entries;
         FK_UNROLL
-        for (int r = 0; r < MATMUL_SUMS / vectors; r++) {
-            const size_t entry = entries[r][byte];
-            const VECTOR *sum = (const VECTOR *)(table + entry / 2 * vectors * VEC_BYTES);
+        for (int r = 0; r < rows; r++) {
+            const size_t entry = *(uint8_t *)strided_address(&base, r, row_stride);
             const VECTOR sign = signs[entry % 2] - (VECTOR){0};
+            const VECTOR *sum =
+                (const VECTOR *)(table + hidden_offset((entry & ~1) * (vectors * VEC_BYTES / 2)));
             FK_UNROLL
             for (int i = 0; i < vectors; i++)
                 totals[r * vectors + i] = NAME(add_signed)(totals[r * vectors + i], sum[i], sign);
@@ -84,7 +80,11 @@ FK_INLINE void NAME(add_up_rows)(VECTOR *totals, const matmul_layout *m, ptrdiff
 FK_INLINE void NAME(matmul_bytes)(const fk_base_matmul_job *job, const matmul_layout *m, char *dst,
                                   const char *src, ptrdiff_t bytes, int vectors, const ITEM *scale,
                                   prefetcher ahead[2]) {
-    const ptrdiff_t src_stride = job->src.point_stride, dst_stride = job->dst.point_stride;
+    /* The orders 1 and 2 take one row at a time, as if it were several. */
+    const int rows = (int)fk_min(MATMUL_SUMS / vectors, 4), step = m->order % rows ? 1 : rows;
+    const ptrdiff_t src_stride = job->src.point_stride,
+                    dst_stride = step > 1 ? job->dst.point_stride : 0,
+                    row_stride = step > 1 ? m->row_bytes : 0;
     for (ptrdiff_t first = 0; first < m->row_bytes; first += m->block) {
         const ptrdiff_t count = fk_min(m->block, m->row_bytes - first),
                         points = fk_min(count * m->points, m->order - first * m->points);
@@ -95,23 +95,27 @@ FK_INLINE void NAME(matmul_bytes)(const fk_base_matmul_job *job, const matmul_la
             NAME(form_tables_of)((VECTOR *)m->tables, vectors, 5, block, src_stride, points, bytes);
         else
             NAME(form_tables_of)((VECTOR *)m->tables, vectors, 6, block, src_stride, points, bytes);
-        VECTOR *waiting = (VECTOR *)m->totals;
-        for (ptrdiff_t row = 0; row < m->order;
-             row += MATMUL_SUMS / vectors, waiting += MATMUL_SUMS) {
+        const uint8_t *entries = m->packed_signs + first;
+        const bool is_last = first + count == m->row_bytes;
+        char *waiting = m->totals, *next = dst;
+        for (ptrdiff_t left = m->order; left; left -= step, entries += step * m->row_bytes,
+                       next += step * job->dst.point_stride,
+                       waiting += step * vectors * VEC_BYTES) {
             VECTOR totals[MATMUL_SUMS] = {{0}};
-            if (first) NAME(load_points)(totals, MATMUL_SUMS, (char *)waiting, VEC_BYTES);
-            NAME(add_up_rows)(totals, m, row, first, count, vectors);
-            if (first + count < m->row_bytes) {
-                NAME(store_points)(totals, MATMUL_SUMS, (char *)waiting, VEC_BYTES);
+            if (first) NAME(load_points)(totals, rows * vectors, waiting, VEC_BYTES);
+            NAME(add_up_rows)(totals, rows, vectors, entries, row_stride, m->tables,
+                              (ptrdiff_t)vectors * VEC_BYTES << (m->points - 1), count);
+            if (!is_last) {
+                NAME(store_points)(totals, rows * vectors, waiting, VEC_BYTES);
                 continue;
             }
-            NAME(scale_all)(totals, MATMUL_SUMS, scale);
+            NAME(scale_all)(totals, rows * vectors, scale);
             FK_UNROLL
-            for (int i = 0; i < MATMUL_SUMS; i++)
-                NAME(store_within)(dst + fk_min(row + i / vectors, m->order - 1) * dst_stride,
-                                   i % vectors * VEC_BYTES, bytes, totals[i]);
-            prefetch(&ahead[0], MATMUL_SUMS * VEC_BYTES);
-            prefetch(&ahead[1], MATMUL_SUMS * VEC_BYTES);
+            for (int i = 0; i < rows * vectors; i++)
+                NAME(store_within)(next + i / vectors * dst_stride, i % vectors * VEC_BYTES, bytes,
+                                   totals[i]);
+            prefetch(&ahead[0], rows * vectors * VEC_BYTES);
+            prefetch(&ahead[1], rows * vectors * VEC_BYTES);
         }
     }
 }

@@ -51,11 +51,11 @@ typedef struct {
 } fk_radix_job;
 
 /* The base matrix multiplication takes FK_MATMUL_BYTES of each point at a time. Its buffer holds
- * tables, which stay in L1, and then that many bytes for each point and for a few more. */
+ * tables, which stay in L1, and then that many bytes for each point. */
 enum { FK_MATMUL_BYTES = 128, FK_MATMUL_TABLE_BYTES = 24 << 10 };
 
 /* For each group, line and item, multiplies the points by the base matrix, and then by the scale.
- */
+ * As for any Hadamard matrix, the order is 1, 2 or a multiple of 4. */
 typedef struct {
     fk_strided3 dst, src;
     ptrdiff_t groups, lines, width;

@@ -7,9 +7,10 @@
 
 enum {
     /* Slabs with shorter runs are slower than the two transpositions. */
-    LONG_RUN_BYTES = 128,
+    LONG_RUN_BYTES = 32,
     /* A block and its copy stay in L2. */
     MAX_SIDE = 256,
+    BLOCK_ITEMS = MAX_SIDE * MAX_SIDE,
 };
 
 /* The axes of a matrix that is cut into blocks. */
@@ -22,15 +23,15 @@ typedef struct {
     fk_loop rows, columns;
 } column_job;
 
-/* Some of a matrix's columns, as square blocks. */
+/* Some of a matrix's columns, as blocks. */
 typedef struct {
     fk_view plain, transposed;
 } blocks;
 
 bool fk_has_long_columns(const fk_slab_plan *plan, const fk_hadamard_params *params,
                          const fk_array *out, const fk_array *in) {
-    if (!plan->working || plan->unordered || !fk_is_power_of_two((ptrdiff_t)params->axes) ||
-        params->block || in->dtype != out->dtype)
+    if (!plan->working || plan->unordered || !fk_has_one_axis(params) || params->block ||
+        in->dtype != out->dtype)
         return false;
     const int axis = __builtin_ctzll(params->axes);
     ptrdiff_t run = 1, whole_run = 1;
@@ -40,37 +41,35 @@ bool fk_has_long_columns(const fk_slab_plan *plan, const fk_hadamard_params *par
     return run < whole_run && run * out->itemsize < LONG_RUN_BYTES;
 }
 
+/* A block that is not square has whole rows, without gaps between them. */
 static void cut_into_blocks(blocks *b, const column_job *job, const fk_array *array, int operand,
-                            ptrdiff_t offset, ptrdiff_t side, ptrdiff_t columns) {
+                            const ptrdiff_t *shape, ptrdiff_t offset) {
     const ptrdiff_t down = job->rows.strides[operand], across = job->columns.strides[operand];
-    const ptrdiff_t shape[] = {columns / side, side, job->rows.extent / side, side},
-                    strides[] = {side * across, across, side * down, down};
+    const ptrdiff_t strides[] = {shape[COLUMN] * across, across, shape[ROW] * down, down};
     const fk_array whole = {array->data + offset, shape,      strides,
                             array->itemsize,      BLOCK_AXES, array->dtype};
     fk_view_of(&b->plain, &whole, shape);
     fk_view_of(&b->transposed, &whole, shape);
-    b->transposed.strides[COLUMN] = down, b->transposed.strides[ROW] = across;
+    b->transposed.strides[COLUMN] = shape[ROW] == shape[COLUMN] ? down : shape[ROW] * across;
+    b->transposed.strides[ROW] = across;
 }
 
-static void transpose_in_place(const column_job *job, const blocks *b) {
-    const fk_array *whole = &b->plain.array;
-    const ptrdiff_t side = whole->shape[ROW];
-    if (side == 1) return;
-    const int threads = fk_thread_count(job->call.cpu, fk_array_bytes(whole));
+/* Copies between the two views of the same blocks. */
+static void transpose_in_place(const column_job *job, const fk_array *dst, const fk_array *src) {
+    if (src->shape[ROW] == 1) return;
+    const int threads = fk_thread_count(job->call.cpu, fk_array_bytes(src));
     fk_view slab, part, saved;
-    fk_view_of(&slab, whole, whole->shape);
-    fk_cut_slab(&slab, (ptrdiff_t[]){1, side, 1, side},
-                threads == 1 ? fk_min(job->temporary_items, MAX_SIDE * MAX_SIDE)
-                             : job->temporary_items,
+    fk_view_of(&slab, src, src->shape);
+    fk_cut_slab(&slab, (ptrdiff_t[]){1, src->shape[COLUMN], 1, src->shape[ROW]},
+                threads == 1 ? fk_min(job->temporary_items, BLOCK_ITEMS) : job->temporary_items,
                 true);
     ptrdiff_t start[BLOCK_AXES] = {0};
     do {
-        fk_slab_at(&part, whole, slab.shape, start);
-        fk_copy(job->call.cpu, fk_dense_view(&saved, job->temporary, whole->dtype, &part.array),
+        fk_slab_at(&part, src, slab.shape, start);
+        fk_copy(job->call.cpu, fk_dense_view(&saved, job->temporary, src->dtype, &part.array),
                 &part.array);
-        fk_copy(job->call.cpu, fk_slab_at(&part, &b->transposed.array, slab.shape, start),
-                &saved.array);
-    } while (fk_next_slab(whole, slab.shape, start));
+        fk_copy(job->call.cpu, fk_slab_at(&part, dst, slab.shape, start), &saved.array);
+    } while (fk_next_slab(src, slab.shape, start));
 }
 
 /* A few columns at a time become contiguous in the temporary. */
@@ -78,7 +77,7 @@ static bool transform_columns(const column_job *job, const fk_array *transposed)
     const fk_dtype work = fk_working_dtype(&job->call.params, transposed);
     const ptrdiff_t size = fk_dtype_size(work), length = job->rows.extent,
                     side = transposed->shape[ROW];
-    const ptrdiff_t count = fk_min(side, job->temporary_items / length);
+    const ptrdiff_t count = fk_min(transposed->shape[COLUMN], job->temporary_items / length);
     const ptrdiff_t slab[] = {1, count, length / side, side};
     ptrdiff_t start[BLOCK_AXES] = {0};
     bool fits = true;
@@ -97,27 +96,36 @@ static bool transform_columns(const column_job *job, const fk_array *transposed)
     return fits;
 }
 
-/* The columns that are left over from one size of block go to the next smaller one. */
+/* Chooses blocks for as many as possible of the columns that are `left`. */
+static void choose_blocks(ptrdiff_t *shape, const column_job *job, ptrdiff_t left) {
+    const ptrdiff_t items = fk_min(BLOCK_ITEMS, job->temporary_items), length = job->rows.extent;
+    const bool takes_whole_rows =
+        left < 2 * MAX_SIDE && left * job->columns.strides[FK_DST] == job->rows.strides[FK_DST];
+    const int bits =
+        takes_whole_rows ? fk_log2(items / left) : (int)fk_min(fk_log2(items) / 2, fk_log2(left));
+    shape[ROW] = fk_min(fk_pow2(bits), length & -length), shape[BLOCK_ROW] = length / shape[ROW];
+    shape[COLUMN] = takes_whole_rows ? left : shape[ROW],
+    shape[BLOCK_COLUMN] = left / shape[COLUMN];
+}
+
 static bool transform_matrix(const column_job *job, const fk_array *out, const fk_array *in,
                              const ptrdiff_t *offsets) {
-    ptrdiff_t side = fk_min(MAX_SIDE, job->rows.extent & -job->rows.extent);
-    while (side * side > job->temporary_items) side /= 2;
     bool fits = true;
-    for (ptrdiff_t done = 0; done < job->columns.extent; side /= 2) {
-        const ptrdiff_t columns = (job->columns.extent - done) / side * side;
-        if (!columns) continue;
+    ptrdiff_t shape[BLOCK_AXES];
+    for (ptrdiff_t done = 0; done < job->columns.extent;
+         done += shape[BLOCK_COLUMN] * shape[COLUMN]) {
+        choose_blocks(shape, job, job->columns.extent - done);
         blocks dst, src;
-        cut_into_blocks(&dst, job, out, FK_DST,
-                        offsets[FK_DST] + done * job->columns.strides[FK_DST], side, columns);
-        cut_into_blocks(&src, job, in, FK_SRC,
-                        offsets[FK_SRC] + done * job->columns.strides[FK_SRC], side, columns);
+        cut_into_blocks(&dst, job, out, FK_DST, shape,
+                        offsets[FK_DST] + done * job->columns.strides[FK_DST]);
+        cut_into_blocks(&src, job, in, FK_SRC, shape,
+                        offsets[FK_SRC] + done * job->columns.strides[FK_SRC]);
         if (in->data == out->data)
-            transpose_in_place(job, &dst);
+            transpose_in_place(job, &dst.transposed.array, &dst.plain.array);
         else
             fk_copy(job->call.cpu, &dst.transposed.array, &src.plain.array);
         fits &= transform_columns(job, &dst.transposed.array);
-        transpose_in_place(job, &dst);
-        done += columns;
+        transpose_in_place(job, &dst.plain.array, &dst.transposed.array);
     }
     return fits;
 }

@@ -1,5 +1,5 @@
 /* Transforms along an outer axis that are so long that a temporary of the working type holds only a
- * few of them. Reading so few columns would waste most of each cache line. Square blocks of the
+ * few of them. Reading so few columns would waste most of each cache line. Blocks of the
  * output are therefore transposed first, which puts each column in long runs, and transposed back
  * at the end. */
 #ifndef FK_OPS_HADAMARD_LONG_COLUMNS_H

@@ -60,7 +60,10 @@ static ptrdiff_t gather_transforms(fk_loops *loops, const fk_array *dst, const f
 /* A square joins the lowest and the highest bits of the index, so that both orders are read and
  * written in runs. It is transposed between the natural order and scratch memory, whose rows are
  * runs of the other order. In sequency order, half of those runs are reversed. */
-enum { MAX_SIDE = 64, SQUARE_BYTES = 16 << 10 };
+enum { MAX_SIDE = 64, SQUARE_BYTES = 32 << 10 };
+
+/* A square's runs lie a power of two apart, so only a few of them fit the cache together. */
+enum { RUNS_AHEAD = 8 };
 
 typedef struct {
     char *dst;
@@ -83,6 +86,19 @@ FK_INLINE void move_run_of(char *restrict dst, ptrdiff_t dst_step, const char *r
         for (ptrdiff_t i = 0; i < count; i++) memcpy(dst + i * dst_step, src + i * src_step, item);
 }
 
+/* The baseline instruction set has no shuffle for 16-bit items, so they are reversed four to a
+ * word. */
+static void reverse_halves(char *restrict dst, const char *restrict last_word, ptrdiff_t words) {
+    const uint64_t low_halves = 0x0000ffff0000ffff;
+    for (ptrdiff_t i = 0; i < words; i++) {
+        uint64_t word;
+        memcpy(&word, last_word - 8 * i, 8);
+        word = word << 32 | word >> 32;
+        word = (word & low_halves) << 16 | (word >> 16 & low_halves);
+        memcpy(dst + 8 * i, &word, 8);
+    }
+}
+
 static void move_run(char *dst, ptrdiff_t dst_step, const char *src, ptrdiff_t src_step,
                      ptrdiff_t count, ptrdiff_t item) {
     if (dst_step < 0)
@@ -90,6 +106,8 @@ static void move_run(char *dst, ptrdiff_t dst_step, const char *src, ptrdiff_t s
                                                                       src_step = -src_step;
     if (dst_step == item && src_step == item)
         memcpy(dst, src, count * item);
+    else if (item == 2 && dst_step == 2 && src_step == -2 && count % 4 == 0)
+        reverse_halves(dst, src - 6, count / 4);
     else if (item == 2)
         move_run_of(dst, dst_step, src, src_step, count, 2);
     else if (item == 4)
@@ -100,10 +118,22 @@ static void move_run(char *dst, ptrdiff_t dst_step, const char *src, ptrdiff_t s
         move_run_of(dst, dst_step, src, src_step, count, item);
 }
 
+/* Prefetches a run in the array of the other order, where runs follow no pattern that the processor
+ * could detect. */
+static void prefetch_run(const reordering *r, const fk_cursor *at, ptrdiff_t row,
+                         ptrdiff_t middle_position) {
+    const ptrdiff_t step = r->inverse ? r->src_step : r->dst_step;
+    const ptrdiff_t start = (r->run_positions[row] ^ middle_position) & -r->side;
+    if (step == r->item)
+        fk_prefetch_run(r->inverse ? r->src : r->dst,
+                        at->offsets[r->inverse ? FK_SRC : FK_DST] + start * step, r->side * step);
+}
+
 static void move_square(const reordering *r, const fk_cursor *at, char *square) {
     const ptrdiff_t side = r->side, item = r->item, pitch = side * item;
     const ptrdiff_t middle = at->indices[0] * side,
                     middle_position = permuted_index(middle, r->bits, r->order);
+    const ptrdiff_t next_position = permuted_index(middle + side, r->bits, r->order);
     char *dst = r->dst + at->offsets[FK_DST];
     const char *src = r->src + at->offsets[FK_SRC];
     if (!r->inverse)
@@ -115,6 +145,8 @@ static void move_square(const reordering *r, const fk_cursor *at, char *square) 
                         start = position & -side;
         char *first = square + row * pitch + (position - start) * item;
         const ptrdiff_t step = position == start ? item : -item;
+        const ptrdiff_t later = row + RUNS_AHEAD;
+        prefetch_run(r, at, later & (side - 1), later < side ? middle_position : next_position);
         if (!r->inverse) {
             move_run(dst + start * r->dst_step, r->dst_step, first, step, side, item);
             continue;

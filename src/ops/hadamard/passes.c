@@ -11,6 +11,7 @@
 #include "core/layout.h"
 #include "core/system.h"
 #include "ops/copy/kernels.h"
+#include "ops/copy/plan.h"
 #include "ops/hadamard/order.h"
 #include "ops/hadamard/radix_plan.h"
 #include "ops/hadamard/tile.h"
@@ -20,7 +21,8 @@ enum {
      */
     TILE_BYTES = 256 << 10,
     ONLY_TILE_BYTES = 512 << 10,
-    /* The lines of a buffered tile are runs of memory: this long, or half so if that saves a pass.
+    /* The lines of a buffered tile are runs of memory: at least this long, or half so if that saves
+     * a pass.
      */
     RUN_BYTES = 1024,
     /* A tile that works in the output has 64 lines of one strip each, which is two radix-8 steps.
@@ -101,7 +103,8 @@ static bool continues(const fk_loop *outer, const fk_loop *inner) {
 static bool keeps_inner_axis_in_lines(const pass *pass, const axis_state *s, const fk_loop *rest) {
     const fk_tiling *t = &pass->tiling;
     const fk_loop *inner = &pass->grid.at[0];
-    if (!pass->grid.count || !s->stages || t->signs || t->available != PTRDIFF_MAX) return false;
+    if (!pass->grid.count || !s->stages || inner->strides[FK_POSITION] || inner->strides[FK_SIGN])
+        return false;
     if (s->needs_one_pass && inner->extent * rest->extent > FK_MAX_WIDTH) return false;
     return fk_is_power_of_two(inner->extent) &&
            inner->extent * t->kernels->size <= INNER_AXIS_BYTES && continues(rest, inner);
@@ -146,12 +149,13 @@ static ptrdiff_t tile_budget(const axis_state *s, ptrdiff_t bytes) {
     return s->threads == 1 ? bytes : fk_min(bytes, fk_max(s->bytes / s->threads, FK_STRIP_BYTES));
 }
 
-/* The pitch of lines that have stages between them. Lines that are one run in the arrays stay one
- * run, so that steps can join them. Lines that are a multiple of 256 bytes apart would compete for
- * a few cache sets. */
+/* The pitch of lines that have stages between them. Short lines, and lines that are one run in the
+ * arrays, are one run, so that steps can join them. Lines that are a multiple of 256 bytes apart
+ * would compete for a few cache sets. */
 static ptrdiff_t pitch_across(const fk_tiling *t, ptrdiff_t line_bytes) {
     const bool is_dense =
         line_bytes == t->columns.extent * t->kernels->size && is_one_run(t, &t->columns, &t->span);
+    if (line_bytes < 2 * FK_CACHE_LINE) return line_bytes;
     if (is_dense && (line_bytes % 256 || line_bytes * t->span.extent <= FK_STRIP_BYTES))
         return line_bytes;
     const ptrdiff_t pitch = fk_round_up(line_bytes, FK_CACHE_LINE);
@@ -184,7 +188,9 @@ static void plan_lines_along_axis(pass *pass, const axis_state *s, fk_loop rest)
     t->along_end = t->along_first + inside;
     t->across_stages = pass->stages - inside;
     pass->width = fk_pow2(t->along_end);
-    t->columns = with_extent(inner_axis, pass->width);
+    t->columns = with_extent(rest, pass->width);
+    t->columns.strides[FK_DST] = inner_axis.strides[FK_DST],
+    t->columns.strides[FK_SRC] = inner_axis.strides[FK_SRC];
     t->span = fk_loop_of_pieces(rest, fk_pow2(inside));
 }
 
@@ -207,13 +213,14 @@ static void plan_lines_across_axis(pass *pass, const axis_state *s, fk_loop rest
     const bool transposes = rest.strides[FK_SRC] == t->src.size;
     ptrdiff_t budget = tile_budget(s, t->in_output ? OUTPUT_TILE_BYTES
                                       : transposes ? FK_STRIP_BYTES
-                                                   : TILE_BYTES);
+                                                   : TILE_BYTES / 4);
     ptrdiff_t bytes =
-        fk_max(budget / lines & -FK_MATMUL_BYTES, transposes ? FK_MATMUL_BYTES : RUN_BYTES / 2);
+        fk_max(budget / lines & -FK_MATMUL_BYTES, transposes ? FK_MATMUL_BYTES : RUN_BYTES);
     ptrdiff_t capacity = t->in_output       ? PTRDIFF_MAX
                          : t->order_sources ? FK_SPARE_BYTES
                                             : FK_BUFFER_BYTES;
-    while (lines * pitch_across(t, fk_min(bytes, run)) > capacity) bytes -= FK_CACHE_LINE;
+    while (lines * pitch_across(t, fk_min(bytes, run)) > capacity)
+        bytes -= bytes > FK_MATMUL_BYTES ? FK_MATMUL_BYTES : FK_CACHE_LINE;
     pass->width = fk_min(t->columns.extent, fk_min(bytes / size, FK_MAX_WIDTH));
 }
 
@@ -375,11 +382,11 @@ bool fk_transform_axis(const fk_axis_call *call, const fk_array *dst, const fk_a
     }
 }
 
-/* A transform of length 1 only converts. */
+/* A cast would let integers wrap. A transform of length 1 checks them. */
 bool fk_narrow_sums(fk_cpu_context *cpu, const fk_array *dst, const fk_array *sums) {
+    if (!fk_is_integer(dst->dtype))
+        return fk_cast(cpu, &(fk_copy_params){.is_cast = true}, dst, sums) == FK_OK;
     const fk_axis_call call = {
-        cpu,
-        {.block = 1, .factor = 1, .divisor = 1, .work = fk_part_dtype(sums->dtype)},
-        .axis = dst->ndim - 1};
+        cpu, {.block = 1, .factor = 1, .divisor = 1, .work = sums->dtype}, .axis = dst->ndim - 1};
     return fk_transform_axis(&call, dst, NULL, sums);
 }

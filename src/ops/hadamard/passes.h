@@ -18,6 +18,10 @@ static inline fk_dtype fk_working_dtype(const fk_hadamard_params *params, const 
     return fk_is_complex(array->dtype) ? fk_complex_dtype(params->work) : params->work;
 }
 
+static inline bool fk_has_one_axis(const fk_hadamard_params *params) {
+    return (params->axes & (params->axes - 1)) == 0;
+}
+
 static inline bool fk_sums_are_wide(const fk_hadamard_params *params, const fk_array *in) {
     return params->has_wide_sums && in->itemsize == 8;
 }

@@ -42,47 +42,70 @@ static void copy_into(fk_cpu_context *cpu, const fk_array *dst, const fk_array *
         fk_cast(cpu, &(fk_copy_params){.is_cast = true}, dst, src);
 }
 
+/* The steps that come before and after the transform itself, and work in `out`. */
+typedef enum { NO_STEP, COPY, REORDER, REORDER_ROWS } extra_step;
+typedef struct {
+    extra_step before, after;
+} extra_steps;
+
+/* Where `out` can be reordered directly, a long transform needs no temporary for its order. */
+static extra_steps choose_extra_steps(const fk_axis_call *call, const fk_array *out,
+                                      const fk_array *in) {
+    const fk_hadamard_params *params = &call->params;
+    const bool is_disjoint = in->data != out->data;
+    const bool copies = is_disjoint && can_hold(params, out, in) && is_better_copied_first(out, in);
+    const extra_steps usual = {copies ? COPY : NO_STEP, NO_STEP};
+    if (!fk_has_one_axis(params) || !fk_needs_reorder_pass(params, out, call->axis)) return usual;
+    const bool has_long_rows = fk_can_reorder_in_place(
+        out, call->axis, fk_transform_length(params, out->shape, call->axis));
+    if (!params->inverse)
+        return (extra_steps){usual.before, has_long_rows ? REORDER_ROWS : NO_STEP};
+    if (in->dtype != out->dtype) return usual;
+    if (has_long_rows) return (extra_steps){REORDER_ROWS, NO_STEP};
+    return is_disjoint && !copies ? (extra_steps){REORDER, NO_STEP} : usual;
+}
+
+static void run_extra_step(fk_cpu_context *cpu, extra_step step, const fk_hadamard_params *params,
+                           const fk_array *dst, const fk_array *src) {
+    const int axis = __builtin_ctzll(params->axes);
+    const ptrdiff_t length = fk_transform_length(params, dst->shape, axis);
+    switch (step) {
+    case NO_STEP: return;
+    case COPY: copy_into(cpu, dst, src); return;
+    case REORDER: fk_reorder(cpu, dst, src, axis, length, params->order, params->inverse); return;
+    case REORDER_ROWS:
+        fk_copy_padded(cpu, dst, src, axis);
+        fk_reorder_in_place(cpu, dst, axis, length, params->order, params->inverse);
+    }
+}
+
 /* `in` is nowhere longer than `out`. */
 static fk_status transform_no_overlap(fk_cpu_context *cpu, const fk_hadamard_params *params,
                                       const fk_array *out, const fk_array *in) {
     fk_axis_call call = {cpu, *params, __builtin_ctzll(params->axes), fk_array_size(out)};
-    const bool has_one_axis = params->axes == (uint64_t)1 << call.axis;
-    const ptrdiff_t length = fk_transform_length(params, out->shape, call.axis);
-    const bool may_copy = in->data != out->data && can_hold(params, out, in);
-    const bool permutes_rows = has_one_axis && fk_needs_reorder_pass(params, out, call.axis) &&
-                               (!params->inverse || in->dtype == out->dtype) &&
-                               fk_can_reorder_in_place(out, call.axis, length);
-    if (permutes_rows) call.params.order = FK_NATURAL;
-    const bool permutes_first = permutes_rows && params->inverse;
-    const bool copies_first = may_copy && !permutes_first && is_better_copied_first(out, in);
+    const extra_steps extra = choose_extra_steps(&call, out, in);
+    if (extra.before > COPY || extra.after > COPY) call.params.order = FK_NATURAL;
     fk_view copied;
-    const fk_array *src = permutes_first ? out
-                          : copies_first ? fk_view_of(&copied, out, in->shape)
-                                         : in;
-
-    const bool is_one_pass = has_one_axis && !fk_sums_are_wide(params, in) &&
+    const fk_array *src = extra.before == NO_STEP ? in
+                          : extra.before == COPY  ? fk_view_of(&copied, out, in->shape)
+                                                  : out;
+    const bool is_one_pass = fk_has_one_axis(params) && !fk_sums_are_wide(params, in) &&
                              !fk_needs_reorder_pass(&call.params, out, call.axis) &&
                              fk_is_one_pass(&call, out, src);
     fk_slab_plan plan;
     if (!is_one_pass && !fk_plan_slabs(&plan, cpu, &call.params, out, src)) return FK_NO_MEMORY;
 
-    if (copies_first) copy_into(cpu, src, in);
-    if (permutes_first) {
-        fk_copy_padded(cpu, out, in, call.axis);
-        fk_reorder_in_place(cpu, out, call.axis, length, params->order, true);
-    }
+    run_extra_step(cpu, extra.before, params, src, in);
     bool fits;
-    if (is_one_pass) {
+    if (is_one_pass)
         fits = fk_transform_axis(&call, out,
                                  out->dtype == fk_working_dtype(params, out) ? out : NULL, src);
-    } else {
-        fits = (fk_has_long_columns(&plan, &call.params, out, src)
-                    ? fk_transform_long_columns
-                    : fk_transform_slabs)(&plan, cpu, &call.params, out, src);
-        fk_free(plan.memory);
-    }
-    if (permutes_rows && !permutes_first)
-        fk_reorder_in_place(cpu, out, call.axis, length, params->order, false);
+    else if (fk_has_long_columns(&plan, &call.params, out, src))
+        fits = fk_transform_long_columns(&plan, cpu, &call.params, out, src);
+    else
+        fits = fk_transform_slabs(&plan, cpu, &call.params, out, src);
+    if (!is_one_pass) fk_free(plan.memory);
+    run_extra_step(cpu, extra.after, params, out, out);
     return fits ? FK_OK : FK_OVERFLOW;
 }
 

@@ -43,7 +43,7 @@ bool fk_plan_slabs(fk_slab_plan *plan, const fk_cpu_context *cpu, const fk_hadam
     for (int axis = 0; axis < out->ndim; axis++)
         reorders |= transforms(params, axis) && fk_needs_reorder_pass(params, out, axis);
     /* `out` can stand in for one of the two while the other is in use. */
-    const bool shares = reorders && has_working && fk_is_power_of_two((ptrdiff_t)params->axes) &&
+    const bool shares = reorders && has_working && fk_has_one_axis(params) &&
                         (!params->inverse || in->dtype == out->dtype);
     ptrdiff_t sizes[] = {has_working * size, (reorders && !shares) * fk_max(size, in->itemsize),
                          is_wide * size, is_wide * size};

@@ -27,7 +27,9 @@ typedef struct {
 } fk_operand;
 
 /* A tile has `columns` along its lines, `span.extent` lines in each transform, and one or more
- * groups of such lines. Where a span has several lines, the groups continue their strides. */
+ * groups of such lines. A line may include an inner axis of 2^along_first items; its POSITION and
+ * SIGN strides then count those. Where a span has several lines, the groups continue their strides.
+ */
 typedef struct {
     fk_isa isa;
     fk_dtype work;

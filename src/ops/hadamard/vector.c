@@ -48,6 +48,12 @@ FK_INLINE void prefetch(prefetcher *f, int bytes) {
     }
 }
 
+/* The compiler would otherwise compute an offset again for each address that uses it. */
+FK_INLINE size_t hidden_offset(size_t offset) {
+    __asm__("" : "+r"(offset));
+    return offset;
+}
+
 /* A base matrix, and how base_matrix_template.h divides its buffer. */
 typedef struct {
     const uint8_t *packed_signs;
