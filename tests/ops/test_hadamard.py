@@ -185,7 +185,7 @@ def test_several_axes_have_the_oracles_bits(backend, rng):
         ((4096, 300), 0, "f4", {}),
         ((4096, 300), 0, "f2", {"order": "sequency"}),
         ((8192, 130), 0, "f4", {"order": "sequency"}),
-        ((2, 8192, 5), 1, "f4", {"order": "dyadic", "n": 16384}),
+        ((2, 8192, 17), 1, "f4", {"order": "dyadic", "n": 16384}),
         ((2**15, 3), 0, "f2", {"order": "sequency", "norm": "ortho"}),
         ((3, 8000), 1, "u1", {"order": "sequency", "norm": "ortho", "n": 8192, "dtype": "f2"}),
     ],

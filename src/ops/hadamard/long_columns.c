@@ -7,7 +7,7 @@
 
 enum {
     /* Slabs with shorter runs are slower than the two transpositions. */
-    LONG_RUN_BYTES = 32,
+    LONG_RUN_BYTES = 64,
     /* A block and its copy stay in L2. */
     MAX_SIDE = 256,
     BLOCK_ITEMS = MAX_SIDE * MAX_SIDE,

@@ -242,10 +242,13 @@ static void permute_pieces(void *argument, ptrdiff_t begin, ptrdiff_t end, char 
                       scratch);
 }
 
-bool fk_can_reorder_in_place(const fk_array *array, int axis, ptrdiff_t length) {
+bool fk_is_reordered_in_place(const fk_array *array, int axis, ptrdiff_t length,
+                              ptrdiff_t temporary_bytes) {
     fk_loops loops;
-    return length <= 1 << 2 * TABLE_BITS && gather_transforms(&loops, array, array, axis, length) >=
-                                                fk_max(MIN_ROW_BYTES, 2 * array->itemsize);
+    const ptrdiff_t row = gather_transforms(&loops, array, array, axis, length);
+    const ptrdiff_t least =
+        row * length > temporary_bytes ? fk_max(MIN_ROW_BYTES, 2 * array->itemsize) : FK_CACHE_LINE;
+    return length <= 1 << 2 * TABLE_BITS && row >= least;
 }
 
 void fk_reorder_in_place(fk_cpu_context *cpu, const fk_array *array, int axis, ptrdiff_t length,

@@ -15,8 +15,10 @@ void fk_order_sources(uint16_t *sources, int bits, fk_order order, bool inverse)
 void fk_reorder(fk_cpu_context *cpu, const fk_array *dst, const fk_array *src, int axis,
                 ptrdiff_t length, fk_order order, bool inverse);
 
-/* Whether each index along `axis` stands for a run that is long enough to be moved on its own. */
-bool fk_can_reorder_in_place(const fk_array *array, int axis, ptrdiff_t length);
+/* Whether the rows are best moved in place. A row is the run that an index along `axis` stands for.
+ * Short rows move faster through a temporary of that size, if it holds them all. */
+bool fk_is_reordered_in_place(const fk_array *array, int axis, ptrdiff_t length,
+                              ptrdiff_t temporary_bytes);
 
 void fk_reorder_in_place(fk_cpu_context *cpu, const fk_array *array, int axis, ptrdiff_t length,
                          fk_order order, bool inverse);

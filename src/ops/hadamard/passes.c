@@ -21,6 +21,8 @@ enum {
      */
     TILE_BYTES = 256 << 10,
     ONLY_TILE_BYTES = 512 << 10,
+    /* A tile across the axis is no wider than its runs need, beyond this size. */
+    ACROSS_TILE_BYTES = 64 << 10,
     /* The lines of a buffered tile are runs of memory: at least this long, or half so if that saves
      * a pass.
      */
@@ -194,6 +196,25 @@ static void plan_lines_along_axis(pass *pass, const axis_state *s, fk_loop rest)
     t->span = fk_loop_of_pieces(rest, fk_pow2(inside));
 }
 
+/* Returns the bytes of each of so many lines across the axis. */
+static ptrdiff_t choose_line_bytes(const fk_tiling *t, const axis_state *s, ptrdiff_t lines) {
+    const ptrdiff_t run = t->columns.extent * t->kernels->size;
+    /* A tile that is gathered as a transpose reads long runs however short its lines are. */
+    const bool transposes = t->span.strides[FK_SRC] == t->src.size;
+    const ptrdiff_t wanted = t->in_output ? OUTPUT_TILE_BYTES
+                             : transposes ? FK_STRIP_BYTES
+                                          : ACROSS_TILE_BYTES;
+    const ptrdiff_t capacity = t->in_output           ? PTRDIFF_MAX
+                               : t->order_sources     ? FK_SPARE_BYTES
+                               : t->base.packed_signs ? FK_BUFFER_BYTES
+                                                      : FK_BUFFER_BYTES + FK_SPARE_BYTES;
+    ptrdiff_t bytes = fk_max(tile_budget(s, wanted) / lines & -FK_MATMUL_BYTES,
+                             transposes ? FK_MATMUL_BYTES : RUN_BYTES);
+    while (lines * pitch_across(t, fk_min(bytes, run)) > capacity)
+        bytes -= t->base.packed_signs && bytes > FK_MATMUL_BYTES ? FK_MATMUL_BYTES : FK_CACHE_LINE;
+    return fk_min(bytes, run);
+}
+
 /* Each line is a run of another loop. The stages are shared evenly among the passes. */
 static void plan_lines_across_axis(pass *pass, const axis_state *s, fk_loop rest, int columns) {
     fk_tiling *t = &pass->tiling;
@@ -208,20 +229,8 @@ static void plan_lines_across_axis(pass *pass, const axis_state *s, fk_loop rest
                     rest.extent <= FK_BUFFER_BYTES / pitch_across(t, fk_min(run, RUN_BYTES / 2)),
                 (int)fk_ceil_div(wanted, fk_max(1, fk_ceil_div(wanted, most))));
     t->across_stages = pass->stages;
-
-    ptrdiff_t lines = pass->last ? rest.extent : fk_pow2(pass->stages);
-    const bool transposes = rest.strides[FK_SRC] == t->src.size;
-    ptrdiff_t budget = tile_budget(s, t->in_output ? OUTPUT_TILE_BYTES
-                                      : transposes ? FK_STRIP_BYTES
-                                                   : TILE_BYTES / 4);
-    ptrdiff_t bytes =
-        fk_max(budget / lines & -FK_MATMUL_BYTES, transposes ? FK_MATMUL_BYTES : RUN_BYTES);
-    ptrdiff_t capacity = t->in_output       ? PTRDIFF_MAX
-                         : t->order_sources ? FK_SPARE_BYTES
-                                            : FK_BUFFER_BYTES;
-    while (lines * pitch_across(t, fk_min(bytes, run)) > capacity)
-        bytes -= bytes > FK_MATMUL_BYTES ? FK_MATMUL_BYTES : FK_CACHE_LINE;
-    pass->width = fk_min(t->columns.extent, fk_min(bytes / size, FK_MAX_WIDTH));
+    const ptrdiff_t lines = pass->last ? rest.extent : fk_pow2(pass->stages);
+    pass->width = fk_min(choose_line_bytes(t, s, lines) / size, FK_MAX_WIDTH);
 }
 
 /* Small transforms share a tile. Strided lines do too, so that they move as a transpose. */
@@ -341,6 +350,7 @@ static axis_state start_axis(const fk_axis_call *call, const fk_array *dst) {
 bool fk_is_one_pass(const fk_axis_call *call, const fk_array *dst, const fk_array *src) {
     const axis_state s = start_axis(call, dst);
     if (s.needs_one_pass || s.base.outer) return s.needs_one_pass;
+    if (s.bytes <= FK_STRIP_BYTES) return true;
     pass pass;
     plan_pass(&pass, &s, dst, src, NULL);
     return pass.last;

@@ -56,8 +56,8 @@ static extra_steps choose_extra_steps(const fk_axis_call *call, const fk_array *
     const bool copies = is_disjoint && can_hold(params, out, in) && is_better_copied_first(out, in);
     const extra_steps usual = {copies ? COPY : NO_STEP, NO_STEP};
     if (!fk_has_one_axis(params) || !fk_needs_reorder_pass(params, out, call->axis)) return usual;
-    const bool has_long_rows = fk_can_reorder_in_place(
-        out, call->axis, fk_transform_length(params, out->shape, call->axis));
+    const bool has_long_rows = fk_is_reordered_in_place(
+        out, call->axis, fk_transform_length(params, out->shape, call->axis), FK_TEMPORARY_BYTES);
     if (!params->inverse)
         return (extra_steps){usual.before, has_long_rows ? REORDER_ROWS : NO_STEP};
     if (in->dtype != out->dtype) return usual;

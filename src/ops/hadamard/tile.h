@@ -13,7 +13,8 @@ enum { FK_POSITION = FK_SRC + 1, FK_SIGN };
 enum {
     /* A transform this long always fits one tile, whatever its layout. */
     FK_ONE_TILE_LENGTH = 4096,
-    /* Scratch has this much room for a tile, or for each of the two copies of a reordered one. */
+    /* Scratch has this much room for a tile, or for each of the two copies of a reordered one. A
+       tile with neither an order nor a base matrix may fill both. */
     FK_BUFFER_BYTES = 608 << 10,
     FK_SPARE_BYTES = 320 << 10,
     FK_MAX_WIDTH = 8192,

@@ -101,7 +101,7 @@ static void move(const tile_state *p, fk_view2d dst, ptrdiff_t dst_step, fk_view
 /* Short lines are converted faster once a copy has joined them. */
 static bool converts_in_array(const tile_state *p, fk_view2d lines, ptrdiff_t step, ptrdiff_t size,
                               ptrdiff_t count) {
-    enum { SHORT_LINE = 64 };
+    enum { SHORT_LINE = 32 };
     const bool can_join = p->buffer.pitch == p->width * p->t->kernels->size;
     return step == size &&
            (count >= SHORT_LINE || !can_join || (count == p->width && lines.pitch == count * size));
