@@ -19,7 +19,7 @@ fk_status fk_reduce_to_reordered_outputs(fk_reducer *reduce, fk_cpu_context *cpu
                                          const fk_reduce_params *params, const fk_array *out,
                                          const fk_array *in) {
     const int n_out = params->n_extrema * (params->has_values + params->has_indices);
-    const ptrdiff_t share = TEMPORARY_BYTES * fk_thread_count(cpu, fk_array_bytes(in));
+    const ptrdiff_t share = TEMPORARY_BYTES / n_out * fk_thread_count(cpu, fk_array_bytes(in));
     char *const temporary = fk_allocate(n_out * share);
     if (!temporary) return FK_NO_MEMORY;
     fk_view slab, part, results[FK_MAX_OUTPUTS];
