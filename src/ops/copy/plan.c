@@ -21,6 +21,9 @@ enum {
     PIECE_BYTES = 64 << 10,
     /* A cast converts runs of this length where they lie, and gathers shorter ones into tiles. */
     CAST_RUN_BYTES = 512,
+    /* The partly filled lines at the ends of shorter runs make streaming stores slower than others.
+     */
+    STREAMED_CAST_RUN_BYTES = 8 << 10,
 };
 
 static void simplify(fk_copy_layout *layout, const fk_array *dst, const fk_array *src,
@@ -138,6 +141,8 @@ static void copy_no_overlap(fk_cpu_context *cpu, fk_copy_layout *layout) {
                                                                       : cpu->tuning.stream_bytes);
     bool is_plain_and_serial = !layout->cast && !stream && fk_thread_count(cpu, layout->bytes) == 1;
     int loops = layout->loops.count;
+    if (layout->cast && has_runs && layout->dst_item < STREAMED_CAST_RUN_BYTES)
+        layout->cast->streams = false;
     if (is_plain_and_serial && loops == 0)
         memcpy(layout->dst, layout->src, layout->item);
     else if (has_runs)
