@@ -66,6 +66,13 @@ def test_transforms_have_the_bits_of_a_single_call(rng):
     assert_lazily_same(function(chunked(rng, x), **options), function(x, **options))
 
 
+@pytest.mark.parametrize("function", [fk.fwht, fk.ifwhtn])
+def test_kronecker_products_span_chunks(function):
+    rng = np.random.default_rng(0)
+    x, options = rng.integers(-9, 9, (4, 144 * 8)), {"matrix": "kronecker", "dtype": "i8"}
+    assert_lazily_same(function(chunked(rng, x), **options), function(x, **options))
+
+
 @settings(max_examples=30)
 @given(rng=generators)
 def test_several_axes_are_scaled_and_rounded_once(rng):
