@@ -1,6 +1,7 @@
 """CUDA against the CPU, on seeded random shapes, layouts, dtypes and options.
 
 FASTKERN_TEST_CASES sets the number of cases of each kind, and FASTKERN_TEST_SEED the first seed.
+The rows of models, which are the slowest to emulate, get half as many.
 """
 
 import math
@@ -255,7 +256,8 @@ def memory():
 @pytest.mark.parametrize("shard", range(SHARDS))
 @pytest.mark.parametrize("check", CHECKS, ids=lambda check: check.__name__)
 def test_cuda_agrees_with_the_cpu_and_writes_only_its_output(memory, check, shard):
-    for seed in range(FIRST_SEED + shard, FIRST_SEED + CASES, SHARDS):
+    cases = CASES // 2 if check is check_model_rows else CASES
+    for seed in range(FIRST_SEED + shard, FIRST_SEED + cases, SHARDS):
         rng = np.random.default_rng(seed)
         with np.errstate(all="ignore"), warnings.catch_warnings():
             warnings.filterwarnings("ignore", "All-NaN")

@@ -8,8 +8,8 @@ from support.arrays import FLOATS
 
 import fastkern as fk
 
-# Tensor cores truncate their sums. By length, these are the relative errors of float32 that the first
-# release had on them, on inputs like these.
+# Tensor cores truncate their sums. By length, these are the relative errors of float32 that the
+# first release had on them, on inputs like these.
 TENSOR_CORE_ERRORS = {768: 1.2e-7, 14336: 2.2e-7, 11008: 7.2e-7, 10944: 2.1e-6}
 
 

@@ -152,7 +152,7 @@ static ptrdiff_t tile_budget(const axis_state *s, ptrdiff_t bytes) {
 }
 
 /* The pitch of lines that have stages between them. Short lines, and lines that are one run in the
- * arrays, are one run, so that steps can join them. Lines that are a multiple of 256 bytes apart
+ * arrays, have no gaps, so that steps can join them. Lines that are a multiple of 256 bytes apart
  * would compete for a few cache sets. */
 static ptrdiff_t pitch_across(const fk_tiling *t, ptrdiff_t line_bytes) {
     const bool is_dense =
@@ -191,7 +191,7 @@ static void plan_lines_along_axis(pass *pass, const axis_state *s, fk_loop rest)
     t->across_stages = pass->stages - inside;
     pass->width = fk_pow2(t->along_end);
     t->columns = with_extent(rest, pass->width);
-    t->columns.strides[FK_DST] = inner_axis.strides[FK_DST],
+    t->columns.strides[FK_DST] = inner_axis.strides[FK_DST];
     t->columns.strides[FK_SRC] = inner_axis.strides[FK_SRC];
     t->span = fk_loop_of_pieces(rest, fk_pow2(inside));
 }
