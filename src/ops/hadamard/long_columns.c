@@ -104,7 +104,7 @@ static void choose_blocks(ptrdiff_t *shape, const column_job *job, ptrdiff_t lef
     const int bits =
         takes_whole_rows ? fk_log2(items / left) : (int)fk_min(fk_log2(items) / 2, fk_log2(left));
     shape[ROW] = fk_min(fk_pow2(bits), length & -length), shape[BLOCK_ROW] = length / shape[ROW];
-    shape[COLUMN] = takes_whole_rows ? left : shape[ROW],
+    shape[COLUMN] = takes_whole_rows ? left : shape[ROW];
     shape[BLOCK_COLUMN] = left / shape[COLUMN];
 }
 

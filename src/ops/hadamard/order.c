@@ -101,9 +101,10 @@ static void reverse_halves(char *restrict dst, const char *restrict last_word, p
 
 static void move_run(char *dst, ptrdiff_t dst_step, const char *src, ptrdiff_t src_step,
                      ptrdiff_t count, ptrdiff_t item) {
-    if (dst_step < 0)
-        dst += (count - 1) * dst_step, src += (count - 1) * src_step, dst_step = -dst_step,
-                                                                      src_step = -src_step;
+    if (dst_step < 0) {
+        dst += (count - 1) * dst_step, src += (count - 1) * src_step;
+        dst_step = -dst_step, src_step = -src_step;
+    }
     if (dst_step == item && src_step == item)
         memcpy(dst, src, count * item);
     else if (item == 2 && dst_step == 2 && src_step == -2 && count % 4 == 0)

@@ -28,6 +28,7 @@ typedef struct {
 
 /* The bytes from a job's first slice to another. */
 static inline ptrdiff_t fk_slice_offset(const fk_gather_plan *gather, ptrdiff_t slice) {
+    if (gather->run == 1) return slice * gather->between_slices; /* which saves a division */
     return slice / gather->run * gather->between_slices + slice % gather->run * gather->size;
 }
 
