@@ -23,6 +23,7 @@ from fastkern._driver.batch import batch
 from fastkern._hadamard.api import fwht, fwhtn, hadamard, ifwht, ifwhtn
 from fastkern._interop.device_array import DeviceArray, pinned_empty, wrap
 from fastkern._reduce.api import (
+    absmax,
     argabsmax,
     argmax,
     argmin,
@@ -49,6 +50,7 @@ amin = min
 __all__ = [
     "DeviceArray",
     "__version__",
+    "absmax",
     "amax",
     "amin",
     "argabsmax",

@@ -98,6 +98,17 @@ static inline const fk_array *fk_operand_at(const fk_call *call, int k) {
     return k < call->n_in ? &call->in[k] : &call->out[k - call->n_in];
 }
 
+/* Whether the call interprets items that are in the other byte order, which no GPU does. */
+static inline bool fk_swaps_bytes(const fk_call *call) {
+    const fk_params *params = &call->params;
+    switch (call->op) {
+    case FK_COPY:
+        return params->copy.is_cast && (params->copy.src_is_swapped || params->copy.dst_is_swapped);
+    case FK_REDUCE: return params->reduce.is_swapped;
+    default: return false;
+    }
+}
+
 /* A quick measure of a call's work: the bytes of its first input or output, whichever is larger. */
 static inline ptrdiff_t fk_call_bytes(const fk_call *call) {
     ptrdiff_t in = call->in[0].itemsize, out = call->out[0].itemsize;

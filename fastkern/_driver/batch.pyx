@@ -84,15 +84,15 @@ cdef list call_in_order(func, bint is_op, arrays, outs, tuple args, dict kwargs)
             if out is END:
                 refuse_counts(len(results), "more")
             try:
-                saved = SavedOut(out) if is_op and out is not None else None
+                saved_outs = [SavedOut(item) for item in (out if type(out) is tuple else (out,))
+                              if is_op and item is not None]
                 results.append(func(a, *args, **kwargs) if outs is None
                                else func(a, *args, **kwargs, out=out))
             except Exception as error:
                 if is_op:
                     add_position(error, len(results))
                 raise
-            if saved is not None:
-                written.append(saved)
+            written += saved_outs
         if outs is not None and next(remaining_outs, END) is not END:
             refuse_counts(f"more than {len(results)}", len(results))
     except Exception:

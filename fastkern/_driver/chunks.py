@@ -29,6 +29,10 @@ def require_known_shape(x: Any) -> None:
         raise ValueError("the Dask array's chunk sizes are unknown; call its compute_chunk_sizes()")
 
 
+def without_empty_chunks(x: Any) -> Any:
+    return x.rechunk([tuple(filter(None, sizes)) or (0,) for sizes in x.chunks])
+
+
 def starts_of(chunks: tuple[int, ...]) -> tuple[int, ...]:
     return (0, *accumulate(chunks[:-1]))
 

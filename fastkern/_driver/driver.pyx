@@ -129,7 +129,8 @@ cdef object apply_to_other(Op op, Call *call, a, out):
             op.refuse_on_gpu(a, out, call.arguments)
         if type(a) is ArrayView:  # A bad argument is reported before a missing ml_dtypes is.
             op.result_specs(a.ndim, a.dtype, call.arguments)
-        result = fall_back(op, call, as_ndarray(a), as_ndarray(out))
+        out = tuple([as_ndarray(item) for item in out]) if type(out) is tuple else as_ndarray(out)
+        result = fall_back(op, call, as_ndarray(a), out)
     if context is None:
         return result
     if call.batch == NULL:

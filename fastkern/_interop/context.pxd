@@ -18,11 +18,13 @@ cdef class InteropContext:
     cdef object allocation_error
     cdef list views  # Every array that was imported or allocated.
     cdef list other_streams
-    cdef object numpy_out, written_tensor
+    cdef list numpy_outs
+    cdef list written_tensors  # each with PyTorch's module
     cdef bint needs_sync, needs_keep_alive
 
     cdef object import_argument(self, a, Use use)
     cdef tuple import_input_and_out(self, a, Use use, out)
+    cdef object import_out(self, source, out)
     cdef ArrayView import_foreign(self, Framework framework, a, Use use, fk_device_stream *place)
     cdef ArrayView import_tensor(self, Framework framework, tensor, Use use,
                                  fk_device_stream *place)
@@ -41,7 +43,8 @@ cpdef object tensor_as_array(value)
 
 
 cdef inline InteropContext open_context(a, other):
-    """Returns None unless one of the two arguments is another framework's array."""
+    """Returns None unless one of the two arguments is another framework's array. `other` may be
+    a tuple of arrays."""
     if cnp.PyArray_CheckExact(a) and (other is None or cnp.PyArray_CheckExact(other)):
         return None
     return open_foreign_context(a, other)

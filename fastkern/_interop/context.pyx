@@ -29,7 +29,8 @@ cdef object new_tuple = tuple.__new__
 cdef InteropContext open_foreign_context(a, other):
     cdef Framework framework = framework_of(a)
     if framework is None and other is not None:
-        framework = framework_of(other)
+        for item in other if type(other) is tuple else (other,):
+            framework = framework_of(item) if framework is None else framework
     if framework is None:
         return None
     cdef InteropContext context = InteropContext.__new__(InteropContext)
@@ -171,7 +172,7 @@ cdef class InteropContext:
         if use == WRITE and not view.is_writable:
             raise ValueError("the array to be written is read-only")
         if use == WRITE and framework.kind == TORCH:
-            self.written_tensor = framework.module, a
+            self.written_tensors = [*(self.written_tensors or ()), (framework.module, a)]
         if view.is_on_gpu:
             if use == SIGNS and self.place.gpu == FK_HOST:
                 raise ValueError(f"the arrays are on different devices: cpu and cuda:{place.gpu}")
@@ -180,17 +181,23 @@ cdef class InteropContext:
         return view
 
     cdef tuple import_input_and_out(self, a, Use use, out):
-        """`out` may be None. Otherwise both have to be on the host, or both on one GPU."""
+        """`out` is None, an array, or a tuple of those."""
         source = self.import_argument(a, use)
+        if type(out) is tuple:
+            return source, tuple([self.import_out(source, item) for item in out])
+        return source, self.import_out(source, out)
+
+    cdef object import_out(self, source, out):
+        """The input and `out` have to be both on the host, or both on one GPU."""
         if out is None:
-            return source, None
+            return None
         target = self.import_argument(out, WRITE)
         if is_gpu_array(source) != is_gpu_array(target):
             raise ValueError(f"the input and out are on different devices: one on the host, and "
                              f"one on cuda:{self.place.gpu}; copyto moves data between those")
         if target is out:
-            self.numpy_out = out
-        return source, target
+            self.numpy_outs = [*(self.numpy_outs or ()), out]
+        return target
 
     # ---- Allocating ----
 
@@ -253,8 +260,8 @@ cdef class InteropContext:
                 keep_alive_until_done(
                     self.place, [view for view in self.views if view.original is not None])
             release_completed(self.place)
-        if self.written_tensor is not None:  # Autograd has to notice the change.
-            self.written_tensor[0].autograd.graph.increment_version(self.written_tensor[1])
+        for torch, tensor in self.written_tensors or ():  # Autograd has to notice the change.
+            torch.autograd.graph.increment_version(tensor)
         if isinstance(result, tuple):
             return new_tuple(type(result), [self.export_result(item) for item in result])
         return self.export_result(result)
@@ -275,8 +282,11 @@ cdef class InteropContext:
         return 0
 
     cdef object export_result(self, result):
-        if result is None or type(result) is bytes or result is self.numpy_out:
+        if result is None or type(result) is bytes:
             return result
+        for out in self.numpy_outs or ():
+            if result is out:
+                return result
         if cnp.PyArray_CheckExact(result) and type(result.base) is ArrayView:
             if (<ArrayView>result.base).original is not None:  # NumPy returned its argument.
                 result = result.base

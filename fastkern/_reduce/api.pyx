@@ -15,9 +15,11 @@ cnp.import_array()
 cdef object NO_VALUE = np._NoValue
 
 
-cdef inline object reduce(Reduction op, a, axis, out, keepdims, initial=NO_VALUE, where=NO_VALUE):
-    cdef Arguments arguments = Arguments(
-        <PyObject *>initial, <PyObject *>where, <PyObject *>axis, <PyObject *>keepdims)
+cdef inline object reduce(Reduction op, a, axis, out, keepdims, initial=NO_VALUE, where=NO_VALUE,
+                          bint skipna=False):
+    cdef object flag = skipna
+    cdef Arguments arguments = Arguments(<PyObject *>initial, <PyObject *>where, <PyObject *>axis,
+                                         <PyObject *>keepdims, <PyObject *>flag)
     return apply(op, a, out, &arguments)
 
 
@@ -34,8 +36,8 @@ def argmax(a, axis=None, out=None, *, keepdims=NO_VALUE):
     ----------
     a : array_like
         The input. It may also be another framework's array, on the CPU or on a GPU.
-    axis : int, optional
-        The axis to search along. By default, the index counts all items in C order.
+    axis : int or tuple of ints, optional
+        The axes to search along, which by default are all. The index counts their items in C order.
     out : ndarray, optional
         An array of the result's shape to write into. Its dtype must cast safely to `numpy.intp`,
         and must be able to hold every index.
@@ -74,8 +76,8 @@ def argmin(a, axis=None, out=None, *, keepdims=NO_VALUE):
     ----------
     a : array_like
         The input. It may also be another framework's array, on the CPU or on a GPU.
-    axis : int, optional
-        The axis to search along. By default, the index counts all items in C order.
+    axis : int or tuple of ints, optional
+        The axes to search along, which by default are all. The index counts their items in C order.
     out : ndarray, optional
         An array of the result's shape to write into. Its dtype must cast safely to `numpy.intp`,
         and must be able to hold every index.
@@ -112,8 +114,8 @@ def nanargmax(a, axis=None, out=None, *, keepdims=NO_VALUE):
     ----------
     a : array_like
         The input. It may also be another framework's array, on the CPU or on a GPU.
-    axis : int, optional
-        The axis to search along. By default, the index counts all items in C order.
+    axis : int or tuple of ints, optional
+        The axes to search along, which by default are all. The index counts their items in C order.
     out : ndarray, optional
         An array of the result's shape to write into. Its dtype must cast safely to `numpy.intp`,
         and must be able to hold every index.
@@ -154,8 +156,8 @@ def nanargmin(a, axis=None, out=None, *, keepdims=NO_VALUE):
     ----------
     a : array_like
         The input. It may also be another framework's array, on the CPU or on a GPU.
-    axis : int, optional
-        The axis to search along. By default, the index counts all items in C order.
+    axis : int or tuple of ints, optional
+        The axes to search along, which by default are all. The index counts their items in C order.
     out : ndarray, optional
         An array of the result's shape to write into. Its dtype must cast safely to `numpy.intp`,
         and must be able to hold every index.
@@ -363,7 +365,7 @@ cdef Reduction MAX_WITH_INDEX = Reduction("max_with_index", "max", values=True, 
 
 
 @implements(MAX_WITH_INDEX)
-def max_with_index(a, axis=None, *, keepdims=False):
+def max_with_index(a, axis=None, *, out=None, keepdims=False, skipna=False):
     """Return the maxima and their indices, from one pass over the data.
 
     Ties and NaN follow the rules of `argmax`.
@@ -372,10 +374,15 @@ def max_with_index(a, axis=None, *, keepdims=False):
     ----------
     a : array_like
         The input. It may also be another framework's array, on the CPU or on a GPU.
-    axis : int, optional
-        The axis to search along. By default, the index counts all items in C order.
+    axis : int or tuple of ints, optional
+        The axes to search along, which by default are all. The index counts their items in C order.
+    out : tuple of ndarray, optional
+        Two arrays of the results' shape to write into. Either may be None.
     keepdims : bool, optional
         If true, each reduced axis stays in the result, with length 1.
+    skipna : bool, optional
+        If true, NaN and NaT are skipped. A slice that holds nothing else gives
+        NaN and the index -1, with no warning.
 
     Returns
     -------
@@ -395,14 +402,14 @@ def max_with_index(a, axis=None, *, keepdims=False):
     >>> fk.max_with_index(np.array([[1, 9, 3], [7, 9, 2]]), axis=0)
     ValuesAndIndices(values=array([7, 9, 3]), indices=array([1, 0, 0]))
     """
-    return reduce(MAX_WITH_INDEX, a, axis, None, keepdims)
+    return reduce(MAX_WITH_INDEX, a, axis, out, keepdims, NO_VALUE, NO_VALUE, skipna)
 
 
 cdef Reduction MIN_WITH_INDEX = Reduction("min_with_index", "min", values=True, indices=True)
 
 
 @implements(MIN_WITH_INDEX)
-def min_with_index(a, axis=None, *, keepdims=False):
+def min_with_index(a, axis=None, *, out=None, keepdims=False, skipna=False):
     """Return the minima and their indices, from one pass over the data.
 
     Ties and NaN follow the rules of `argmin`.
@@ -411,10 +418,15 @@ def min_with_index(a, axis=None, *, keepdims=False):
     ----------
     a : array_like
         The input. It may also be another framework's array, on the CPU or on a GPU.
-    axis : int, optional
-        The axis to search along. By default, the index counts all items in C order.
+    axis : int or tuple of ints, optional
+        The axes to search along, which by default are all. The index counts their items in C order.
+    out : tuple of ndarray, optional
+        Two arrays of the results' shape to write into. Either may be None.
     keepdims : bool, optional
         If true, each reduced axis stays in the result, with length 1.
+    skipna : bool, optional
+        If true, NaN and NaT are skipped. A slice that holds nothing else gives
+        NaN and the index -1, with no warning.
 
     Returns
     -------
@@ -434,24 +446,29 @@ def min_with_index(a, axis=None, *, keepdims=False):
     >>> fk.min_with_index(np.array([[1, 9, 3], [7, 9, 2]]), axis=1)
     ValuesAndIndices(values=array([1, 2]), indices=array([0, 2]))
     """
-    return reduce(MIN_WITH_INDEX, a, axis, None, keepdims)
+    return reduce(MIN_WITH_INDEX, a, axis, out, keepdims, NO_VALUE, NO_VALUE, skipna)
 
 
 cdef Reduction ARGMINMAX = Reduction("argminmax", "minmax", indices=True)
 
 
 @implements(ARGMINMAX)
-def argminmax(a, axis=None, *, keepdims=False):
+def argminmax(a, axis=None, *, out=None, keepdims=False, skipna=False):
     """Return the results of `argmin` and `argmax`, from one pass over the data.
 
     Parameters
     ----------
     a : array_like
         The input. It may also be another framework's array, on the CPU or on a GPU.
-    axis : int, optional
-        The axis to search along. By default, the index counts all items in C order.
+    axis : int or tuple of ints, optional
+        The axes to search along, which by default are all. The index counts their items in C order.
+    out : tuple of ndarray, optional
+        Two arrays of the results' shape to write into. Either may be None.
     keepdims : bool, optional
         If true, each reduced axis stays in the result, with length 1.
+    skipna : bool, optional
+        If true, NaN and NaT are skipped. A slice that holds nothing else gives
+        the indices -1, with no warning.
 
     Returns
     -------
@@ -469,15 +486,16 @@ def argminmax(a, axis=None, *, keepdims=False):
     >>> fk.argminmax(np.array([[1, 9, 3], [7, 9, 2]]), axis=1)
     ArgMinMax(argmin=array([0, 2]), argmax=array([1, 1]))
     """
-    return reduce(ARGMINMAX, a, axis, None, keepdims)
+    return reduce(ARGMINMAX, a, axis, out, keepdims, NO_VALUE, NO_VALUE, skipna)
 
 
 cdef Reduction MINMAX = Reduction("minmax", "minmax", values=True)
 
 
 @implements(MINMAX)
-def minmax(a, axis=None, *, keepdims=False):
-    """Return the results of `min` and `max`, from one pass over the data.
+def minmax(a, axis=None, out=None, keepdims=NO_VALUE, initial=NO_VALUE, where=NO_VALUE, *,
+           skipna=False):
+    """Return the results of `min` and `max` from one pass, as `numpy.minmax` does.
 
     Parameters
     ----------
@@ -485,8 +503,18 @@ def minmax(a, axis=None, *, keepdims=False):
         The input. It may also be another framework's array, on the CPU or on a GPU.
     axis : int or tuple of ints, optional
         The axes to reduce. By default, all axes are reduced.
+    out : tuple of ndarray, optional
+        Two arrays of the results' shape to write into. Either may be None.
     keepdims : bool, optional
         If true, each reduced axis stays in the result, with length 1.
+    initial : scalar or tuple of two scalars, optional
+        The largest value that a minimum can have, and the smallest that a maximum can have. NumPy
+        runs a call that gives it.
+    where : array_like of bool, optional
+        The items to include. NumPy runs a call that gives it.
+    skipna : bool, optional
+        If true, NaN and NaT are skipped. A slice that holds nothing else gives NaN, with no
+        warning.
 
     Returns
     -------
@@ -504,7 +532,7 @@ def minmax(a, axis=None, *, keepdims=False):
     >>> fk.minmax(np.array([[1, 9, 3], [7, 9, 2]]), axis=1)
     MinMax(min=array([1, 2]), max=array([9, 9]))
     """
-    return reduce(MINMAX, a, axis, None, keepdims)
+    return reduce(MINMAX, a, axis, out, keepdims, initial, where, skipna)
 
 
 cdef Reduction ARGABSMAX = Reduction("argabsmax", "absmax", indices=True)
@@ -521,8 +549,8 @@ def argabsmax(a, axis=None, *, keepdims=False):
     ----------
     a : array_like
         The input. It may also be another framework's array, on the CPU or on a GPU.
-    axis : int, optional
-        The axis to search along. By default, the index counts all items in C order.
+    axis : int or tuple of ints, optional
+        The axes to search along, which by default are all. The index counts their items in C order.
     keepdims : bool, optional
         If true, each reduced axis stays in the result, with length 1.
 
@@ -533,6 +561,7 @@ def argabsmax(a, axis=None, *, keepdims=False):
 
     See Also
     --------
+    absmax : The magnitudes themselves.
     argmax : The indices of the largest signed values.
 
     Examples
@@ -541,3 +570,42 @@ def argabsmax(a, axis=None, *, keepdims=False):
     1
     """
     return reduce(ARGABSMAX, a, axis, None, keepdims)
+
+
+cdef Reduction ABSMAX = Reduction("absmax", "absmax", values=True)
+
+
+@implements(ABSMAX)
+def absmax(a, axis=None, *, out=None, keepdims=False):
+    """Return ``max(abs(a))``, from one pass over the data and with no temporary array.
+
+    A slice that holds a NaN gives NaN.
+
+    Parameters
+    ----------
+    a : array_like
+        The input. It may also be another framework's array, on the CPU or on a GPU.
+    axis : int or tuple of ints, optional
+        The axes to reduce. By default, all axes are reduced.
+    out : ndarray, optional
+        An array of the result's shape to write into. If its dtype differs from that of the result,
+        NumPy runs the call.
+    keepdims : bool, optional
+        If true, each reduced axis stays in the result, with length 1.
+
+    Returns
+    -------
+    ndarray or scalar
+        The largest magnitudes, in the dtype of `a`. A signed integer gives the unsigned integer of
+        its size, which can hold every magnitude. It is `out` if that was given.
+
+    See Also
+    --------
+    argabsmax : The indices of the largest magnitudes.
+
+    Examples
+    --------
+    >>> fk.absmax(np.array([[127, -128], [5, -3]], np.int8), axis=1)
+    array([128,   5], dtype=uint8)
+    """
+    return reduce(ABSMAX, a, axis, out, keepdims)

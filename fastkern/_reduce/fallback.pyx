@@ -4,10 +4,12 @@ cimport numpy as cnp
 
 from fastkern._core.arrays cimport arrays_may_overlap, is_plain
 from fastkern._core.call cimport fk_is_ordered
-from fastkern._core.dtypes cimport code_of
+from fastkern._core.dtypes cimport code_in_any_byte_order
 from fastkern._core.runtime cimport record_numpy_route
 from fastkern._interop.context cimport tensor_as_array
 from fastkern._interop.frameworks cimport is_dask_array, why_not_plain
+
+import math
 
 import numpy as np
 
@@ -37,6 +39,9 @@ cdef call_numpy(function, a, axis, out, keepdims, initial, where):
 cdef int check_arguments(op, shape, axis, keepdims) except -1:
     """Raises NumPy's error for a bad axis or keepdims, by reducing a tiny array."""
     tiny = np.zeros([min(extent, 1) for extent in shape], np.uint8)
+    if op.has_indices and type(axis) is tuple:
+        return check_arguments(op.variant(extremum="max", values=True, indices=False, skips_nan=False),
+                               shape, axis, keepdims)
     function = numpy_argmax if op.has_indices else numpy_max
     if op.numpy_function is not None:
         function = op.variant(skips_nan=False).numpy_function
@@ -48,6 +53,21 @@ cdef int check_index_type(Py_ssize_t length, dtype, str holder) except -1:
     if dtype.kind in "biu" and length - 1 > (1 if dtype.kind == "b" else np.iinfo(dtype).max):
         raise ValueError(f"{holder} has dtype {dtype}, which cannot hold every index of {length} "
                          f"items; that needs {np.min_scalar_type(-length)} or a wider integer")
+    return 0
+
+
+cdef int check_signed_indices(dtype) except -1:
+    if dtype.kind != "i":
+        raise ValueError(f"out has dtype {dtype}, which cannot hold the index -1 that skipna gives "
+                         "to a slice of only NaN; use a signed integer")
+    return 0
+
+
+cdef int check_out_tuple(out) except -1:
+    if type(out) is not tuple:
+        raise TypeError("'out' must be a tuple of arrays")
+    if len(out) != 2:
+        raise ValueError(f"The 'out' tuple must have exactly one entry per result: 2, not {len(out)}")
     return 0
 
 
@@ -87,12 +107,46 @@ cdef reduce_into(op, a, axis, out, keepdims, initial, where):
     return call_numpy(function, a, axis, out, keepdims, initial, where)
 
 
+cdef int check_composed_out(out, result, bint is_index, Py_ssize_t length, bint skipna) except -1:
+    if not cnp.PyArray_Check(out):
+        raise TypeError(f"out must be an array, not a {type(out).__name__}")
+    if not out.flags.writeable:
+        raise ValueError("output array is read-only")
+    if out.shape != result.shape:
+        raise ValueError(f"out has shape {out.shape}, but the result has shape {result.shape}")
+    if not is_index:
+        return check_values_fit(result, out.dtype) if out.dtype.kind in "biu" else 0
+    if not np.can_cast(out.dtype, np.intp):
+        raise TypeError(f"out has dtype {out.dtype}, but indices need one that casts safely to intp")
+    check_index_type(length, out.dtype, "out")
+    return check_signed_indices(out.dtype) if skipna else 0
+
+
+cdef compose_into(op, a, axis, out, dict options, bint skipna):
+    """Every `out` is checked, and every result is cast, before any is written."""
+    cdef bint is_pair = op.result_type is not None
+    if is_pair:
+        check_out_tuple(out)
+    found = compose(op, a, axis, options, skipna)
+    results, shape = list(found) if is_pair else [found], np.shape(a)
+    length = math.prod(shape if axis is None or not shape else np.take(shape, axis, mode="wrap").flat)
+    assignments = []
+    for k, target in enumerate(out if is_pair else (out,)):
+        if target is not None:
+            result = np.asanyarray(results[k])
+            is_index = op.has_indices and not (op.has_values and k == 0)
+            check_composed_out(target, result, is_index, length, skipna)
+            assignments.append((target, result.astype(target.dtype)))
+            results[k] = target
+    for target, result in assignments:
+        target[...] = result
+    return op.result_type(*results) if is_pair else out
+
+
 cdef const char *why_no_kernel(a, out, initial, where) except NULL:
     if not is_plain(a):
         return why_not_plain(a)
-    if cnp.PyArray_ISBYTESWAPPED(<cnp.ndarray>a):
-        return b"no kernel reduces an array in swapped byte order"
-    if not fk_is_ordered(code_of(a.dtype)):
+    if not fk_is_ordered(code_in_any_byte_order(a.dtype)):
         return b"no kernel reduces this dtype"
     if initial is not NO_VALUE or where is not NO_VALUE:
         return b"no kernel takes initial or where"
@@ -101,7 +155,7 @@ cdef const char *why_no_kernel(a, out, initial, where) except NULL:
     return b"no kernel takes this axis or keepdims"
 
 
-cdef object reduce_by_numpy(op, a, axis, out, keepdims, initial, where):
+cdef object reduce_by_numpy(op, a, axis, out, keepdims, initial, where, bint skipna):
     cdef const char *reason = why_no_kernel(a, out, initial, where)
     if initial is not NO_VALUE or where is not NO_VALUE:
         initial, where = tensor_as_array(initial), tensor_as_array(where)
@@ -111,8 +165,12 @@ cdef object reduce_by_numpy(op, a, axis, out, keepdims, initial, where):
     if is_widened:
         a = a.astype(np.float32)
     function = op.numpy_function
-    if function is None:
-        result = compose(op, a, axis, {} if keepdims is False else {"keepdims": keepdims})
+    if function is None or (op.has_indices and type(axis) is tuple):
+        given = {"keepdims": NO_VALUE if keepdims is False else keepdims, "initial": initial,
+                 "where": where}
+        options = {name: value for name, value in given.items() if value is not NO_VALUE}
+        result = (compose(op, a, axis, options, skipna) if out is None
+                  else compose_into(op, a, axis, out, options, skipna))
     elif out is not None:
         result = reduce_into(op, a, axis, out, keepdims, initial, where)
     else:

@@ -13,7 +13,7 @@ cdef extern from "fastkern.h" nogil:
         FK_MAX, FK_MIN, FK_ABSMAX
 
     ctypedef enum fk_nan_policy:
-        pass
+        FK_NAN_WINS
 
     ctypedef struct fk_reduce_params:
         uint64_t axes
@@ -21,8 +21,9 @@ cdef extern from "fastkern.h" nogil:
         bint has_values, has_indices
         int n_extrema
         fk_reduce_kind extrema[2]
+        bint marks_all_nan, is_swapped
 
-    fk_nan_policy fk_nan_policy_for(fk_dtype dtype, bint skips_nan, bint has_indices)
+    fk_nan_policy fk_nan_policy_for(fk_dtype dtype, bint skips_nan, bint is_nanarg)
 
 
 cdef struct Arguments:
@@ -30,6 +31,7 @@ cdef struct Arguments:
     PyObject *where
     PyObject *axis
     PyObject *keepdims
+    PyObject *skipna
 
 
 @cython.final

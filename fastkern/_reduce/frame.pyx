@@ -9,15 +9,17 @@ from libc.stdint cimport INT32_MAX, int64_t
 
 from fastkern._core cimport call as c
 from fastkern._core.arrays cimport (
-    check_writable, describe, dtype_of, has_shape, is_array, is_contiguous, is_writable,
-    strides_of_reduction)
-from fastkern._core.dtypes cimport are_equivalent, numpy_dtype
+    check_writable, describe, dtype_of, has_shape, is_array, is_contiguous, is_gpu_array,
+    is_writable, strides_of_reduction)
+from fastkern._core.dtypes cimport (
+    are_equivalent, code_in_any_byte_order, is_swapped, numpy_dtype)
 from fastkern._core.runtime cimport may_overlap, may_overlap_itself, run_frame
 from fastkern._driver.driver cimport (
     Call, copy_to_out, describe_operand, start_frame, submit, take_words)
 from fastkern._interop.context cimport InteropContext, allocate
 from fastkern._interop.torch_tensors cimport DIFFERENTIABLE, READ
-from fastkern._reduce.fallback cimport check_arguments, check_index_type, reduce_by_numpy
+from fastkern._reduce.fallback cimport (
+    check_arguments, check_index_type, check_out_tuple, check_signed_indices, reduce_by_numpy)
 
 import operator
 import warnings
@@ -69,11 +71,11 @@ cdef inline bint add_axis(uint64_t *axes, axis, int ndim) except -1:
     return True
 
 
-cdef inline bint read_axes(uint64_t *axes, axis, int ndim, bint allows_tuple) except -1:
+cdef inline bint read_axes(uint64_t *axes, axis, int ndim) except -1:
     axes[0] = ~(<uint64_t>0) if axis is None else 0
     if axis is None:
         return True
-    if type(axis) is not tuple or not allows_tuple:
+    if type(axis) is not tuple:
         return add_axis(axes, axis, ndim)
     for one in <tuple>axis:
         if not add_axis(axes, one, ndim):
@@ -104,6 +106,14 @@ cdef inline bint is_index_output(Reduction op, int k) noexcept:
     return op.has_indices and not (op.has_values and k == 0)
 
 
+cdef inline object dtype_of_values(Reduction op, dtype):
+    if is_swapped(dtype):
+        dtype = dtype.newbyteorder("=")
+    if op.params.extrema[0] == FK_ABSMAX and op.has_values and getattr(dtype, "kind", "") == "i":
+        return np.dtype(f"u{dtype.itemsize}")
+    return dtype
+
+
 cdef inline void bind_output(Call *call, int k, c.fk_array array, const Shape *shape) noexcept:
     """Makes a result the frame's output `k`, with the reduced axes put back."""
     cdef int axis, returned = 0, ndim = call.frame.inputs[0].ndim
@@ -124,7 +134,7 @@ cdef inline void bind_scalar(Reduction op, Call *call, int k, const Shape *shape
         8 if is_index else source.itemsize, source.ndim, c.FK_INT64 if is_index else source.dtype)
 
 
-cdef inline object new_result(Reduction op, Call *call, InteropContext context, int k, a,
+cdef inline object new_result(Reduction op, Call *call, InteropContext context, int k, a, dtype,
                               const Shape *shape):
     """NumPy's values follow the input's order of axes, and its indices are in C order."""
     cdef ptrdiff_t strides[c.FK_MAX_DIMS]
@@ -135,7 +145,7 @@ cdef inline object new_result(Reduction op, Call *call, InteropContext context, 
         for axis in range(call.frame.inputs[0].ndim):
             strides[returned] = strides[axis]
             returned += is_returned(shape, axis)
-    result = allocate(context, INTP if is_index_output(op, k) else dtype_of(a), shape.ndim,
+    result = allocate(context, INTP if is_index_output(op, k) else dtype, shape.ndim,
                       shape.returned, &strides[0] if follows_input else NULL)
     bind_output(call, k, describe(result), shape)
     return result
@@ -148,40 +158,63 @@ cdef inline object scalar_of(Reduction op, const c.fk_call *frame, int k, cnp.dt
     if not is_index_output(op, k):
         return PyArray_Scalar(data, dtype, NULL)
     cdef int64_t index = (<int64_t *>data)[0]
-    return SMALL_INDICES[index] if index < 256 else PyArray_Scalar(data, INTP, NULL)
+    return SMALL_INDICES[index] if 0 <= index < 256 else PyArray_Scalar(data, INTP, NULL)
 
 
-cdef object reduce_into(Reduction op, Call *call, InteropContext context, a, out,
-                        const Shape *shape):
+cdef bint can_write(Reduction op, Call *call, int k, out, dtype, const Shape *shape,
+                    c.fk_array *target) except -1:
+    """Whether a kernel can write result `k` to `out`, which `target` then describes."""
     if not is_array(out):
-        return NotImplemented
-    cdef c.fk_array target = describe_operand(call, out)
-    if not has_shape(&target, shape.ndim, shape.returned) or not is_writable(out):
-        return NotImplemented
-    cdef bint has_right_dtype = (
-        c.fk_is_integer(target.dtype) and target.dtype != c.FK_UINT64 if op.has_indices
-        else are_equivalent(dtype_of(out), dtype_of(a)))
-    if not has_right_dtype or may_overlap_itself(&target):
-        return NotImplemented
+        return False
+    target[0] = describe_operand(call, out)
+    if (not has_shape(target, shape.ndim, shape.returned) or not is_writable(out)
+            or may_overlap_itself(target)):
+        return False
     cdef int bits = (1 if target.dtype == c.FK_BOOL
                      else 8 * target.itemsize - c.fk_is_signed(target.dtype))
-    if op.has_indices and (shape.length - 1) >> bits:
+    if not is_index_output(op, k):
+        if not are_equivalent(dtype_of(out), dtype):
+            return False
+    elif not c.fk_is_integer(target.dtype) or target.dtype == c.FK_UINT64:
+        return False
+    elif (shape.length - 1) >> bits:
         check_index_type(shape.length, dtype_of(out), "out")
+    if is_index_output(op, k) and <object>(<Arguments *>call.arguments).skipna is True:
+        check_signed_indices(dtype_of(out))
     check_writable(out, b"output array")
+    return True
+
+
+cdef object reduce_into(Reduction op, Call *call, InteropContext context, a, dtype, out,
+                        const Shape *shape):
+    if op.n_results == 2:
+        check_out_tuple(out)
+    cdef list results = list(out) if op.n_results == 2 else [out], staged = [None, None]
+    cdef c.fk_array targets[2]
+    cdef int k
+    for k in range(op.n_results):
+        if results[k] is None and shape.ndim:
+            results[k] = new_result(op, call, context, k, a, dtype, shape)
+        if not can_write(op, call, k, results[k], dtype, shape, &targets[k]):
+            return NotImplemented
     # `out` must not change if the call raises. In a batch, any of the calls may raise.
     cdef bint may_raise = op.skips_nan and op.has_indices and (
         call.batch != NULL or c.fk_is_float(call.frame.inputs[0].dtype))
-    if not may_raise and not may_overlap(&target, &call.frame.inputs[0]):
-        bind_output(call, 0, target, shape)
-        return submit(op, call, out)
-    staged = allocate(context, dtype_of(out), shape.ndim, shape.returned, NULL)
-    bind_output(call, 0, describe(staged), shape)
-    submit(op, call, out)
-    copy_to_out(call, context, target, out, staged)
-    return out
+    for k in range(op.n_results):
+        if (may_raise or may_overlap(&targets[k], &call.frame.inputs[0])
+                or (op.n_results == 2 and may_overlap(&targets[0], &targets[1]))):
+            staged[k] = allocate(context, dtype_of(results[k]), shape.ndim, shape.returned, NULL)
+        bind_output(call, k, targets[k] if staged[k] is None else describe(staged[k]), shape)
+    result = submit(op, call, new_tuple(op.result_type, results) if op.n_results == 2 else out)
+    for k in range(op.n_results):
+        if staged[k] is not None:
+            copy_to_out(call, context, targets[k], results[k], staged[k])
+    return result
 
 
 cdef int report_all_nan(Reduction op) except -1:
+    if not op.skips_nan:  # With skipna, the result itself tells of such a slice.
+        return 0
     if op.has_indices:
         raise ValueError("All-NaN slice encountered")
     warnings.warn("All-NaN slice encountered", RuntimeWarning, stacklevel=1)
@@ -242,21 +275,30 @@ cdef class Reduction(Op):
         cdef c.fk_array *source = &frame.inputs[0]
         source[0] = describe_operand(call, a)
         dtype = dtype_of(a)
+        cdef bint swaps_bytes = source.dtype == c.FK_BYTES and is_swapped(dtype)
+        if swaps_bytes and not is_gpu_array(a):
+            source.dtype = code_in_any_byte_order(dtype)
         if not c.fk_is_ordered(source.dtype):
             return NotImplemented
         if source.dtype == c.FK_TIME and self.params.extrema[0] == FK_ABSMAX and dtype.kind == "M":
             return NotImplemented
         shape.in_frame = take_words(call, source.ndim)
-        if not (read_axes(&shape.axes, <object>given.axis, source.ndim, not self.has_indices)
+        if not (read_axes(&shape.axes, <object>given.axis, source.ndim)
                 and find_shape(&shape, source)):
             return NotImplemented
         cdef fk_reduce_params *params = <fk_reduce_params *>&frame.params
         params[0] = self.params
         params.axes = shape.axes
-        params.nan = fk_nan_policy_for(source.dtype, self.skips_nan, self.has_indices)
-        frame.n_out, frame.sync_for_nan = self.n_results, self.has_indices
+        params.is_swapped = swaps_bytes and source.itemsize > 1
+        cdef bint skipna = <object>given.skipna is True
+        cdef bint is_nanarg = self.skips_nan and self.has_indices
+        params.nan = fk_nan_policy_for(source.dtype, self.skips_nan or skipna, is_nanarg)
+        params.marks_all_nan = skipna and self.has_indices and params.nan != FK_NAN_WINS
+        frame.n_out, frame.sync_for_nan = self.n_results, is_nanarg
+        if self.has_values:
+            dtype = dtype_of_values(self, dtype)
         if out is not None:
-            return reduce_into(self, call, context, a, out, &shape)
+            return reduce_into(self, call, context, a, dtype, out, &shape)
         if context is not None and self.has_indices and shape.length > INT32_MAX:
             check_index_type(shape.length, context.framework.kept_dtype(INTP),
                              "without jax_enable_x64, JAX")
@@ -268,14 +310,14 @@ cdef class Reduction(Op):
             if call.batch == NULL and context is None:  # This spares the smallest call 3%.
                 return finish_scalars(self, frame, <c.fk_status>run_frame(frame), dtype)
             return submit(self, call, dtype if context is None else numpy_dtype(dtype))
-        result = new_result(self, call, context, 0, a, &shape)
+        result = new_result(self, call, context, 0, a, dtype, &shape)
         if self.n_results == 2:
             result = new_tuple(
-                self.result_type, (result, new_result(self, call, context, 1, a, &shape)))
+                self.result_type, (result, new_result(self, call, context, 1, a, dtype, &shape)))
         return submit(self, call, result)
 
     cdef object complete(self, const c.fk_call *frame, c.fk_status status, result):
-        """Where the results are scalars, `result` is the input's dtype."""
+        """Where the results are scalars, `result` is the dtype of the values."""
         if frame.outputs[0].strides == &ZERO_STRIDES[0]:
             return finish_scalars(self, frame, status, result)
         if status == c.FK_ALL_NAN:
@@ -285,16 +327,23 @@ cdef class Reduction(Op):
     cdef object fallback(self, a, out, void *arguments):
         cdef const Arguments *given = <Arguments *>arguments
         return reduce_by_numpy(self, a, <object>given.axis, out, <object>given.keepdims,
-                               <object>given.initial, <object>given.where)
+                               <object>given.initial, <object>given.where, <object>given.skipna)
 
     cdef int refuse_on_gpu(self, a, out, void *arguments) except -1:
         cdef const Arguments *given = <Arguments *>arguments
         check_arguments(self, a.shape, <object>given.axis, <object>given.keepdims)
-        if out is not None:
-            shape = self.result_specs(a.ndim, a.dtype, arguments)[0].shape(a.shape)
-            kind = "an integer dtype below uint64" if self.has_indices else f"dtype {a.dtype}"
-            raise ValueError(f"on a GPU, out needs the result's shape {shape} and {kind}; "
-                             f"it has shape {out.shape} and dtype {out.dtype}")
+        if out is not None and self.n_results == 2:
+            check_out_tuple(out)
+        specs = self.result_specs(a.ndim, a.dtype, arguments)
+        for k, target in enumerate(out if type(out) is tuple and self.n_results == 2 else (out,)):
+            if target is None:
+                continue
+            shape, is_index = specs[k].shape(a.shape), is_index_output(self, k)
+            if target.shape != shape or target.dtype != specs[k].dtype and not (
+                    is_index and np.can_cast(target.dtype, INTP)):
+                kind = "an integer dtype below uint64" if is_index else f"dtype {specs[k].dtype}"
+                raise ValueError(f"on a GPU, out needs the result's shape {shape} and {kind}; "
+                                 f"it has shape {target.shape} and dtype {target.dtype}")
         raise TypeError(f"no GPU kernel reduces {a.dtype} with these arguments; "
                         "copy the array to the host to have NumPy do it")
 
@@ -304,8 +353,8 @@ cdef class Reduction(Op):
         if (out is not None or <object>given.initial is not NO_VALUE
                 or <object>given.where is not NO_VALUE):
             return NotImplemented
-        return reduce_lazily(
-            self, a, <object>given.axis, keepdims is not NO_VALUE and bool(keepdims))
+        return reduce_lazily(self, a, <object>given.axis,
+                             keepdims is not NO_VALUE and bool(keepdims), <object>given.skipna)
 
     cdef list result_specs(self, int ndim, dtype, void *arguments):
         cdef const Arguments *given = <Arguments *>arguments
@@ -315,5 +364,5 @@ cdef class Reduction(Op):
         reduced = {operator.index(one) % max(ndim, 1) for one in listed}
         axes = [1 if position in reduced else InputAxis(position) for position in range(ndim)
                 if position not in reduced or (keepdims is not NO_VALUE and keepdims)]
-        return [ResultSpec(INTP if is_index_output(self, k) else dtype, axes)
+        return [ResultSpec(INTP if is_index_output(self, k) else dtype_of_values(self, dtype), axes)
                 for k in range(self.n_results)]

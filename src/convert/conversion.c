@@ -1,5 +1,7 @@
 #include "convert/conversion.h"
 
+#include <string.h>
+
 #include "core/intmath.h"
 
 /* The items between two steps stay in L1. */
@@ -80,4 +82,13 @@ bool fk_convert(const fk_conversion *c, char *dst, const char *src, ptrdiff_t co
             convert_block(c, steps, dst + done * fk_dtype_size(c->dst),
                           src + done * fk_dtype_size(c->src), fk_min(count - done, BLOCK_ITEMS));
     return out_of_range;
+}
+
+void fk_swap_in_place(fk_isa isa, char *items, ptrdiff_t count, int size) {
+    _Alignas(FK_CACHE_LINE) char saved[2048];
+    for (ptrdiff_t at = 0; at < count * size; at += sizeof saved) {
+        const ptrdiff_t bytes = fk_min(count * size - at, sizeof saved);
+        fk_convert_tables[isa].swap(items + at, memcpy(saved, items + at, bytes), bytes / size,
+                                    size);
+    }
 }

@@ -24,4 +24,7 @@ fk_conversion fk_plan_conversion(fk_isa isa, fk_dtype dst, fk_dtype src, bool sa
  * out of range, as fk_cast_item defines that. */
 bool fk_convert(const fk_conversion *conversion, char *dst, const char *src, ptrdiff_t count);
 
+/* Reverses the bytes of each of `count` contiguous items of 2, 4 or 8 bytes. */
+void fk_swap_in_place(fk_isa isa, char *items, ptrdiff_t count, int size);
+
 #endif

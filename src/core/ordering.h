@@ -32,6 +32,12 @@ FK_INLINE int64_t fk_read_bits(const char *item, ptrdiff_t size) {
     }
 }
 
+/* The same for an item that may be in the other byte order. */
+FK_INLINE int64_t fk_read_native_bits(const char *item, ptrdiff_t size, bool is_swapped) {
+    const int64_t bits = fk_read_bits(item, size);
+    return is_swapped ? (int64_t)__builtin_bswap64((uint64_t)bits) >> (64 - 8 * size) : bits;
+}
+
 FK_INLINE void fk_write_bits(char *item, ptrdiff_t size, int64_t bits) {
     switch (size) {
     case 1: *item = (char)bits; break;
@@ -47,6 +53,13 @@ FK_INLINE int64_t fk_largest_signed(ptrdiff_t size) { return INT64_MAX >> (64 - 
 FK_INLINE bool fk_is_nan(int64_t bits, fk_dtype dtype, ptrdiff_t size) {
     if (dtype == FK_TIME) return bits == INT64_MIN;
     return fk_is_float(dtype) && (bits & fk_largest_signed(size)) > fk_max_non_nan(dtype);
+}
+
+/* The bits of an item's absolute value. That of a signed integer is to be read as unsigned. */
+FK_INLINE int64_t fk_magnitude(int64_t bits, fk_dtype dtype, ptrdiff_t size) {
+    if (fk_is_float(dtype)) return bits & fk_largest_signed(size);
+    const bool has_sign = fk_is_signed(dtype) || dtype == FK_TIME;
+    return has_sign && bits < 0 ? (int64_t)(0 - (uint64_t)bits) : bits;
 }
 
 /* Returns an item's sort key. The item with the greater key wins, and equal keys are a tie. */

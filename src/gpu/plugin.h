@@ -12,7 +12,7 @@
 extern "C" {
 #endif
 
-enum { FK_GPU_ABI_VERSION = 5, FK_MESSAGE_BYTES = 256 };
+enum { FK_GPU_ABI_VERSION = 6, FK_MESSAGE_BYTES = 256 };
 
 /* With three streams, an upload, a kernel and a download can run at the same time. */
 enum { FK_GPU_STREAMS = 3 };
@@ -90,6 +90,19 @@ typedef struct {
     bool (*event_query)(void *event);
     fk_status (*event_sync_destroy)(void *event, char *message);
 } fk_gpu_plugin;
+
+/* Whether the call is one that has no Metal shader, and that runs on the CPU even if Metal is the
+ * configured device. */
+static inline bool fk_metal_leaves_to_cpu(const fk_call *call) {
+    const fk_reduce_params *reduce = &call->params.reduce;
+    switch (call->op) {
+    case FK_HADAMARD: return false;
+    case FK_COPY: return call->params.copy.is_cast;
+    case FK_REDUCE:
+        return reduce->marks_all_nan || (reduce->has_values && reduce->extrema[0] == FK_ABSMAX);
+    default: return true;
+    }
+}
 
 /* Returns the library's table, or NULL if the library was built for another version. This signature
  * never changes. */

@@ -22,12 +22,12 @@ const char *fk_explain_route(fk_thread_state *thread, const char *what, const ch
     return thread->route.reason = thread->message;
 }
 
-void fk_redirect_cast(fk_call *call) {
-    const fk_copy_params *cast = &call->params.copy;
+void fk_redirect_to_cpu(fk_call *call) {
+    if (!fk_swaps_bytes(call) && !fk_metal_leaves_to_cpu(call)) return;
     const fk_gpu_plugin *plugin = fk_gpu_library();
-    const bool swaps = cast->src_is_swapped || cast->dst_is_swapped;
-    const bool needs_cpu = fk_is_on_device(call) ? plugin && plugin->shares_memory
-                                                 : swaps || call->config.device == FK_DEVICE_METAL;
+    const bool needs_cpu = fk_is_on_device(call)
+                               ? plugin && plugin->shares_memory
+                               : fk_swaps_bytes(call) || call->config.device == FK_DEVICE_METAL;
     if (needs_cpu) call->place.gpu = FK_HOST, call->config.device = FK_DEVICE_CPU;
 }
 

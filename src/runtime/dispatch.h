@@ -10,15 +10,14 @@ static inline bool fk_requires_gpu(const fk_call *call) {
     return fk_is_on_device(call) || call->config.device > FK_DEVICE_CPU;
 }
 
-/* Metal has no casts, and no GPU swaps bytes. Such a cast runs on the CPU whichever device is
- * configured, and so does the cast of a Metal array, whose memory is the host's. */
-void fk_redirect_cast(fk_call *call);
+/* Moves to the CPU a call that swaps bytes or that Metal leaves to the CPU, whichever device is
+ * configured. The memory of a Metal array is the host's. */
+void fk_redirect_to_cpu(fk_call *call);
 
 /* Completes a call with the settings that it runs under. */
 static inline void fk_apply_config(fk_call *call, fk_config config) {
     call->config = config;
-    if (fk_requires_gpu(call) && call->op == FK_COPY && call->params.copy.is_cast)
-        fk_redirect_cast(call);
+    if (fk_requires_gpu(call)) fk_redirect_to_cpu(call);
 }
 
 /* Whether the call may run on a GPU, given its fk_call_bytes. Before the first such call, the

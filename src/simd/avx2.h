@@ -153,9 +153,14 @@ FK_INLINE vec vec_abs(vec v, int size) {
 /* 1 in each byte that is not 0. */
 FK_INLINE vec vec_nonzero(vec v) { return _mm256_min_epu8(v, _mm256_set1_epi8(1)); }
 
-/* 16-bit magnitudes, negated where `sign` is negative. Where `sign` is 0 the magnitude is 0. */
-FK_INLINE vec vec_with_sign_i16(vec magnitude, vec sign) {
-    return _mm256_sign_epi16(magnitude, sign);
+/* Magnitudes, negated where `sign` is negative. Where `sign` is 0 the magnitude is 0. */
+FK_INLINE vec vec_with_sign(vec magnitude, vec sign, int size) {
+    switch (size) {
+    case 1: return _mm256_sign_epi8(magnitude, sign);
+    case 2: return _mm256_sign_epi16(magnitude, sign);
+    case 4: return _mm256_sign_epi32(magnitude, sign);
+    default: return (vec)_mm256_blendv_pd((__m256d)magnitude, (__m256d)-magnitude, (__m256d)sign);
+    }
 }
 
 /* a if it is greater than b. Otherwise b, even when either is NaN. */

@@ -156,8 +156,14 @@ FK_INLINE vec vec_abs(vec v, int size) {
 
 FK_INLINE vec vec_nonzero(vec v) { return _mm512_min_epu8(v, _mm512_set1_epi8(1)); }
 
-FK_INLINE vec vec_with_sign_i16(vec magnitude, vec sign) {
-    return _mm512_mask_sub_epi16(magnitude, _mm512_movepi16_mask(sign), (vec){0}, magnitude);
+FK_INLINE vec vec_with_sign(vec magnitude, vec sign, int size) {
+    const vec zero = {0};
+    switch (size) {
+    case 1: return _mm512_mask_sub_epi8(magnitude, _mm512_movepi8_mask(sign), zero, magnitude);
+    case 2: return _mm512_mask_sub_epi16(magnitude, _mm512_movepi16_mask(sign), zero, magnitude);
+    case 4: return _mm512_mask_sub_epi32(magnitude, _mm512_movepi32_mask(sign), zero, magnitude);
+    default: return _mm512_mask_sub_epi64(magnitude, _mm512_movepi64_mask(sign), zero, magnitude);
+    }
 }
 
 FK_INLINE vec vec_float_max(vec a, vec b, int size) {

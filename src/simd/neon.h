@@ -137,9 +137,9 @@ FK_INLINE vec vec_abs(vec v, int size) {
 
 FK_INLINE vec vec_nonzero(vec v) { return (vec)vminq_u8((uint8x16_t)v, vdupq_n_u8(1)); }
 
-FK_INLINE vec vec_with_sign_i16(vec magnitude, vec sign) {
-    vec_i16 negative = (vec_i16)sign >> 15;
-    return (vec)(((vec_i16)magnitude ^ negative) - negative);
+FK_INLINE vec vec_with_sign(vec magnitude, vec sign, int size) {
+    const vec_mask is_negative = vec_greater((vec){0}, sign, size);
+    return BY_SIZE(vsubq, magnitude ^ is_negative, is_negative, size);
 }
 
 #define BY_WIDTH(operation, a, b, size)                                                            \

@@ -50,9 +50,7 @@ template <class Body> fk_status on_gpu(fk_device_stream place, char *message, Bo
 /* ---- Calls ---- */
 
 const char *unsupported_reason(const fk_call *call) {
-    const fk_copy_params &copy = call->params.copy;
-    if (call->op == FK_COPY && copy.is_cast && (copy.src_is_swapped || copy.dst_is_swapped))
-        return "CUDA casts only items in native byte order";
+    if (fk_swaps_bytes(call)) return "CUDA takes only items in native byte order";
     return function_for(call->op) ? nullptr : "CUDA has no kernel for this operation";
 }
 

@@ -43,7 +43,8 @@ static bool fits_shaders(const fk_array *array, bool counts_bytes) {
 
 static const char *unsupported_reason(const fk_call *call) {
     const metal_op *op = OPS[call->op];
-    if (!op) return "Metal has no kernel for this operation";
+    if (!op || fk_metal_leaves_to_cpu(call) || fk_swaps_bytes(call))
+        return "Metal has no kernel for this operation";
     for (int k = 0; k < fk_operand_count(call); k++)
         if (!fits_shaders(fk_operand_at(call, k), op->counts_bytes))
             return "Metal takes at most 2^31 items (bytes, in a copy) on 10 axes";

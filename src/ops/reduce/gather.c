@@ -2,6 +2,7 @@
 
 #include <string.h>
 
+#include "convert/conversion.h"
 #include "core/intmath.h"
 #include "core/prefetch.h"
 #include "core/thread_pool.h"
@@ -13,6 +14,8 @@ enum {
     /* The bytes gathered at a time: few enough for gathering and reducing to overlap with memory
        accesses. */
     BUFFER_BYTES = 4 << 10,
+    /* Adjacent columns that need only swapping are read in runs long enough for memory. */
+    SWAPPED_COLUMNS_BYTES = 32 << 10,
     /* In bytes. Shorter slices are faster turned into columns than reduced one by one. */
     LONG_FOR_INDEX = 160,
     LONG_FOR_VALUE = 96,
@@ -29,6 +32,7 @@ enum {
 void fk_plan_gather(fk_gather_plan *gather, ptrdiff_t length, ptrdiff_t count,
                     const fk_reduce_job *job) {
     ptrdiff_t size = gather->size, lanes = gather->kernels->lanes;
+    gather->buffer_bytes = BUFFER_BYTES;
     if (gather->run > 1) {
         const ptrdiff_t slices =
             fk_max(2 * BUFFER_BYTES / (fk_min(length, BUFFERED_ROWS) * size), 4 * lanes);
@@ -54,13 +58,16 @@ void fk_plan_gather(fk_gather_plan *gather, ptrdiff_t length, ptrdiff_t count,
     ptrdiff_t step = gather->as_rows ? gather->between_items : gather->between_slices;
     bool transposes = gather->as_rows ? count > 1 && gather->between_slices == size
                                       : gather->between_items == size;
-    gather->is_buffered = step != size && (transposes || !gather->kernels->stepped_rows);
+    gather->is_buffered =
+        gather->is_swapped || (step != size && (transposes || !gather->kernels->stepped_rows));
+    if (gather->is_swapped && step == size && !gather->as_rows)
+        gather->buffer_bytes = SWAPPED_COLUMNS_BYTES;
 
     ptrdiff_t limit = FK_JOB_BYTES >> fk_log2(size);
-    if (gather->is_buffered && count >= lanes) {
+    if (gather->is_buffered && (count >= lanes || (gather->is_swapped && step == size))) {
         ptrdiff_t rows =
             gather->as_rows || items_are_finer ? length : fk_min(length, BUFFERED_ROWS);
-        ptrdiff_t fitting = BUFFER_BYTES / (rows * size);
+        ptrdiff_t fitting = gather->buffer_bytes / (rows * size);
         limit = fk_min(limit, gather->as_rows ? fitting : fk_max(fitting & -lanes, 2 * lanes));
     }
     gather->max_slices = fk_max(1, fk_min(limit, FK_JOB_SLICES));
@@ -128,6 +135,28 @@ bool fk_exit_on_leading_nan(const fk_reduce_job *job, ptrdiff_t between_slices, 
     return early_exit;
 }
 
+/* Runs a gathering copy of items in the other byte order, into `bytes` bytes of the buffer. */
+static void gather_swapped(const fk_gather_plan *gather, const fk_copy2d *matrix, ptrdiff_t bytes) {
+    enum { SHORT_LINE_BYTES = 128, AHEAD_LINES = 2 };
+    const int size = (int)gather->size;
+    const bool by_row = gather->as_rows;
+    const ptrdiff_t lines = by_row ? matrix->rows : matrix->columns,
+                    length = by_row ? matrix->columns : matrix->rows,
+                    src_line = by_row ? matrix->src_row : matrix->src_column,
+                    dst_line = by_row ? matrix->dst_row : matrix->dst_column;
+    if (gather->run > 1 || (by_row ? matrix->src_column : matrix->src_row) != size ||
+        length * size < SHORT_LINE_BYTES) {
+        fk_run_copy2d(gather->isa, matrix);
+        fk_swap_in_place(gather->isa, matrix->dst, bytes / size, size);
+        return;
+    }
+    for (ptrdiff_t line = 0; line < lines; line++) {
+        const char *src = matrix->src + line * src_line;
+        if (!by_row) fk_prefetch_run(src, AHEAD_LINES * src_line, length * size);
+        fk_convert_tables[gather->isa].swap(matrix->dst + line * dst_line, src, length, size);
+    }
+}
+
 static bool reduce_buffered(const fk_gather_plan *gather, const fk_reduce_job *whole,
                             char *buffer) {
     const ptrdiff_t size = gather->size, length = whole->length, slices = whole->count;
@@ -140,7 +169,7 @@ static bool reduce_buffered(const fk_gather_plan *gather, const fk_reduce_job *w
     /* Each row ends with a search, so rows get longer pieces where memory need not keep up. */
     ptrdiff_t piece_bytes = gather->as_rows && slices > 1 && gather->input_bytes < IN_L3_BYTES
                                 ? 2 * BUFFER_BYTES
-                                : BUFFER_BYTES;
+                                : gather->buffer_bytes;
     ptrdiff_t piece = fits ? length : fk_max(piece_bytes / (job.count * size), BUFFERED_ROWS);
     ptrdiff_t first_piece = whole->dtype == FK_BOOL ? DECIDING_BOOLS : piece;
     for (ptrdiff_t done = 0; done < length; done += job.length, job.first_index += job.length) {
@@ -160,7 +189,10 @@ static bool reduce_buffered(const fk_gather_plan *gather, const fk_reduce_job *w
                           piece < length ? piece * gather->between_items
                                          : runs * gather->between_slices,
                           gather->as_rows ? NULL : &job);
-        fk_run_copy2d(gather->isa, &matrix);
+        if (gather->is_swapped)
+            gather_swapped(gather, &matrix, job.length * job.count * size);
+        else
+            fk_run_copy2d(gather->isa, &matrix);
         if ((gather->as_rows ? gather->kernels->rows : gather->kernels->columns)(&job)) return true;
     }
     return false;
@@ -169,7 +201,7 @@ static bool reduce_buffered(const fk_gather_plan *gather, const fk_reduce_job *w
 bool fk_reduce_slices(const fk_gather_plan *gather, fk_reduce_job *job,
                       fk_reduce_scratch *scratch) {
     const fk_reduce_kernels *kernels = gather->kernels;
-    if (gather->run > 1) return reduce_buffered(gather, job, scratch->buffer);
+    if (gather->run > 1 || gather->is_swapped) return reduce_buffered(gather, job, scratch->buffer);
     if ((gather->as_rows || gather->is_buffered) &&
         fk_exit_on_leading_nan(job, gather->between_slices, gather->size))
         return true;

@@ -11,7 +11,7 @@ enum { FK_JOB_SLICES = 4096, FK_JOB_BYTES = 8 << 10 };
 
 typedef struct {
     fk_reduce_kind kind;
-    char *found; /* per slice: an aligned int64_t index, or else the winning value */
+    char *found; /* per slice: an aligned int64_t index, or else the winning value or magnitude */
     char *state; /* 2 * FK_JOB_BYTES, aligned, in the kernel's own format */
 } fk_job_extremum;
 
@@ -55,8 +55,8 @@ typedef struct {
     ptrdiff_t lanes;
 } fk_reduce_kernels;
 
-/* The kernels for an ordering; a minimum and a maximum have the same ones. Magnitudes and
- * FK_NAN_AS_WORST come only with indices, and FK_NAN_LOSES only without. */
+/* The kernels for an ordering; a minimum and a maximum have the same ones. FK_NAN_AS_WORST
+ * comes only with indices and one extremum, and magnitudes come only with FK_NAN_WINS. */
 typedef const fk_reduce_kernels *fk_reduce_lookup(const fk_reduce_job *job);
 
 /* The plain C kernel, for any strides. It is the quickest to start. */

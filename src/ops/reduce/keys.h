@@ -1,13 +1,15 @@
 /* Each item is mapped to a sort key, so that every reduction finds the greatest key. A key is as
- * wide as its item, and is a signed integer except for float32 and float64. A minimum differs from
- * a maximum only by constants. */
+ * wide as its item, and is a signed integer except for the kind FLOAT. A minimum differs from a
+ * maximum only by constants. */
 #ifndef FK_OPS_REDUCE_KEYS_H
 #define FK_OPS_REDUCE_KEYS_H
 
 #include "ops/reduce/kernels.h"
 #include "simd/vec.h"
 
-typedef enum { BOOLEAN, INTEGER, TIME, SMALL_FLOAT, FLOAT } number_kind;
+/* FLOAT is compared by the processor's floating-point instructions. FLOAT_BITS is for the floats
+ * that it has none for, and for an index among floats whose NaN has to rank below -inf. */
+typedef enum { BOOLEAN, INTEGER, TIME, FLOAT_BITS, FLOAT } number_kind;
 
 /* Known at compile time: each combination in use is one pair of kernels. */
 typedef struct {
@@ -19,7 +21,7 @@ typedef struct {
 typedef struct {
     vec flip;    /* XORed into each item */
     vec offset;  /* TIME: then added, which carries NaT to one end. Floats: the largest number. */
-    vec nan_key; /* SMALL_FLOAT */
+    vec nan_key; /* FLOAT_BITS */
     vec top;     /* the integer key that cannot be beaten */
     ptrdiff_t step, lead_bytes;
     fk_prefetch_mode prefetch_mode;
@@ -27,14 +29,14 @@ typedef struct {
 
 FK_INLINE key_rule rule_for(const fk_reduce_job *job, fk_reduce_kind kind, key_type k) {
     const int64_t largest = fk_largest_signed(k.size), sign = ~largest;
-    const bool least = kind == FK_MIN, floating = k.kind == SMALL_FLOAT || k.kind == FLOAT;
+    const bool least = kind == FK_MIN, floating = k.kind == FLOAT_BITS || k.kind == FLOAT;
     int64_t flip = !least ? 0 : floating ? sign : -1, offset = 0, top = largest;
     if (k.kind == INTEGER && (k.magnitude || !fk_is_signed(job->dtype))) flip ^= sign;
     if (k.kind == BOOLEAN) top = least ? -1 : 1;
     if (k.kind == TIME) offset = least - (job->nan == FK_NAN_WINS);
     if (floating) offset = fk_max_non_nan(job->dtype);
     const int64_t worst_infinity = -offset - !fk_dtype_info[job->dtype].has_infinity;
-    int64_t nan_key = !k.skips_nan ? largest : k.wants_index ? worst_infinity : sign;
+    int64_t nan_key = !k.skips_nan ? largest : job->nan == FK_NAN_AS_WORST ? worst_infinity : sign;
     return (key_rule){vec_splat(flip, k.size),
                       vec_splat(offset, k.size),
                       vec_splat(nan_key, k.size),
@@ -50,18 +52,11 @@ FK_INLINE vec fold_sign(vec item, int size) {
     return item ^ (vec)((vec_u16)((vec_i16)item >> 15) >> 1);
 }
 
-/* The same, except that both zeros give 0. */
-FK_INLINE vec with_sign(vec magnitude, vec sign, int size) {
-    if (size == 2) return vec_with_sign_i16(magnitude, sign);
-    const vec_i8 is_negative = (vec_i8)sign >> 7;
-    return (vec)(((vec_i8)magnitude ^ is_negative) - is_negative);
-}
-
-FK_INLINE vec small_float_key(vec item, const key_rule *rule, key_type k) {
+FK_INLINE vec float_bits_key(vec item, const key_rule *rule, key_type k) {
     vec magnitude = item & vec_splat(fk_largest_signed(k.size), k.size),
         flipped = item ^ rule->flip;
     vec key = k.magnitude     ? magnitude
-              : k.wants_index ? with_sign(magnitude, flipped, k.size)
+              : k.wants_index ? vec_with_sign(magnitude, flipped, k.size)
                               : fold_sign(flipped, k.size);
     return vec_select(vec_greater(magnitude, rule->offset, k.size), rule->nan_key, key, k.size);
 }
@@ -78,7 +73,7 @@ FK_INLINE vec key_of(vec item, const key_rule *rule, key_type k) {
     case BOOLEAN: return vec_nonzero(item) ^ rule->flip;
     case INTEGER: return (k.magnitude ? vec_abs(item, k.size) : item) ^ rule->flip;
     case TIME: return (vec)((vec_u64)(item ^ rule->flip) + (vec_u64)rule->offset);
-    case SMALL_FLOAT: return small_float_key(item, rule, k);
+    case FLOAT_BITS: return float_bits_key(item, rule, k);
     default: return float_key(item, rule, k);
     }
 }
@@ -93,7 +88,7 @@ FK_INLINE vec load_key(const char *row, ptrdiff_t at, const key_rule *rule, key_
 /* The item of a key, for types that want no index. */
 FK_INLINE vec value_of(vec key, const key_rule *rule, key_type k) {
     if (k.kind == TIME) key = (vec)((vec_u64)key - (vec_u64)rule->offset);
-    if (k.kind == SMALL_FLOAT) key = fold_sign(key, k.size);
+    if (k.kind == FLOAT_BITS) key = fold_sign(key, k.size);
     return key ^ rule->flip;
 }
 

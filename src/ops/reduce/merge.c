@@ -35,7 +35,8 @@ FK_INLINE void store_winners_as(char *restrict dst, ptrdiff_t step, const char *
         for (ptrdiff_t i = 0; i < run; i++)
             fk_store_winner(
                 dst + (first + i) * step, dtype, size,
-                fk_read_bits(slice + i * in_run + indices[first + i] * gather.between_items, size));
+                fk_read_native_bits(slice + i * in_run + indices[first + i] * gather.between_items,
+                                    size, gather.is_swapped));
     }
 }
 
@@ -76,4 +77,10 @@ bool fk_any_nan(const char *items, ptrdiff_t count, fk_dtype dtype) {
     case 4: return any_above(items, count, 4, fk_max_non_nan(dtype));
     default: return any_above(items, count, 8, fk_max_non_nan(dtype));
     }
+}
+
+void fk_mark_nan(int64_t *indices, const char *winners, ptrdiff_t count, fk_dtype dtype) {
+    const ptrdiff_t size = fk_dtype_size(dtype);
+    for (ptrdiff_t i = 0; i < count; i++)
+        indices[i] |= -(int64_t)fk_is_nan(fk_read_bits(winners + i * size, size), dtype, size);
 }

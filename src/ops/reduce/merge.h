@@ -13,9 +13,7 @@ typedef struct {
 /* Stands for a part that holds no items: it loses to every other. */
 static const fk_partial FK_NO_PARTIAL = {0, INT64_MIN, INT64_MAX};
 
-FK_INLINE fk_partial fk_partial_of(const char *item, ptrdiff_t size, int64_t index,
-                                   fk_ordering order) {
-    int64_t bits = fk_read_bits(item, size);
+FK_INLINE fk_partial fk_partial_of(int64_t bits, ptrdiff_t size, int64_t index, fk_ordering order) {
     return (fk_partial){bits, fk_sort_key(bits, size, order), index};
 }
 
@@ -41,5 +39,8 @@ void fk_store_winners(char *dst, ptrdiff_t step, const char *slices, const fk_ga
 
 /* Whether any of `count` contiguous items is NaN or NaT. */
 bool fk_any_nan(const char *items, ptrdiff_t count, fk_dtype dtype);
+
+/* Sets to -1 the index of each of `count` contiguous winners that is NaN or NaT. */
+void fk_mark_nan(int64_t *indices, const char *winners, ptrdiff_t count, fk_dtype dtype);
 
 #endif

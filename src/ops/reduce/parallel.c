@@ -10,7 +10,7 @@ typedef struct {
 
 static tile tile_at(const fk_reduce_work *w, const fk_cursor *at) {
     tile current = {
-        .count = w->reduces_all
+        .count = w->reduces_across
                      ? 1
                      : fk_min(w->count, w->across.extent - at->indices[w->across_at] * w->count)};
     for (int k = 0; k < FK_OPERANDS; k++) current.offsets[k] = w->origins[k] + at->offsets[k];
@@ -28,7 +28,7 @@ static char *result_of(const fk_reduce_work *w, const tile *current, int extremu
                        ptrdiff_t *step) {
     const fk_array *result =
         (operand == FK_VALUES ? fk_reduce_values : fk_reduce_indices)(w->params, w->out, extremum);
-    *step = w->reduces_all ? 0 : w->across.strides[operand + FK_PER_EXTREMUM * extremum];
+    *step = w->reduces_across ? 0 : w->across.strides[operand + FK_PER_EXTREMUM * extremum];
     return result ? result->data + current->offsets[operand + FK_PER_EXTREMUM * extremum] : NULL;
 }
 
@@ -64,6 +64,17 @@ static bool reduce_steps(const fk_reduce_work *w, const tile *current, fk_reduce
     return false;
 }
 
+/* For `counts_steps`: returns the bits of the item that has the given count in a slice, and turns
+ * the count into the flat index. */
+static int64_t locate_counted(const fk_reduce_work *w, const char *slice, int64_t *index) {
+    fk_cursor at;
+    fk_cursor_seek(&at, &w->steps, *index / w->along.extent * w->steps.at[0].extent);
+    const ptrdiff_t along = *index % w->along.extent;
+    *index = at.offsets[FK_FLAT_INDEX] + along * w->along.strides[FK_FLAT_INDEX];
+    return fk_read_native_bits(slice + at.offsets[FK_INPUT] + along * w->along.strides[FK_INPUT],
+                               w->gather.size, w->gather.is_swapped);
+}
+
 /* ---- Tiles that one thread reduces whole ---- */
 
 /* Where the kernel can write a extremum's results directly, or NULL. */
@@ -87,18 +98,33 @@ static void store_values(fk_reduce_work *w, const tile *current, int extremum, c
         note_all_nan(w);
 }
 
-static void store_indices(fk_reduce_work *w, const tile *current, int extremum,
-                          const int64_t *found, char *buffer) {
-    ptrdiff_t step, size = w->gather.size;
+/* Stores the winning items at `dst`, and leaves their flat indices in `found`. */
+static void read_winners(const fk_reduce_work *w, const tile *current, int64_t *found, char *dst,
+                         ptrdiff_t step) {
+    const char *slices = w->job.data + current->offsets[FK_INPUT];
+    if (!w->counts_steps) {
+        fk_store_winners(dst, step, slices, &w->gather, w->job.dtype, found, current->count);
+        return;
+    }
+    for (ptrdiff_t i = 0; i < current->count; i++)
+        fk_store_winner(dst + i * step, w->job.dtype, w->gather.size,
+                        locate_counted(w, slices + fk_slice_offset(&w->gather, i), &found[i]));
+}
+
+static void store_indices(fk_reduce_work *w, const tile *current, int extremum, int64_t *found,
+                          char *buffer) {
+    ptrdiff_t step;
+    char *values = result_of(w, current, extremum, FK_VALUES, &step);
+    if (values && w->job.nan == FK_NAN_WINS) {
+        read_winners(w, current, found, values, step);
+    } else if (w->job.nan != FK_NAN_WINS || w->counts_steps) {
+        read_winners(w, current, found, buffer, w->gather.size);
+        store_values(w, current, extremum, buffer);
+        if (w->params->marks_all_nan) fk_mark_nan(found, buffer, current->count, w->job.dtype);
+    }
     char *indices = result_of(w, current, extremum, FK_INDICES, &step);
     if (indices != (const char *)found)
         fk_store_indices(indices, step, index_dtype(w, extremum), found, current->count);
-    char *values = result_of(w, current, extremum, FK_VALUES, &step);
-    if (!values && w->job.nan == FK_NAN_WINS) return;
-    fk_store_winners(values ? values : buffer, values ? step : size,
-                     w->job.data + current->offsets[FK_INPUT], &w->gather, w->job.dtype, found,
-                     current->count);
-    if (!values && fk_any_nan(buffer, current->count, w->job.dtype)) note_all_nan(w);
 }
 
 static void reduce_tiles(void *argument, ptrdiff_t begin, ptrdiff_t end, char *memory) {
@@ -126,21 +152,27 @@ static void reduce_tiles(void *argument, ptrdiff_t begin, ptrdiff_t end, char *m
 
 /* ---- Tiles in parts ---- */
 
-/* The winner that a job found in one slice. `start` holds the offsets of the job's first item. */
+/* The winner that a job found in one slice. `start` holds the offsets of the job's first item. With
+ * `counts_steps`, it holds the offset of the tile and the count of that item. */
 static fk_partial partial_of(const fk_reduce_work *w, const fk_reduce_job *job, int extremum,
                              ptrdiff_t slice, const ptrdiff_t *start) {
     const fk_gather_plan *gather = &w->gather;
     const char *found = job->extrema[extremum].found;
-    if (!job->wants_index)
-        return fk_partial_of(found + slice * gather->size, gather->size, 0,
-                             ordering_of(w, extremum));
-    int64_t index = ((const int64_t *)found)[slice];
-    const char *item = w->job.data + start[FK_INPUT] + fk_slice_offset(gather, slice) +
-                       index * gather->between_items;
-    index = start[FK_FLAT_INDEX] + index * w->along.strides[FK_FLAT_INDEX];
-    return fk_partial_of(item, gather->size,
-                         index + (w->reduces_all ? slice * w->across.strides[FK_FLAT_INDEX] : 0),
-                         ordering_of(w, extremum));
+    const char *items = w->job.data + start[FK_INPUT] + fk_slice_offset(gather, slice);
+    int64_t bits, index = 0;
+    if (!job->wants_index) {
+        bits = fk_read_bits(found + slice * gather->size, gather->size);
+    } else if (w->counts_steps) {
+        index = start[FK_FLAT_INDEX] + ((const int64_t *)found)[slice];
+        bits = locate_counted(w, items, &index);
+    } else {
+        const int64_t along = ((const int64_t *)found)[slice];
+        bits = fk_read_native_bits(items + along * gather->between_items, gather->size,
+                                   gather->is_swapped);
+        index = start[FK_FLAT_INDEX] + along * w->along.strides[FK_FLAT_INDEX] +
+                (w->reduces_across ? slice * w->across.strides[FK_FLAT_INDEX] : 0);
+    }
+    return fk_partial_of(bits, gather->size, index, ordering_of(w, extremum));
 }
 
 /* The first slice whose winner is the best of a job, found by the kernel. Without indices, that
@@ -165,11 +197,12 @@ static ptrdiff_t best_slice(const fk_reduce_work *w, const fk_reduce_job *job, i
 }
 
 /* Leaves one partial result per extremum. */
-static void reduce_all_steps(const fk_reduce_work *w, ptrdiff_t begin, ptrdiff_t end,
-                             fk_partial *best, fk_reduce_scratch *scratch) {
+static void reduce_across_steps(const fk_reduce_work *w, const tile *current, ptrdiff_t begin,
+                                ptrdiff_t end, fk_partial *best, fk_reduce_scratch *scratch) {
     fk_reduce_job job = start_job(w, scratch);
     fk_cursor at;
     fk_cursor_seek(&at, &w->steps, begin);
+    at.offsets[FK_INPUT] += current->offsets[FK_INPUT];
     bool slices_are_in_order = w->across.strides[FK_FLAT_INDEX] >= w->along.strides[FK_FLAT_INDEX];
     for (int e = 0; e < job.n_extrema; e++) best[e] = FK_NO_PARTIAL;
     for (; begin < end; begin++, fk_cursor_advance(&at, &w->steps)) {
@@ -186,7 +219,9 @@ static void reduce_all_steps(const fk_reduce_work *w, ptrdiff_t begin, ptrdiff_t
     }
 }
 
-static ptrdiff_t slices_per_tile(const fk_reduce_work *w) { return w->reduces_all ? 1 : w->count; }
+static ptrdiff_t slices_per_tile(const fk_reduce_work *w) {
+    return w->reduces_across ? 1 : w->count;
+}
 
 static fk_partial *partials_of(const fk_reduce_work *w, ptrdiff_t tile_index, ptrdiff_t part) {
     return w->partials + (tile_index * w->parts + part) * w->job.n_extrema * slices_per_tile(w);
@@ -198,19 +233,24 @@ static void reduce_part(fk_reduce_work *w, ptrdiff_t tile_index, ptrdiff_t part,
     ptrdiff_t begin = fk_share_start(steps, w->parts, part),
               end = fk_share_start(steps, w->parts, part + 1);
     fk_partial *best = partials_of(w, tile_index, part);
-    if (w->reduces_all) {
-        reduce_all_steps(w, begin, end, best, scratch);
-        return;
-    }
     fk_cursor at;
     fk_cursor_seek(&at, &w->tiles, tile_index);
     tile current = tile_at(w, &at);
+    if (w->reduces_across) {
+        reduce_across_steps(w, &current, begin, end, best, scratch);
+        return;
+    }
     fk_reduce_job job = start_job(w, scratch);
     bool needed = part < atomic_load(&w->early_exit_part);
     if (needed && reduce_steps(w, &current, &job, begin, end, scratch) &&
         fk_loops_size(&w->tiles) == 1)
         atomic_store(&w->early_exit_part, part);
     fk_cursor_seek(&at, &w->steps, begin);
+    if (w->counts_steps) {
+        at.offsets[FK_INPUT] = 0;
+        at.offsets[FK_FLAT_INDEX] =
+            begin / w->steps.at[0].extent * w->along.extent + at.indices[0] * w->length;
+    }
     at.offsets[FK_INPUT] += current.offsets[FK_INPUT];
     for (int e = 0; e < job.n_extrema; e++)
         for (ptrdiff_t slice = 0; slice < current.count; slice++)
@@ -226,14 +266,16 @@ static void reduce_parts(void *argument, ptrdiff_t begin, ptrdiff_t end, char *s
 
 static void store_partial(fk_reduce_work *w, const tile *current, int extremum, ptrdiff_t slice,
                           fk_partial best) {
+    if (w->job.nan != FK_NAN_WINS && fk_is_nan(best.bits, w->job.dtype, w->gather.size)) {
+        note_all_nan(w);
+        if (w->params->marks_all_nan) best.index = -1;
+    }
     ptrdiff_t step;
     char *values = result_of(w, current, extremum, FK_VALUES, &step);
     if (values) fk_store_winner(values + slice * step, w->job.dtype, w->gather.size, best.bits);
     char *indices = result_of(w, current, extremum, FK_INDICES, &step);
     if (indices)
         fk_store_indices(indices + slice * step, 0, index_dtype(w, extremum), &best.index, 1);
-    if (w->job.nan != FK_NAN_WINS && fk_is_nan(best.bits, w->job.dtype, w->gather.size))
-        note_all_nan(w);
 }
 
 /* Merging is parallel too, since a wide tile has many partial results. */
@@ -269,7 +311,7 @@ bool fk_run_reduce_work(fk_cpu_context *cpu, fk_reduce_work *w, ptrdiff_t bytes)
     ptrdiff_t tiles = fk_loops_size(&w->tiles);
     atomic_init(&w->all_nan, false);
     atomic_init(&w->early_exit_part, w->parts);
-    if (w->parts == 1 && !w->reduces_all) {
+    if (w->parts == 1 && !w->reduces_across) {
         fk_parallel_for(cpu, reduce_tiles, w, tiles, bytes);
         return true;
     }

@@ -26,15 +26,17 @@ typedef struct {
     ptrdiff_t origins[FK_OPERANDS]; /* of the kept loops, some of which were flipped */
 
     /* A job takes `length` steps of `along` in each of `count` steps of `across`. Where slices come
-     * in runs, the input's stride in `across` is that of the runs. If `reduces_all`, no axis is
-     * kept: `across` is a reduced loop too, and all winners merge into one. */
+     * in runs, the input's stride in `across` is that of the runs. If `reduces_across`, then
+     * `across` is a reduced loop too: a tile has one result, into which all winners merge. */
     fk_loop along, across;
     ptrdiff_t length, count;
-    bool reduces_all;
+    bool reduces_across;
+    /* Whether a job's index counts the items of `along` and `steps` in turn, and so differs from
+     * the flat index. Those loops are then in the order of the flat index. */
+    bool counts_steps;
     fk_loops tiles; /* in the order of memory */
-    int across_at;  /* the loop of `tiles` that counts the pieces of `across`, unless `reduces_all`
-                     */
-    fk_loops steps; /* first the pieces of `along`, then those of `across` if `reduces_all` */
+    int across_at;  /* the loop of `tiles` that counts the pieces of `across`, if it is kept */
+    fk_loops steps; /* first the pieces of `along`, then those of `across` if it is reduced */
 
     ptrdiff_t parts;
     fk_partial *partials; /* by tile, part, extremum and slice, if there are several parts */

@@ -3,8 +3,9 @@
  * The call has one input, whose reduced axes are not empty. For each extremum in turn, its outputs
  * are the values, if they are wanted, and then the indices, if they are wanted. An output has the
  * input's shape, with length 1 on the reduced axes, and does not overlap the input. Values have the
- * input's dtype. Indices are bool or any integer, and count the reduced axes in C order. They need
- * one reduced axis, or all of them. */
+ * input's dtype in native byte order, but the magnitude of a signed integer is unsigned. Indices
+ * are bool or any integer, and count the reduced axes in C order. FK_ABSMAX comes with values or
+ * with indices, and not with both. */
 #ifndef FK_OPS_REDUCE_PARAMS_H
 #define FK_OPS_REDUCE_PARAMS_H
 
@@ -17,12 +18,14 @@ typedef struct {
     bool has_values, has_indices;
     int n_extrema; /* 1, or 2 for a minimum and a maximum */
     fk_reduce_kind extrema[2];
+    bool marks_all_nan; /* whether a slice of only NaN gets the index -1, in place of 0 */
+    bool is_swapped;    /* whether the input's items are in the other byte order */
 } fk_reduce_params;
 
-/* The policy of NumPy's functions. nanmax skips NaN and NaT, but nanargmax skips only NaN. */
-static inline fk_nan_policy fk_nan_policy_for(fk_dtype dtype, bool skips_nan, bool has_indices) {
+/* NaN and NaT are skipped alike, except by NumPy's nanargmax and nanargmin, which skip only NaN. */
+static inline fk_nan_policy fk_nan_policy_for(fk_dtype dtype, bool skips_nan, bool is_nanarg) {
     if (!skips_nan) return FK_NAN_WINS;
-    if (has_indices) return fk_is_float(dtype) ? FK_NAN_AS_WORST : FK_NAN_WINS;
+    if (is_nanarg) return fk_is_float(dtype) ? FK_NAN_AS_WORST : FK_NAN_WINS;
     return fk_is_float(dtype) || dtype == FK_TIME ? FK_NAN_LOSES : FK_NAN_WINS;
 }
 

@@ -14,6 +14,8 @@ enum {
     /* Threads get tiles of columns no narrower than this: memory is slow in shorter runs. */
     COLUMN_RUN_BYTES = 4096,
     PARTS_PER_THREAD = 4,
+    /* A slice of several loops with this many items is worth jobs of its own. */
+    LARGE_SLICE = 1024,
     /* Below these sizes, of a slice and of a job, gathering is faster than reducing in place. */
     GATHERED_SLICE_BYTES = 256,
     GATHERED_JOB_BYTES = 2048,
@@ -110,7 +112,7 @@ static bool gathers_runs(const fk_reduce_work *w) {
 static void choose_kernels(fk_reduce_work *w) {
     const fk_loop *inner = &w->tiles.at[0];
     w->gather.kernels = fk_reduce_tables[w->gather.isa](&w->job);
-    if (w->gather.isa != FK_AVX512 || !w->tiles.count ||
+    if (w->gather.isa != FK_AVX512 || !w->tiles.count || w->reduces_across ||
         inner->strides[FK_INPUT] != w->gather.size || inner->extent >= w->gather.kernels->lanes ||
         w->along.extent * w->gather.size < GATHERED_SLICE_BYTES)
         return;
@@ -118,13 +120,29 @@ static void choose_kernels(fk_reduce_work *w) {
     if (inner->extent >= narrower->lanes) w->gather.kernels = narrower;
 }
 
+/* An index into several reduced loops is found by merging the winners of a slice's rows, or by
+ * reading the loops in the order of the index. The latter suits small slices and adjacent ones. */
+static void choose_along(fk_reduce_work *w) {
+    const fk_loop *inner = &w->steps.at[0];
+    const bool has_several_loops =
+        w->steps.count > 1 || (w->steps.count == 1 && inner->strides[FK_FLAT_INDEX] > 1);
+    const bool has_spread_index = has_several_loops && w->job.wants_index;
+    w->reduces_across =
+        !w->tiles.count ? has_several_loops
+                        : has_spread_index && fk_loops_size(&w->steps) >= LARGE_SLICE &&
+                              fk_abs(inner->strides[FK_INPUT]) < w->tiles.at[0].strides[FK_INPUT];
+    w->counts_steps = has_spread_index && !w->reduces_across;
+    if (w->counts_steps) fk_loops_simplify(&w->steps, FK_FLAT_INDEX);
+    const bool takes_innermost =
+        w->counts_steps || (!w->reduces_across && fk_loops_size(&w->tiles) >= SMALL_JOB);
+    w->along = take_long_loop(&w->steps, takes_innermost ? 1 : LONG_LOOP);
+}
+
 static void choose_loops(fk_reduce_work *w, ptrdiff_t size) {
-    w->along = take_long_loop(&w->steps, fk_loops_size(&w->tiles) >= SMALL_JOB ? 1 : LONG_LOOP);
-    w->reduces_all =
-        w->tiles.count == 0 && (w->steps.count > 0 || w->along.strides[FK_FLAT_INDEX] > 1);
+    choose_along(w);
     w->gather.size = size, w->gather.run = 1;
     choose_kernels(w);
-    if (gathers_runs(w)) {
+    if (!w->reduces_across && gathers_runs(w)) {
         w->across = fk_loops_take(&w->tiles, 0);
         const fk_loop runs = fk_loops_take(&w->tiles, 0);
         w->gather.run = w->across.extent;
@@ -132,7 +150,7 @@ static void choose_loops(fk_reduce_work *w, ptrdiff_t size) {
     } else {
         const ptrdiff_t wanted =
             w->along.extent >= SMALL_JOB ? 1 : fk_ceil_div(SMALL_JOB, w->along.extent);
-        w->across = take_long_loop(w->reduces_all ? &w->steps : &w->tiles, wanted);
+        w->across = take_long_loop(w->reduces_across ? &w->steps : &w->tiles, wanted);
     }
     w->gather.between_items = w->along.strides[FK_INPUT];
     w->gather.between_slices = w->across.strides[FK_INPUT];
@@ -142,7 +160,7 @@ static void choose_loops(fk_reduce_work *w, ptrdiff_t size) {
 /* Threads get whole tiles while there are enough of those, and otherwise parts of tiles. */
 static void cut_work(fk_reduce_work *w, int threads) {
     ptrdiff_t units = threads == 1 ? 1 : threads * PARTS_PER_THREAD;
-    fk_loops *outer = w->reduces_all ? &w->steps : &w->tiles;
+    fk_loops *outer = w->reduces_across ? &w->steps : &w->tiles;
     w->count = fk_min(w->across.extent, w->gather.max_slices);
     w->length = w->along.extent;
     w->parts = 1;
@@ -154,7 +172,7 @@ static void cut_work(fk_reduce_work *w, int threads) {
         w->count = fk_round_up(w->count, w->gather.run);
     }
     w->across_at = 0;
-    while (!w->reduces_all && w->across_at < outer->count &&
+    while (!w->reduces_across && w->across_at < outer->count &&
            outer->at[w->across_at].strides[FK_INPUT] < w->across.strides[FK_INPUT])
         w->across_at++;
     fk_loop pieces = fk_loop_of_pieces(w->across, w->count);
@@ -164,7 +182,7 @@ static void cut_work(fk_reduce_work *w, int threads) {
     if (tiles < units) {
         /* Merging costs by the slice, so wide tiles are cut as little as will do. */
         ptrdiff_t parts =
-            fk_ceil_div(w->reduces_all || w->count < LONG_LOOP ? units : threads, tiles);
+            fk_ceil_div(w->reduces_across || w->count < LONG_LOOP ? units : threads, tiles);
         w->length = fk_ceil_div(w->length, fk_ceil_div(parts, steps));
         w->parts = fk_min(parts, steps * fk_ceil_div(w->along.extent, w->length));
     }
@@ -278,7 +296,7 @@ FK_NOINLINE fk_status reduce_planned(fk_cpu_context *cpu, const fk_reduce_params
     work.params = params;
     work.out = out;
     work.job = describe_job(cpu, params, in);
-    work.gather.isa = cpu->isa;
+    work.gather.isa = cpu->isa, work.gather.is_swapped = params->is_swapped;
     gather_loops(&work, in);
     ptrdiff_t bytes = fk_loops_size(&work.tiles) * fk_loops_size(&work.steps) * in->itemsize;
     if (bytes == 0) return FK_OK;
@@ -303,11 +321,13 @@ static fk_status reduce_in_order(fk_cpu_context *cpu, const fk_reduce_params *pa
 fk_status fk_reduce(fk_cpu_context *cpu, const fk_call *call) {
     const fk_reduce_params *params = &call->params.reduce;
     const fk_array *out = call->out, *in = call->in;
-    if (reduce_single_run(cpu, params, out, in) || reduce_small_matrix(cpu, params, out, in))
+    if (!params->is_swapped &&
+        (reduce_single_run(cpu, params, out, in) || reduce_small_matrix(cpu, params, out, in)))
         return FK_OK;
     fk_status status = reduce_planned(cpu, params, out, in, true);
-    if (status != FK_ALL_NAN || !params->has_indices) return status;
+    if (status != FK_ALL_NAN || params->nan != FK_NAN_AS_WORST) return status;
     /* A winning NaN may only have tied with an infinity. A reduction with no outputs finds out. */
-    const fk_reduce_params without_outputs = {params->axes, FK_NAN_LOSES, .n_extrema = 1};
+    const fk_reduce_params without_outputs = {params->axes, FK_NAN_LOSES, .n_extrema = 1,
+                                              .is_swapped = params->is_swapped};
     return reduce_in_order(cpu, &without_outputs, NULL, in);
 }

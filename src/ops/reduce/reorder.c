@@ -62,7 +62,7 @@ static bool reduce_flat_slab(fk_reducer *reduce, fk_cpu_context *cpu,
                              const ptrdiff_t *start, fk_partial *best) {
     const ptrdiff_t count = fk_array_size(&copy->array), size = in->itemsize, one = 1;
     fk_reduce_params of_run = *params;
-    of_run.axes = 1, of_run.has_values = false;
+    of_run.axes = 1, of_run.has_values = of_run.marks_all_nan = false;
     int64_t found[2];
     const fk_array indices[] = {{(char *)&found[0], &one, &one, 8, 1, FK_INT64},
                                 {(char *)&found[1], &one, &one, 8, 1, FK_INT64}};
@@ -70,8 +70,9 @@ static bool reduce_flat_slab(fk_reducer *reduce, fk_cpu_context *cpu,
     if (reduce(cpu, &of_run, indices, &run) == FK_NO_MEMORY) return false;
     for (int e = 0; e < params->n_extrema; e++)
         fk_merge_partial(&best[e],
-                         fk_partial_of(copy->array.data + found[e] * size, size,
-                                       index_in_whole(in, &copy->array, start, found[e]),
+                         fk_partial_of(fk_read_native_bits(copy->array.data + found[e] * size, size,
+                                                           params->is_swapped),
+                                       size, index_in_whole(in, &copy->array, start, found[e]),
                                        (fk_ordering){in->dtype, params->extrema[e], params->nan}));
     return true;
 }
@@ -99,13 +100,14 @@ fk_status fk_reduce_reordered_input(fk_reducer *reduce, fk_cpu_context *cpu,
     } while (has_memory && fk_next_slab(in, slab.shape, start));
     fk_free(temporary);
     if (!has_memory) return FK_NO_MEMORY;
+    const bool is_all_nan =
+        params->nan != FK_NAN_WINS && fk_is_nan(best[0].bits, in->dtype, in->itemsize);
+    if (is_all_nan && params->marks_all_nan) best[0].index = best[1].index = -1;
     for (int e = 0; e < params->n_extrema; e++) {
         const fk_array *values = fk_reduce_values(params, out, e),
                        *indices = fk_reduce_indices(params, out, e);
         if (values) fk_store_winner(values->data, in->dtype, in->itemsize, best[e].bits);
         fk_store_indices(indices->data, 0, indices->dtype, &best[e].index, 1);
     }
-    return params->nan != FK_NAN_WINS && fk_is_nan(best[0].bits, in->dtype, in->itemsize)
-               ? FK_ALL_NAN
-               : FK_OK;
+    return is_all_nan ? FK_ALL_NAN : FK_OK;
 }

@@ -21,7 +21,7 @@ typedef struct {
 
 FK_INLINE void search_block(row_search *search, const char *row, ptrdiff_t at, ptrdiff_t bytes,
                             const key_rule *rule, key_type k) {
-    vec keys = k.kind == SMALL_FLOAT && k.size == 2 && !k.skips_nan && bytes >= 2 * STEP_BYTES
+    vec keys = k.kind == FLOAT_BITS && k.size == 2 && !k.skips_nan && bytes >= 2 * STEP_BYTES
                    ? best_of_halves(row, at, at + bytes, rule, k)
                    : best_in_block(row, at, at + bytes, rule, k);
     if (!mask_any(beats(keys, search->best, k))) return;
@@ -125,7 +125,7 @@ FK_INLINE bool reduce_rows_for(const fk_reduce_job *shared, int n_extrema, key_t
 
 FK_INLINE bool reduce_rows(const fk_reduce_job *job, key_type k) {
     if (k.kind == BOOLEAN) return reduce_bool_rows(job, k.wants_index);
-    bool may_have_two = !k.magnitude && !k.skips_nan;
+    bool may_have_two = !k.magnitude && !(k.kind == FLOAT && k.skips_nan && k.wants_index);
     return may_have_two && job->n_extrema == 2 ? reduce_rows_for(job, 2, k)
                                                : reduce_rows_for(job, 1, k);
 }

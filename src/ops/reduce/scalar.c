@@ -25,7 +25,8 @@ FK_INLINE void reduce_slices(const fk_reduce_job *job, const fk_job_extremum *ex
         }
         fk_write_bits(state, size, best);
         if (!job->wants_index)
-            fk_store_winner(extremum->found + slice * size, dtype, size, best);
+            fk_store_winner(extremum->found + slice * size, dtype, size,
+                            order.kind == FK_ABSMAX ? fk_magnitude(best, dtype, size) : best);
         else if (index >= 0)
             ((int64_t *)extremum->found)[slice] = index;
     }

@@ -27,7 +27,8 @@
 
 #define SIGNED_KERNELS(name, kind, size, COMMON)                                                   \
     PLAIN_KERNELS(name, kind, size, COMMON)                                                        \
-    KERNELS(name##_magnitude, kind, size, .wants_index = true, .magnitude = true)
+    KERNELS(name##_magnitude, kind, size, .magnitude = true)                                       \
+    KERNELS(name##_magnitude_index, kind, size, .magnitude = true, .wants_index = true)
 
 #define FLOAT_KERNELS(name, kind, size, COMMON)                                                    \
     SIGNED_KERNELS(name, kind, size, COMMON)                                                       \
@@ -40,41 +41,50 @@ SIGNED_KERNELS(i8, INTEGER, 1, KERNELS)
 SIGNED_KERNELS(i16, INTEGER, 2, KERNELS)
 SIGNED_KERNELS(i32, INTEGER, 4, STEPPED_KERNELS)
 SIGNED_KERNELS(i64, INTEGER, 8, STEPPED_KERNELS)
-FLOAT_KERNELS(f8, SMALL_FLOAT, 1, KERNELS)
-FLOAT_KERNELS(half, SMALL_FLOAT, 2, KERNELS)
+FLOAT_KERNELS(f8, FLOAT_BITS, 1, KERNELS)
+FLOAT_KERNELS(half, FLOAT_BITS, 2, KERNELS)
 FLOAT_KERNELS(f32, FLOAT, 4, STEPPED_KERNELS)
 FLOAT_KERNELS(f64, FLOAT, 8, STEPPED_KERNELS)
+KERNELS(f32_bits_index, FLOAT_BITS, 4, .skips_nan = true, .wants_index = true)
+KERNELS(f64_bits_index, FLOAT_BITS, 8, .skips_nan = true, .wants_index = true)
 
-enum { VALUE, INDEX, SKIP_NAN, SKIP_NAN_INDEX, MAGNITUDE, VARIANTS };
+/* Each of the first three is followed by its version with an index. */
+enum { VALUE = 0, MAGNITUDE = 2, NAN_LOSES = 4, NAN_AS_WORST = 6, VARIANTS };
+
+#define VALUES_OF(name) &name##_value, &name##_index
+#define MAGNITUDES_OF(name) &name##_magnitude, &name##_magnitude_index
+#define FLOAT_ROW(name, nan_loses_index)                                                           \
+    {VALUES_OF(name), MAGNITUDES_OF(name), &name##_skip_nan, &nan_loses_index,                     \
+     &name##_skip_nan_index}
 
 /* The kernels by the kind of dtype and its size. An unsigned item is its own magnitude. NaT is the
  * largest magnitude, as the least int64 is. */
 static const fk_reduce_kernels *const table[FK_KIND_TIME + 1][sizeof(int64_t) + 1][VARIANTS] = {
-    [FK_KIND_BOOL][1] = {&boolean_value, &boolean_index, [MAGNITUDE] = &boolean_index},
-    [FK_KIND_SIGNED][1] = {&i8_value, &i8_index, [MAGNITUDE] = &i8_magnitude},
-    [FK_KIND_SIGNED][2] = {&i16_value, &i16_index, [MAGNITUDE] = &i16_magnitude},
-    [FK_KIND_SIGNED][4] = {&i32_value, &i32_index, [MAGNITUDE] = &i32_magnitude},
-    [FK_KIND_SIGNED][8] = {&i64_value, &i64_index, [MAGNITUDE] = &i64_magnitude},
-    [FK_KIND_UNSIGNED][1] = {&i8_value, &i8_index, [MAGNITUDE] = &i8_index},
-    [FK_KIND_UNSIGNED][2] = {&i16_value, &i16_index, [MAGNITUDE] = &i16_index},
-    [FK_KIND_UNSIGNED][4] = {&i32_value, &i32_index, [MAGNITUDE] = &i32_index},
-    [FK_KIND_UNSIGNED][8] = {&i64_value, &i64_index, [MAGNITUDE] = &i64_index},
-    [FK_KIND_FLOAT][1] = {&f8_value, &f8_index, &f8_skip_nan, &f8_skip_nan_index, &f8_magnitude},
-    [FK_KIND_FLOAT][2] = {&half_value, &half_index, &half_skip_nan, &half_skip_nan_index,
-                          &half_magnitude},
-    [FK_KIND_FLOAT][4] = {&f32_value, &f32_index, &f32_skip_nan, &f32_skip_nan_index,
-                          &f32_magnitude},
-    [FK_KIND_FLOAT][8] = {&f64_value, &f64_index, &f64_skip_nan, &f64_skip_nan_index,
-                          &f64_magnitude},
-    [FK_KIND_TIME][8] = {&time_value, &time_index, &time_value, [MAGNITUDE] = &i64_magnitude},
+    [FK_KIND_BOOL][1] = {VALUES_OF(boolean), VALUES_OF(boolean)},
+    [FK_KIND_SIGNED][1] = {VALUES_OF(i8), MAGNITUDES_OF(i8)},
+    [FK_KIND_SIGNED][2] = {VALUES_OF(i16), MAGNITUDES_OF(i16)},
+    [FK_KIND_SIGNED][4] = {VALUES_OF(i32), MAGNITUDES_OF(i32)},
+    [FK_KIND_SIGNED][8] = {VALUES_OF(i64), MAGNITUDES_OF(i64)},
+    [FK_KIND_UNSIGNED][1] = {VALUES_OF(i8), VALUES_OF(i8)},
+    [FK_KIND_UNSIGNED][2] = {VALUES_OF(i16), VALUES_OF(i16)},
+    [FK_KIND_UNSIGNED][4] = {VALUES_OF(i32), VALUES_OF(i32)},
+    [FK_KIND_UNSIGNED][8] = {VALUES_OF(i64), VALUES_OF(i64)},
+    [FK_KIND_FLOAT][1] = FLOAT_ROW(f8, f8_skip_nan_index),
+    [FK_KIND_FLOAT][2] = FLOAT_ROW(half, half_skip_nan_index),
+    [FK_KIND_FLOAT][4] = FLOAT_ROW(f32, f32_bits_index),
+    [FK_KIND_FLOAT][8] = FLOAT_ROW(f64, f64_bits_index),
+    [FK_KIND_TIME][8] = {VALUES_OF(time), MAGNITUDES_OF(i64), VALUES_OF(time)},
 };
+
+static int variant_for(const fk_reduce_job *job) {
+    if (job->nan == FK_NAN_AS_WORST) return NAN_AS_WORST;
+    if (job->nan == FK_NAN_LOSES) return NAN_LOSES + job->wants_index;
+    return (job->extrema[0].kind == FK_ABSMAX ? MAGNITUDE : VALUE) + job->wants_index;
+}
 
 /* A dtype that has no row in the table gets the plain C kernels. */
 const fk_reduce_kernels *PER_ISA(fk_reduce_kernels)(const fk_reduce_job *job) {
-    const int variant = job->extrema[0].kind == FK_ABSMAX
-                            ? MAGNITUDE
-                            : (job->nan == FK_NAN_WINS ? VALUE : SKIP_NAN) + job->wants_index;
     const fk_reduce_kernels *kernels =
-        table[fk_kind(job->dtype)][fk_dtype_size(job->dtype)][variant];
+        table[fk_kind(job->dtype)][fk_dtype_size(job->dtype)][variant_for(job)];
     return kernels ? kernels : fk_reduce_kernels_scalar(job);
 }

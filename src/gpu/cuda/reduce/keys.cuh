@@ -129,6 +129,13 @@ template <class Bits_, bool FLOATING, class Pair = void> struct Keys {
         return Bits(bits_of(key, rule) >> (WIDTH - ITEM_BITS));
     }
 
+    /* The value that is returned for a winning item. */
+    static __device__ Bits result_of(Bits item, const fk_key_rule &rule) {
+        if (FLOATING) return item & Bits(rule.keep >> (64 - ITEM_BITS));
+        if (sizeof(Bits) == 1 && rule.is_bool) return item != 0;
+        return rule.is_magnitude && item >> (ITEM_BITS - 1) ? Bits(-item) : item;
+    }
+
   private:
     static constexpr int ITEM_BITS = 8 * sizeof(Bits);
     static constexpr uint32_t LOWEST_BITS = sizeof(Bits) == 1 ? 0x01010101 : 0x00010001;

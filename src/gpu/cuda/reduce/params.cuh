@@ -62,7 +62,7 @@ struct ReduceParams {
     int64_t slices, length;
     int first_rank_bit, rank_bits, parts, n_extrema;
     int vector; /* its items; for SHORT_ROWS, the vectors that a thread loads together */
-    bool wants_values, wants_index;
+    bool wants_values, wants_index, marks_all_nan;
     bool has_usual_outputs; /* they are aligned, and indices have 4 or 8 bytes */
     bool in_long_runs;      /* what lies beside an item is wanted too */
     bool is_clustered; /* the parts are the blocks of a cluster, which merge their own results */

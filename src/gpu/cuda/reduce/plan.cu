@@ -322,7 +322,7 @@ Reduction describe_reduction(const fk_reduce_params &params, const fk_array *out
     job.span = {reinterpret_cast<const char *>(span.start),
                 reinterpret_cast<const char *>(span.end)};
     job.n_extrema = params.n_extrema, job.wants_values = params.has_values,
-    job.wants_index = params.has_indices;
+    job.wants_index = params.has_indices, job.marks_all_nan = params.marks_all_nan;
     job.has_usual_outputs = true;
     job.parts = job.vector = 1;
     for (int e = 0; e < params.n_extrema; e++) {

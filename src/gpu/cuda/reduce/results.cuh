@@ -9,12 +9,12 @@ __device__ __noinline__ void
 write_unusual_results(const ReduceParams &job, const Extremum &extremum, char *value,
                       char *index_at, typename K::Key key, typename K::Bits winner, int64_t index) {
     if (key == K::LOWEST && job.all_nan) *job.all_nan = 1;
+    if (key == K::LOWEST && job.marks_all_nan) index = -1;
     /* Everything is then NaN or the worst infinity, and NumPy lets those tie. */
     if (K::IS_FLOAT && extremum.rule.nan_ties_infinity &&
         key == -typename K::Key(K::top(extremum.rule.max_non_nan)))
         index = 0;
-    if (extremum.values)
-        store_bytes(value, extremum.rule.is_bool ? winner != 0 : winner, sizeof winner);
+    if (extremum.values) store_bytes(value, K::result_of(winner, extremum.rule), sizeof winner);
     if (extremum.indices)
         store_bytes(index_at, extremum.index_type == FK_BOOL ? index != 0 : index,
                     extremum.index_size);
@@ -29,9 +29,7 @@ __device__ __forceinline__ void write_results(const ReduceParams &job, const Ext
                                       : sizeof winner == 8 && key == K::LOWEST;
     if (!job.has_usual_outputs || is_worst)
         return write_unusual_results<K>(job, extremum, value, index_at, key, winner, index);
-    if (job.wants_values)
-        as<typename K::Bits>(global(value)) =
-            sizeof winner == 1 && extremum.rule.is_bool ? winner != 0 : winner;
+    if (job.wants_values) as<typename K::Bits>(global(value)) = K::result_of(winner, extremum.rule);
     if (job.wants_index && extremum.index_size == 8) as<int64_t>(global(index_at)) = index;
     if (job.wants_index && extremum.index_size == 4) as<int32_t>(global(index_at)) = int32_t(index);
 }

@@ -48,8 +48,4 @@ static fk_status run(const fk_call *call, char *message) {
     return close_encoder(&encoder);
 }
 
-static const char *unsupported_reason(const fk_call *call) {
-    return call->params.copy.is_cast ? "Metal has no kernel for casts" : NULL;
-}
-
-const metal_op copy_op = {run, unsupported_reason, .counts_bytes = true};
+const metal_op copy_op = {run, NULL, .counts_bytes = true};
