@@ -1,4 +1,4 @@
-"""SIMD and GPU kernels with NumPy's exact answers: Hadamard transforms, argmax and copies."""
+"""SIMD and GPU kernels with NumPy's exact answers: Hadamard transforms, argmax, top-k, copies."""
 
 try:
     from fastkern._core import runtime as _runtime  # noqa: F401
@@ -42,6 +42,7 @@ from fastkern._settings import threadpoolctl as _threadpoolctl
 from fastkern._settings.config import apply_defaults as _apply_defaults
 from fastkern._settings.config import config, get_config, set_config
 from fastkern._settings.info import info, last_route
+from fastkern._top_k.api import top_k
 from fastkern._version import __version__
 
 amax = max
@@ -85,6 +86,7 @@ __all__ = [
     "set_config",
     "to_device",
     "tobytes",
+    "top_k",
     "wrap",
 ]
 

@@ -7,6 +7,7 @@
 #include "ops/copy/params.h"
 #include "ops/hadamard/params.h"
 #include "ops/reduce/params.h"
+#include "ops/top_k/params.h"
 
 typedef enum {
 #define FK_OP(id, name) FK_##id,
@@ -23,6 +24,7 @@ typedef union {
     fk_copy_params copy;
     fk_hadamard_params hadamard;
     fk_reduce_params reduce;
+    fk_top_k_params top_k;
 } fk_params;
 
 enum { FK_HOST = -1 };
@@ -105,6 +107,7 @@ static inline bool fk_swaps_bytes(const fk_call *call) {
     case FK_COPY:
         return params->copy.is_cast && (params->copy.src_is_swapped || params->copy.dst_is_swapped);
     case FK_REDUCE: return params->reduce.is_swapped;
+    case FK_TOP_K: return params->top_k.is_swapped;
     default: return false;
     }
 }

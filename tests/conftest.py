@@ -5,10 +5,18 @@ import sys
 import tempfile
 import zlib
 
+import numpy as np
 import pytest
 from filelock import FileLock
 from hypothesis import HealthCheck, is_hypothesis_test, seed, settings
-from support.backends import CPU_BACKENDS, CUDA_BACKENDS, ISA_BACKENDS, METAL_BACKEND, use_backend
+from support.backends import (
+    CPU_BACKENDS,
+    CUDA_BACKENDS,
+    ISA_BACKENDS,
+    METAL_BACKEND,
+    skip_unless,
+    use_backend,
+)
 from support.build import build_fake_gpu
 
 # HYPOTHESIS_PROFILE=deep is for hunting faults: many more examples, and fresh ones each time.
@@ -31,6 +39,8 @@ atexit.register(shutil.rmtree, os.environ["XDG_CACHE_HOME"], ignore_errors=True)
 def pytest_runtest_setup(item):
     if item.get_closest_marker("linux") and sys.platform != "linux":
         pytest.skip("it needs Linux")
+    if item.get_closest_marker("numpy_2_6"):
+        skip_unless(hasattr(np, "top_k"), "numpy-2.6", "it needs NumPy 2.6")
     if is_hypothesis_test(item.function) and settings().derandomize:
         seed(zlib.crc32(item.name.encode()))(item.function)  # Each backend gets other cases.
 

@@ -5,8 +5,8 @@ cimport numpy as cnp
 from cpython.object cimport PyObject, PyTypeObject
 from libc.stddef cimport ptrdiff_t
 
-from fastkern._core.call cimport fk_array
-from fastkern._core.dtypes cimport code_of_numpy_dtype
+from fastkern._core.call cimport FK_BYTES, fk_array
+from fastkern._core.dtypes cimport code_in_any_byte_order, code_of_numpy_dtype, is_swapped
 
 
 cdef extern from "numpy/arrayobject.h":
@@ -122,6 +122,15 @@ cdef inline fk_array snapshot(array, ptrdiff_t *words) noexcept:
         words[axis], words[described.ndim + axis] = described.shape[axis], described.strides[axis]
     described.shape, described.strides = words, words + described.ndim
     return described
+
+
+cdef inline bint accept_swapped_items(fk_array *described, array) noexcept:
+    """For an operation whose CPU kernels read the other byte order: gives such an array on the host
+    its real dtype in place of FK_BYTES. Returns whether its bytes need swapping."""
+    if described.dtype != FK_BYTES or is_gpu_array(array) or not is_swapped(dtype_of(array)):
+        return False
+    described.dtype = code_in_any_byte_order(dtype_of(array))
+    return described.itemsize > 1
 
 
 cdef inline bint has_shape(const fk_array *array, int ndim, const ptrdiff_t *shape) noexcept:

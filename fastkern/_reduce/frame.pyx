@@ -9,10 +9,9 @@ from libc.stdint cimport INT32_MAX, int64_t
 
 from fastkern._core cimport call as c
 from fastkern._core.arrays cimport (
-    check_writable, describe, dtype_of, has_shape, is_array, is_contiguous, is_gpu_array,
+    accept_swapped_items, check_writable, describe, dtype_of, has_shape, is_array, is_contiguous,
     is_writable, strides_of_reduction)
-from fastkern._core.dtypes cimport (
-    are_equivalent, code_in_any_byte_order, is_swapped, numpy_dtype)
+from fastkern._core.dtypes cimport are_equivalent, is_swapped, numpy_dtype
 from fastkern._core.runtime cimport may_overlap, may_overlap_itself, run_frame
 from fastkern._driver.driver cimport (
     Call, copy_to_out, describe_operand, start_frame, submit, take_words)
@@ -275,9 +274,7 @@ cdef class Reduction(Op):
         cdef c.fk_array *source = &frame.inputs[0]
         source[0] = describe_operand(call, a)
         dtype = dtype_of(a)
-        cdef bint swaps_bytes = source.dtype == c.FK_BYTES and is_swapped(dtype)
-        if swaps_bytes and not is_gpu_array(a):
-            source.dtype = code_in_any_byte_order(dtype)
+        cdef bint swaps_bytes = accept_swapped_items(source, a)
         if not c.fk_is_ordered(source.dtype):
             return NotImplemented
         if source.dtype == c.FK_TIME and self.params.extrema[0] == FK_ABSMAX and dtype.kind == "M":
@@ -289,7 +286,7 @@ cdef class Reduction(Op):
         cdef fk_reduce_params *params = <fk_reduce_params *>&frame.params
         params[0] = self.params
         params.axes = shape.axes
-        params.is_swapped = swaps_bytes and source.itemsize > 1
+        params.is_swapped = swaps_bytes
         cdef bint skipna = <object>given.skipna is True
         cdef bint is_nanarg = self.skips_nan and self.has_indices
         params.nan = fk_nan_policy_for(source.dtype, self.skips_nan or skipna, is_nanarg)

@@ -101,6 +101,24 @@ FK_INLINE int mask_first(vec_mask mask, int size) {
     return (int)(_tzcnt_u32((unsigned)_mm256_movemask_epi8(mask)) / (unsigned)size);
 }
 
+/* Bit i is set if lane i is true. */
+FK_INLINE uint64_t mask_bits(vec_mask mask, int size) {
+    switch (size) {
+    case 1: return (uint32_t)_mm256_movemask_epi8(mask);
+    case 2:
+        return (uint32_t)_mm_movemask_epi8(
+            _mm_packs_epi16(_mm256_castsi256_si128(mask), _mm256_extracti128_si256(mask, 1)));
+    case 4: return (uint32_t)_mm256_movemask_ps((__m256)mask);
+    default: return (uint32_t)_mm256_movemask_pd((__m256d)mask);
+    }
+}
+
+/* The number of true lanes. */
+FK_INLINE int mask_count(vec_mask mask, int size) {
+    return size == 2 ? __builtin_popcountll(mask_bits(mask, 1)) >> 1
+                     : __builtin_popcountll(mask_bits(mask, size));
+}
+
 FK_INLINE vec vec_select(vec_mask mask, vec yes, vec no, int size) {
     /* Given the intrinsic, GCC compares the mask with zero once more. */
     vec chosen;

@@ -105,6 +105,8 @@ typedef uint64_t vec_mask;
 
 FK_INLINE bool mask_any(vec_mask mask) { return mask != 0; }
 FK_INLINE int mask_first(vec_mask mask, int size) { return (void)size, __builtin_ctzll(mask); }
+FK_INLINE uint64_t mask_bits(vec_mask mask, int size) { return (void)size, mask; }
+FK_INLINE int mask_count(vec_mask mask, int size) { return (void)size, __builtin_popcountll(mask); }
 
 FK_INLINE vec vec_select(vec_mask mask, vec yes, vec no, int size) {
     switch (size) {

@@ -106,6 +106,21 @@ FK_INLINE int mask_first(vec_mask mask, int size) {
     return (int)((unsigned)__builtin_ctzll(mask_nibbles(mask)) / (4u * (unsigned)size));
 }
 
+FK_INLINE uint64_t mask_bits(vec_mask mask, int size) {
+    const uint8x16_t bytes =
+        (uint8x16_t)mask & (uint8x16_t){1, 2, 4, 8, 16, 32, 64, 128, 1, 2, 4, 8, 16, 32, 64, 128};
+    switch (size) {
+    case 1: return vaddv_u8(vget_low_u8(bytes)) | (uint64_t)vaddv_u8(vget_high_u8(bytes)) << 8;
+    case 2: return vaddvq_u16((uint16x8_t)mask & (uint16x8_t){1, 2, 4, 8, 16, 32, 64, 128});
+    case 4: return vaddvq_u32((uint32x4_t)mask & (uint32x4_t){1, 2, 4, 8});
+    default: return vaddvq_u64((uint64x2_t)mask & (uint64x2_t){1, 2});
+    }
+}
+
+FK_INLINE int mask_count(vec_mask mask, int size) {
+    return (int)((unsigned)-vaddvq_s8((int8x16_t)mask) / (unsigned)size);
+}
+
 FK_INLINE vec vec_select(vec_mask mask, vec yes, vec no, int size) {
     return (void)size, (vec)vbslq_u8((uint8x16_t)mask, (uint8x16_t)yes, (uint8x16_t)no);
 }

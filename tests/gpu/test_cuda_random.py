@@ -40,7 +40,7 @@ CUDA = WrappingBackend("cuda")
 MODEL_WIDTHS = [12, 20, 48, 96, 172, 384, 688, 768, 896, 1152, 2560, 3584, 14336, 28672, 29568]
 MODEL_WIDTHS += [1440, 2880, 3424, 5376, 10944, 11008]
 REDUCTIONS = ["argmax", "argmin", "max", "min", "max_with_index", "min_with_index", "argabsmax"]
-REDUCTIONS += ["minmax", "argminmax", "nanmax", "nanargmin"]
+REDUCTIONS += ["minmax", "argminmax", "nanmax", "nanargmin", "absmax"]
 
 
 class Arena:
@@ -125,27 +125,45 @@ def check_cast(rng, arena):
 
 def check_reduction(rng, arena):
     name, dtype = pick(rng, REDUCTIONS), pick(rng, [*ORDERED, *FLOATS])
-    name = "argmax" if (name, dtype.kind) == ("argabsmax", "M") else name
+    name = "argmax" if "abs" in name and dtype.kind == "M" else name
     a = arena.holding(contest_values(rng, draw_shape(rng, draw_size(rng)), dtype))
     axis = None if rng.random() < 0.1 else int(rng.integers(a.ndim))
-    if name in ("max", "min") and rng.random() < 0.3:
+    if rng.random() < 0.2:
         axis = tuple(map(int, np.flatnonzero(rng.random(a.ndim) < 0.5)))
+    is_pair = "index" in name or "minmax" in name
+    options = {"skipna": rng.random() < 0.5} if is_pair else {}
     try:
-        want = on_cpu(name, a, axis)
+        want = on_cpu(name, a, axis, **options)
     except ValueError:
         with pytest.raises(ValueError, match="All-NaN"):
             getattr(CUDA, name)(a, axis)
         return
-    compare = assert_same_bits if "index" in name else assert_same
-    if isinstance(want, tuple) or name == "argabsmax":  # These take no `out`.
-        got = getattr(CUDA, name)(a, axis)
-        for pair in zip(got, want, strict=True) if isinstance(want, tuple) else [(got, want)]:
-            compare(*map(np.asarray, pair))
+    if name == "argabsmax":  # It takes no `out`.
+        assert_same(CUDA.argabsmax(a, axis), want)
         return
-    out, memory = arena.blank(want.shape, want.dtype)
-    getattr(CUDA, name)(a, axis, out=out)
-    compare(out, np.asarray(want))
-    assert_only_items_written(out, memory)
+    parts = want if is_pair else [want]
+    outs, memories = zip(*(arena.blank(part.shape, part.dtype) for part in parts), strict=True)
+    getattr(CUDA, name)(a, axis, **options, out=outs if is_pair else outs[0])
+    for out, memory, part in zip(outs, memories, parts, strict=True):
+        (assert_same_bits if "index" in name else assert_same)(out, np.asarray(part))
+        assert_only_items_written(out, memory)
+
+
+def check_top_k(rng, arena):
+    """Each slice may take a block, so there are few enough for the emulator."""
+    size, dtype = draw_size(rng), pick(rng, [*ORDERED, *FLOATS])
+    length = log_uniform(rng, 2, size)
+    slices = max(min(size // length, LARGE_ITEMS // 1000), 1)
+    shape = list(draw_shape(rng, slices, pick(rng, [1, 1, 2, 3])))
+    axis = pick(rng, [len(shape), int(rng.integers(len(shape) + 1))])
+    shape.insert(axis, length)
+    a = arena.holding(contest_values(rng, tuple(shape), dtype))
+    axis, length = (None, a.size) if rng.random() < 0.15 else (axis, length)
+    k = log_uniform(rng, 1, min(length, pick(rng, [20, 600, length])))
+    options = {"axis": axis, "mode": pick(rng, ["largest", "smallest"])}
+    got, want = CUDA.top_k(a, k, **options), on_cpu("top_k", a, k, **options)
+    assert_same(got.indices, want.indices)
+    assert_same_bits(got.values, want.values)
 
 
 def draw_types(rng, options):
@@ -241,6 +259,7 @@ CHECKS = [
     check_copy,
     check_cast,
     check_reduction,
+    check_top_k,
     check_one_axis,
     check_model_rows,
     check_several_axes,

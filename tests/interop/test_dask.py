@@ -5,6 +5,7 @@ import pytest
 from hypothesis import given, settings
 from support.arrays import FLOAT8S, assert_same, contest_values, generators, pick
 from support.interpreters import python
+from support.reduce_reference import random_axes
 
 import fastkern as fk
 
@@ -109,11 +110,14 @@ def test_reductions_keep_numpys_ties_and_nans_across_chunks(rng):
         "nanmax",
         "nanmin",
     ]
-    function = getattr(fk, pick(rng, names + ["argabsmax"] * (a.dtype.kind != "M")))
-    axis, keepdims = pick(rng, [None, 0, -1]), pick(rng, [False, True])
-    lazy = function(chunked(rng, a), axis, keepdims=keepdims)
+    name = pick(rng, names + ["argabsmax", "absmax"] * (a.dtype.kind != "M"))
+    axis = pick(rng, [None, 0, -1, random_axes(rng, a.ndim)])
+    options = {"keepdims": pick(rng, [False, True])}
+    if "index" in name or "minmax" in name:
+        options["skipna"] = pick(rng, [False, True])
+    lazy = getattr(fk, name)(chunked(rng, a), axis, **options)
     try:
-        want = function(a, axis, keepdims=keepdims)
+        want = getattr(fk, name)(a, axis, **options)
     except (ValueError, RuntimeWarning) as all_nan:
         with pytest.raises(type(all_nan), match="All-NaN"):
             lazy.compute()
@@ -126,6 +130,25 @@ def test_reductions_keep_numpys_ties_and_nans_across_chunks(rng):
         assert_lazily_same(got, expected)
 
 
+@settings(max_examples=100)
+@given(rng=generators)
+def test_top_k_keeps_its_ties_and_nans_across_chunks(rng):
+    shape = rng.integers(1, 20, rng.integers(1, 4))
+    a = contest_values(rng, tuple(shape), np.dtype(pick(rng, ["?", "i1", "f2", "f8", "M8[s]"])))
+    options = {"axis": pick(rng, [None, 0, -1]), "mode": pick(rng, ["largest", "smallest"])}
+    k = rng.integers(1 + (a.size if options["axis"] is None else a.shape[options["axis"]]))
+    x = pick(rng, [chunked(rng, a), da.from_array(a, 3)])
+    for got, want in zip(fk.top_k(x, k, **options), fk.top_k(a, k, **options), strict=True):
+        assert_lazily_same(got, want)
+
+
+def test_no_task_of_top_k_holds_more_than_a_chunk():
+    sizes, a = [], np.random.default_rng(0).permutation(50_000)
+    with dask.callbacks.Callback(posttask=lambda key, result, *_: sizes.append(np.size(result))):
+        assert fk.top_k(da.from_array(a, 500), 9).values.compute().tolist() == sorted(a)[:-10:-1]
+    assert 0 < max(sizes) <= 500
+
+
 def test_copies_stay_lazy_and_bad_arguments_raise_at_once():
     x = da.arange(24, chunks=12).reshape(4, 6).T
     for function in (fk.ascontiguousarray, fk.asfortranarray, fk.copy):
@@ -134,6 +157,7 @@ def test_copies_stay_lazy_and_bad_arguments_raise_at_once():
         (ValueError, "length 6", lambda: fk.fwht(x, axis=0)),
         (np.exceptions.AxisError, "axis 2", lambda: fk.fwht(x, axis=2)),
         (np.exceptions.AxisError, "axis 2", lambda: fk.argmax(x, 2)),
+        (ValueError, "more than the 4", lambda: fk.top_k(x, 5)),
         (TypeError, "lazy", lambda: fk.fwht(x, out=np.empty((6, 4)))),
         (ValueError, "compute_chunk_sizes", lambda: fk.argmax(x[x > 3])),
     ]:

@@ -6,7 +6,6 @@ import pytest
 from hypothesis import given
 from support.arrays import (
     ALL_FLOATS,
-    BFLOAT16,
     FILLER,
     FLOAT8S,
     FLOATS,
@@ -20,38 +19,12 @@ from support.arrays import (
     contest_values,
     extremes,
     generators,
-    laid_out,
     pick,
-    random_shape,
 )
 from support.backends import WrappingBackend
+from support.reduce_reference import by_numpy, has_all_nan_slice, random_case
 
 import fastkern as fk
-
-
-def by_numpy(name, a, *args, **kwargs):
-    """NumPy's answer. It gets ml_dtypes' floats as float32, since it does not know their NaN."""
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore")
-        # Odd bytes in bools, and unaligned items, take other paths in NumPy: give it neither.
-        plain = (
-            a.astype(np.float32)
-            if a.dtype in (BFLOAT16, *FLOAT8S)
-            else a.view("u1") != 0
-            if a.dtype == bool
-            else a.copy()
-        )
-        result = getattr(np, name)(plain, *args, **kwargs)
-    return result if name.startswith(("arg", "nanarg")) else result.astype(a.dtype)
-
-
-def random_case(rng, dtypes=ORDERED):
-    a = laid_out(rng, contest_values(rng, random_shape(rng), pick(rng, dtypes)))
-    return a, pick(rng, [None, *range(-a.ndim, a.ndim)]), bool(rng.random() < 0.3)
-
-
-def has_all_nan_slice(a, axis):
-    return (a.dtype in ALL_FLOATS or a.dtype in TIMES) and np.isnan(a).all(axis).any()
 
 
 @given(rng=generators)

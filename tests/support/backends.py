@@ -70,6 +70,8 @@ class WrappingBackend(Backend):
             def there(value):
                 if name == "batch" and type(value) is list:
                     return list(map(there, value))
+                if type(value) is tuple:
+                    return tuple(map(there, value))
                 if type(value) is not np.ndarray:
                     return value
                 wrapped = fk.wrap(value)

@@ -23,12 +23,15 @@ def copied_out(a):
 
 
 NAMES = """fwht ifwht fwhtn ifwhtn argmax argmin nanargmax nanargmin max min nanmax nanmin
-    max_with_index min_with_index argminmax minmax argabsmax copy ascontiguousarray asfortranarray
-    tobytes"""
+    max_with_index min_with_index argminmax minmax argabsmax absmax copy ascontiguousarray
+    asfortranarray tobytes"""
 FUNCTIONS = {name: getattr(fk, name) for name in NAMES.split()} | {
     "argmax of rows": lambda a: fk.argmax(a, 1),
     "max_with_index of columns": lambda a: fk.max_with_index(a, 0),
     "max with initial": lambda a: fk.max(a, initial=0),
+    "argmax of two axes": lambda a: fk.argmax(a, (0, 1)),
+    "min_with_index with skipna": lambda a: fk.min_with_index(a, 1, skipna=True),
+    "top_k": lambda a: fk.top_k(a, 2),
     "copyto": copied_out,
     "batch": lambda a: fk.batch(fk.fwht, [a])[0],
 }

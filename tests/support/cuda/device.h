@@ -59,6 +59,14 @@ template <class T> T __shfl_xor_sync(unsigned mask, T value, int lane_mask) {
     return __shfl_sync(mask, value, threadIdx.x % 32 ^ lane_mask);
 }
 
+template <class T> T __shfl_up_sync(unsigned mask, T value, int distance) {
+    const int lane = threadIdx.x % 32;
+    return __shfl_sync(mask, value, lane < distance ? lane : lane - distance);
+}
+
+/* A thread is never interrupted. */
+inline uint32_t atomicAdd(uint32_t *sum, uint32_t term) { return (*sum += term) - term; }
+
 inline bool __syncthreads_or(bool is_true) {
     static thread_local bool is_any_true;
     is_any_true = false, __syncthreads();
@@ -92,6 +100,7 @@ inline float __uint_as_float(uint32_t bits) { return __builtin_bit_cast(float, b
 inline int64_t __double_as_longlong(double value) { return __builtin_bit_cast(int64_t, value); }
 inline double __longlong_as_double(int64_t bits) { return __builtin_bit_cast(double, bits); }
 inline int __ffs(uint32_t bits) { return __builtin_ffs(bits); }
+inline int __clzll(uint64_t bits) { return bits ? __builtin_clzll(bits) : 64; }
 
 inline int __float2int_rz(float value) {
     return value != value ? 0 : int(std::clamp<double>(value, INT32_MIN, INT32_MAX));

@@ -340,6 +340,13 @@ Reduction describe_reduction(const fk_reduce_params &params, const fk_array *out
     return job;
 }
 
+void reduce(const StreamGuard &stream, const fk_reduce_params &params, const fk_array *out,
+            const View &in, int *all_nan) {
+    Reduction job = describe_reduction(params, out, in);
+    job.all_nan = all_nan;
+    run_reduction(stream, job);
+}
+
 fk_status run_reduce(const StreamGuard &stream, const fk_call &call) {
     if (fk_array_size(call.in) == 0) return FK_OK;
     const fk_reduce_params &params = call.params.reduce;
@@ -347,9 +354,8 @@ fk_status run_reduce(const StreamGuard &stream, const fk_call &call) {
     const View in =
         fk_is_aligned(call.in) ? View(call.in[0]) : temporary_copy(stream, aligned, call.in[0]);
     DeviceFlag all_nan(stream);
-    Reduction job = describe_reduction(params, call.out, in);
-    if (params.nan != FK_NAN_WINS && call.sync_for_nan) job.all_nan = all_nan.allocate();
-    run_reduction(stream, job);
+    const bool reports_all_nan = params.nan != FK_NAN_WINS && call.sync_for_nan;
+    reduce(stream, params, call.out, in, reports_all_nan ? all_nan.allocate() : nullptr);
     stream.note_write(call.out->data);
     return all_nan.is_set() ? FK_ALL_NAN : FK_OK;
 }

@@ -1,0 +1,72 @@
+#include "ops/top_k/selection.h"
+
+#include "core/intmath.h"
+#include "ops/top_k/sort.h"
+
+enum {
+    /* The items of a lower bound are read twice. Beyond this many for each result, that costs more
+     * than the candidates that it saves. */
+    BOUND_ITEMS_PER_RESULT = 512,
+    /* The bound of fewer items for each result would leave out too few. */
+    LEAST_ITEMS_PER_RESULT = 3,
+};
+
+static ptrdiff_t limit_for(ptrdiff_t k) { return 2 * k + 16; }
+
+ptrdiff_t fk_selection_room(ptrdiff_t k, ptrdiff_t length) {
+    return fk_min(limit_for(k), length) + FK_SPARE_CANDIDATES;
+}
+
+void fk_finish_selection(const fk_selector *selector, fk_selection *selection) {
+    fk_sort_candidates(selector->kernels, selection->candidates, selection->count, selector->spare);
+    selection->count = fk_min(selection->count, selector->k);
+}
+
+/* Collects from all of the row, unless the selection is complete before its end. */
+static void collect_all(const fk_selector *selector, fk_selection *selection, fk_row *row,
+                        bool stops_after_sort) {
+    const fk_key_type type = selector->rule.type;
+    const ptrdiff_t limit = limit_for(selector->k);
+    while (row->length && !selection->is_complete) {
+        const fk_top_k_kernels *kernels = row->length < selector->kernels->lanes
+                                              ? fk_top_k_kernels_scalar(type)
+                                              : selector->kernels;
+        const ptrdiff_t done = kernels->collect(row, &selector->rule, selection->threshold,
+                                                selection->candidates, &selection->count, limit);
+        row->items += done * type.size, row->length -= done, row->first_index += done;
+        if (selection->count < limit) return;
+        fk_finish_selection(selector, selection);
+        /* A later item loses a tie, so it has to beat the last candidate. */
+        const int64_t last = selection->candidates[selector->k - 1].key;
+        selection->is_complete = last == fk_largest_signed(type.size);
+        if (last >= selection->threshold) selection->threshold = last + !selection->is_complete;
+        if ((selection->wants_bound = stops_after_sort)) return;
+    }
+}
+
+void fk_select_from(const fk_selector *selector, fk_selection *selection, const char *items,
+                    ptrdiff_t length, ptrdiff_t first_index, ptrdiff_t next_offset) {
+    const ptrdiff_t k = selector->k, size = selector->rule.type.size;
+    const ptrdiff_t least = fk_max(LEAST_ITEMS_PER_RESULT * k, selector->kernels->lanes);
+    fk_row rest = {items, length, first_index, next_offset ? selector->lead_bytes : 0, 0};
+    while (rest.length && !selection->is_complete) {
+        if (!selection->wants_bound || rest.length < least) {
+            collect_all(selector, selection, &rest, true);
+            continue;
+        }
+        const bool is_last = rest.length / (2 * BOUND_ITEMS_PER_RESULT) < k;
+        const ptrdiff_t count = is_last ? rest.length : BOUND_ITEMS_PER_RESULT * k;
+        /* Each of the two reads prefetches half of the items that follow. */
+        const ptrdiff_t ahead = !next_offset ? 0
+                                : is_last    ? next_offset - (rest.items - items)
+                                             : count * size;
+        fk_row window = {rest.items, count, rest.first_index, ahead, 1};
+        const int64_t bound =
+            selector->kernels->lower_bound(&window, &selector->rule, k, selector->maxima);
+        if (bound > selection->threshold) selection->threshold = bound;
+        selection->wants_bound = false;
+        window.prefetch_offset += count * size / 2;
+        collect_all(selector, selection, &window, false);
+        rest.items += count * size, rest.length -= count, rest.first_index += count;
+    }
+}
