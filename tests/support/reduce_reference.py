@@ -52,7 +52,9 @@ def merged(a, axis):
     """The array with the reduced axes as one last axis."""
     axes = range(a.ndim) if axis is None else sorted(np.atleast_1d(axis).astype(int) % a.ndim)
     kept = a.ndim - len(axes)
-    return np.moveaxis(np.asarray(a), axes, range(kept, a.ndim)).reshape(*np.delete(a.shape, axes), -1)
+    return np.moveaxis(np.asarray(a), axes, range(kept, a.ndim)).reshape(
+        *np.delete(a.shape, axes), -1
+    )
 
 
 def skipping_nan(name, a, axis):

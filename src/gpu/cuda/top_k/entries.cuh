@@ -8,7 +8,9 @@ using WideEntry = unsigned __int128;
 
 template <class Entry> using WordOf = std::conditional_t<sizeof(Entry) == 16, uint64_t, uint32_t>;
 
+/* Only the kernels of wide entries have the code for a slice of several loops. */
 inline int entry_bytes(const TopK &job) {
+    if (job.along.count > 1) return 16;
     const int bits = 8 * job.size + job.position_bits;
     return bits <= 32 ? 4 : bits <= 64 && job.position_bits < 32 ? 8 : 16;
 }
@@ -39,9 +41,36 @@ __device__ __forceinline__ void make_keys(Word (&words)[COUNT], const fk_key_rul
     for (Word &word : words) word = (min(word, most) ^ flip ^ SIGN) + bias;
 }
 
+/* The same for two 16-bit floats in one word, in half the instructions. */
+__device__ inline uint32_t keys_of_float_pair(uint32_t pair, const fk_key_rule &rule) {
+    constexpr uint32_t ONES = 0x00010001, SIGNS = ONES << 15;
+    auto where_top_bit = [](uint32_t bits) {
+#if __CUDA_ARCH__ >= 750
+        asm("prmt.b32 %0, %0, 0, 0xbb99;" : "+r"(bits));
+        return bits;
+#else
+        return ((bits & SIGNS) >> 15) * 0xffff;
+#endif
+    };
+    const uint32_t flipped = pair ^ uint32_t(rule.flip >> 48) * ONES,
+                   is_negative = where_top_bit(flipped);
+    const uint32_t keys = (flipped ^ (is_negative | SIGNS)) + (is_negative & ONES);
+    return keys &
+           ~where_top_bit((pair & ~SIGNS) + (0x7fff - uint32_t(rule.max_non_nan >> 48)) * ONES);
+}
+
+/* Wide entries are exchanged word by word. The compiler would otherwise compare them twice, once
+ * for a maximum and once for a minimum. */
 template <class Entry> __device__ __forceinline__ void put_in_order(Entry &first, Entry &second) {
-    const Entry a = first, b = second;
-    first = a > b ? a : b, second = a > b ? b : a;
+    const bool is_in_order = first > second;
+    uint32_t a[sizeof(Entry) / 4], b[sizeof(Entry) / 4];
+    memcpy(a, &first, sizeof a), memcpy(b, &second, sizeof b);
+#pragma unroll
+    for (unsigned i = 0; i < sizeof(Entry) / 4; i++) {
+        const uint32_t of_first = a[i];
+        a[i] = is_in_order ? of_first : b[i], b[i] = is_in_order ? b[i] : of_first;
+    }
+    memcpy(&first, a, sizeof a), memcpy(&second, b, sizeof b);
 }
 
 /* The steps of a bitonic merge from `DISTANCE` down, on entries in registers. */

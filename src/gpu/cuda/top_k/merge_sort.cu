@@ -30,13 +30,14 @@ __global__ void __launch_bounds__(THREADS)
     const int count = int(min(int64_t{CHUNK}, pass.count - first));
     auto group_at = [&](Word j) { return pass.src[origin + j]; };
     auto position_at = [&](Word i) {
-        const Word at = Word(first) + i;
+        const Word at = Word(first) + QUAD * i;
         return level == job.top_level ? at
                                       : slice.position_in_groups(level, Word(job.k), group_at, at);
     };
-    slice.read(level, threadIdx.x, count, THREADS, position_at,
-               [&](Word i, Word key, Word position) {
-                   list[uint32_t(i)] = slice.entry_of(key, position);
+    slice.read(level, threadIdx.x, quads_for(count), THREADS, position_at,
+               [&](Word at, const Quad<Word> &quad, Word position) {
+                   for (int i = 0; i < QUAD; i++)
+                       list[uint32_t(QUAD * at + i)] = slice.entry_of(quad.keys[i], position + i);
                });
     __syncthreads();
     list.sort(count);

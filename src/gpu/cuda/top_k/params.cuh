@@ -24,8 +24,8 @@ struct Level {
 struct TopK {
     Span span;
     fk_key_rule rule;
-    int size; /* of an item */
-    int position_bits;
+    int size;          /* of an item */
+    int position_bits; /* with room for the positions of padding, just past the end */
     int64_t k, slices;
     char *values, *indices;
     int64_t value_stride, index_stride; /* to the next best item */
@@ -34,6 +34,9 @@ struct TopK {
     Loops<TOP_K_OPERANDS, TOP_K_LOOPS> kept; /* in the order of memory */
     /* This many consecutive slices lie side by side, in the input and in every level. */
     int64_t adjacent;
+    /* Whether quads and groups of the input start from the aligned vector that holds a slice's
+     * first item. The items before that one are then padding. */
+    bool is_shifted;
     int top_level;
     Level levels[MAX_LEVELS];
 

@@ -37,7 +37,7 @@ std::optional<TopK> describe_top_k(const fk_call &call, const fk_array &in) {
     job.span = {reinterpret_cast<const char *>(span.start),
                 reinterpret_cast<const char *>(span.end)};
     job.rule = fk_key_rule_for({in.dtype, params.kind, fk_nan_policy_for(in.dtype, true, false)});
-    job.size = int(in.itemsize), job.position_bits = floor_log2(along.size()) + 1;
+    job.size = int(in.itemsize), job.position_bits = floor_log2(along.size() + 4) + 1;
     job.k = values.shape[params.axis], job.slices = kept.size();
     job.values = values.data, job.value_stride = values.strides[params.axis];
     job.indices = indices.data, job.index_stride = indices.strides[params.axis];
@@ -45,25 +45,33 @@ std::optional<TopK> describe_top_k(const fk_call &call, const fk_array &in) {
     for (int i = 0; i < kept.count; i++)
         if (std::abs(kept.at[i].strides[ITEMS]) < std::abs(job.along.at[0].strides[ITEMS]))
             job.adjacent *= kept.at[i].extent;
-    job.top_level = 0, job.levels[0] = {in.data, along.size(), 0};
+    job.is_shifted = false, job.top_level = 0, job.levels[0] = {in.data, along.size(), 0};
     return job;
 }
 
 /* A thread's time grows with k and the length. A block takes a longer but nearly constant time. */
 bool suits_threads(const DeviceProps &props, const TopK &job) {
     constexpr int64_t SHORT = 64, SLICES_PER_MULTIPROCESSOR = 128;
+    /* The lengths at which both are equally fast for k = 8, by the logarithm of the items' size. */
+    constexpr int64_t LONGEST_ROW[] = {2560, 2560, 480, 190},
+                      LONGEST_COLUMN[] = {3072, 3072, 1400, 450};
     if (job.k > MAX_K_OF_THREADS || job.along.count > 1) return false;
     if (int longest = tune("TL", 0)) return job.length() <= longest;
-    const int64_t longest = job.k <= 4 ? 2048 : job.k <= 8 ? 1024 : 512;
-    return job.length() <=
-           (job.slices >= props.multiprocessors * SLICES_PER_MULTIPROCESSOR ? longest : SHORT);
+    if (job.slices < props.multiprocessors * SLICES_PER_MULTIPROCESSOR)
+        return job.length() <= SHORT;
+    const int64_t longest = (job.adjacent > 1 ? LONGEST_COLUMN : LONGEST_ROW)[floor_log2(job.size)];
+    return job.length() <= (job.k > 8 ? longest * 2 / 3 : job.k <= 2 ? longest * 4 / 3 : longest);
 }
 
-/* Whether groups save more than the launch and the memory traffic that they cost. */
+/* Whether groups save more than the launch and the memory traffic that they cost. A block reads a
+ * column slowly, so there even small groups do. */
 bool suits_groups(const DeviceProps &props, const TopK &job) {
-    const int64_t SHORT = 4096, RATIO_OF_ROWS = tune("RR", 48), RATIO_OF_COLUMNS = tune("RC", 12);
-    if (job.slices <= props.multiprocessors && job.length() <= 2 * SHORT) return false;
-    return job.length() / job.k >= (job.adjacent > 1 ? RATIO_OF_COLUMNS : RATIO_OF_ROWS);
+    const int64_t SHORTEST_ROW = tune("SR", 3000), SHORTEST_OF_FEW_SLICES = 8192;
+    const int64_t ITEMS_PER_RESULT_OF_ROW = tune("RR", 64), ITEMS_PER_RESULT_OF_COLUMN = 20;
+    const int64_t per_result = job.length() / job.k;
+    if (job.slices <= props.multiprocessors && job.length() < SHORTEST_OF_FEW_SLICES) return false;
+    if (job.adjacent > 1) return per_result >= ITEMS_PER_RESULT_OF_COLUMN;
+    return job.length() >= SHORTEST_ROW && per_result >= ITEMS_PER_RESULT_OF_ROW;
 }
 
 /* A block reads the top level, and k groups at each level below. Those take about equal times. */
@@ -75,8 +83,10 @@ void add_levels_for_blocks(const DeviceProps &props, TopK &job, int64_t room) {
         if (length <= room && (job.top_level || !suits_groups(props, job))) return;
         const int excess_bits = ceil_log2(ceil_div(length, room));
         const int levels = std::max(1, int(ceil_div(excess_bits, most_bits)));
-        const int balanced = int(std::lround(
-            std::log2(tune("GB", 8) / 4.0 * double(length) / double(job.k)) / (levels + 1)));
+        const int balanced =
+            int(std::lround(std::log2(tune("GB", job.adjacent > 1 && job.k < 64 ? 4 : 8) / 4.0 *
+                                      double(length) / double(job.k)) /
+                            (levels + 1)));
         const int bits = std::max({balanced, int(ceil_div(excess_bits, levels)), LEAST_BITS});
         add_level(job, std::min({bits, most_bits, floor_log2(length / job.k)}));
     }
@@ -97,6 +107,8 @@ Method plan_top_k(const DeviceProps &props, TopK &job) {
     const int64_t room = top_level_room(props, job);
     if (room >= std::min(job.length(), LEAST_ROOM_PER_RESULT * job.k)) {
         add_levels_for_blocks(props, job, room);
+        job.is_shifted = job.along.count == 1 && job.along.at[0].strides[ITEMS] == job.size &&
+                         (!job.top_level || has_kernel_for_shifted_groups(job));
         return Method::BLOCKS;
     }
     add_levels_for_merge_sort(job);

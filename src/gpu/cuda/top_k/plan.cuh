@@ -24,6 +24,9 @@ void launch_blocks(const StreamGuard &stream, const TopK &job);
 
 void run_merge_sort(const StreamGuard &stream, const TopK &job);
 
+/* Whether the first level can be computed if the input is shifted. */
+bool has_kernel_for_shifted_groups(const TopK &job);
+
 /* Allocates and computes the levels above the input. */
 void compute_levels(const StreamGuard &stream, TopK &job, const fk_top_k_params &params,
                     fk_dtype dtype, DeviceBuffer &buffer);

@@ -14,6 +14,7 @@ template <class Bits, int K> union Batch {
     static constexpr int ITEMS = BYTES / SIZE > K ? BYTES / SIZE : K,
                          PER_VECTOR = VECTOR_BYTES / SIZE;
     Bits items[ITEMS];
+    uint32_t words[ITEMS * SIZE / 4];
     uint4 vectors[ITEMS / PER_VECTOR];
 
     /* `first` is aligned, and may lie before the slice. `left` of the items from there on are not
@@ -38,6 +39,23 @@ template <class Bits, int K> union Batch {
         for (int i = 0; i < ITEMS; i++, address += stride)
             items[i] = i < left ? *reinterpret_cast<const Bits *>(address) : 0;
     }
+
+    /* The keys of the items from `first` on, as the function of this name gives them. */
+    template <class Word, int COUNT>
+    __device__ __forceinline__ void make_keys(Word (&keys)[COUNT], int first,
+                                              const fk_key_rule &rule) const {
+        if (SIZE == 2 && rule.max_non_nan) {
+#pragma unroll
+            for (int i = 0; i < COUNT; i += 2)
+                keys[i + 1] = keys_of_float_pair(words[(first + i) * SIZE / 4], rule),
+                         keys[i] = keys[i + 1] << 16;
+            return;
+        }
+#pragma unroll
+        for (int i = 0; i < COUNT; i++)
+            keys[i] = Word{items[first + i]} << 8 * (sizeof(Word) - SIZE);
+        ::make_keys(keys, rule);
+    }
 };
 
 template <class Bits, int K>
@@ -47,6 +65,7 @@ __global__ void __launch_bounds__(THREADS) select_in_threads(const __grid_consta
         std::conditional_t<SIZE <= 2, uint32_t, std::conditional_t<SIZE == 4, uint64_t, WideEntry>>;
     using Word = WordOf<Entry>;
     constexpr int POSITION_BITS = 4 * sizeof(Entry), BELOW_ITEM = 8 * (sizeof(Word) - SIZE);
+    constexpr int RUN = K < 8 ? 8 : K; /* of entries that are made together */
     constexpr uint32_t POSITION_MASK = 0xffff;
     const int64_t slice = int64_t{blockIdx.x} * THREADS + threadIdx.x;
     const int64_t stride = job.along.at[0].strides[ITEMS];
@@ -65,21 +84,23 @@ __global__ void __launch_bounds__(THREADS) select_in_threads(const __grid_consta
             batch.load_vectors(items + start * SIZE, length - start, job.span);
         else
             batch.load_items(items + start * stride, length - start, stride);
-        constexpr int RUN = K < 8 ? 8 : K;
 #pragma unroll
         for (int first = 0; first < batch.ITEMS; first += RUN) {
-            if (start + first >= length) break;
-            Word words[RUN];
-#pragma unroll
-            for (int i = 0; i < RUN; i++) words[i] = Word{batch.items[first + i]} << BELOW_ITEM;
-            make_keys(words, job.rule);
+            const int position = start + first;
+            if (position >= length) break;
+            Word keys[RUN];
+            batch.make_keys(keys, first, job.rule);
             Entry entries[RUN];
 #pragma unroll
             for (int i = 0; i < RUN; i++) {
-                const uint32_t position = start + first + i;
-                const Entry entry =
-                    Entry{words[i] >> BELOW_ITEM} << POSITION_BITS | (POSITION_MASK - position);
-                entries[i] = position < uint32_t(length) ? entry : 0;
+                const uint32_t inverted = POSITION_MASK - position - i;
+                entries[i] = SIZE == 2 ? __byte_perm(inverted, uint32_t(keys[i]), 0x7610)
+                                       : Entry{keys[i] >> BELOW_ITEM} << POSITION_BITS | inverted;
+            }
+            if (position < 0 || position + RUN > length) {
+#pragma unroll
+                for (int i = 0; i < RUN; i++)
+                    if (uint32_t(position + i) >= uint32_t(length)) entries[i] = 0;
             }
             sort_in_registers<K>(entries);
 #pragma unroll
