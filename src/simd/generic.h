@@ -67,4 +67,14 @@ FK_INLINE vec vec_splat(uint64_t bits, int size) {
     }
 }
 
+/* Adds lanes of `size` bytes, which wrap. */
+FK_INLINE vec vec_add(vec a, vec b, int size) {
+    switch (size) {
+    case 1: return (vec)((vec_u8)a + (vec_u8)b);
+    case 2: return (vec)((vec_u16)a + (vec_u16)b);
+    case 4: return (vec)((vec_u32)a + (vec_u32)b);
+    default: return (vec)((vec_u64)a + (vec_u64)b);
+    }
+}
+
 #endif

@@ -1,18 +1,10 @@
+#include "convert/conversion.h"
 #include "core/intmath.h"
 #include "guarded.h"
 #include "ops/reduce/kernels.h"
+#include "ops/reduce/params.h"
 
 enum { MAX_SLICES = 1024 };
-
-/* Few distinct values, so that there are ties: the type's ends, zeros, infinities and NaN. */
-static int64_t contested(fk_dtype dtype, bool with_nan) {
-    const int64_t largest = fk_largest_signed(fk_dtype_size(dtype)), sign = noise(2) ? ~largest : 0;
-    if (with_nan && noise(40) == 0)
-        return fk_is_float(dtype) ? sign | (fk_max_non_nan(dtype) + 1) : ~largest;
-    if (noise(40) == 0)
-        return fk_is_float(dtype) ? sign | fk_max_non_nan(dtype) : largest - noise(2);
-    return dtype == FK_BOOL ? (noise(30) == 0) * 7 : dtype == FK_TIME ? noise(9) : sign | noise(9);
-}
 
 static void check_job(harness *h, fk_reduce_kernel *kernel, fk_reduce_job job,
                       ptrdiff_t between_slices, ptrdiff_t between_items, int at) {
@@ -24,12 +16,13 @@ static void check_job(harness *h, fk_reduce_kernel *kernel, fk_reduce_job job,
     char *data = place(h->source, span, at);
     const bool with_nan = noise(2);
     for (ptrdiff_t i = 0; i < span; i += size)
-        fk_write_bits(data + i, size, contested(job.dtype, with_nan));
+        fk_write_bits(data + i, size, contested_bits(job.dtype, with_nan));
     job.data = data;
     for (int e = 0; e < 2; e++)
         job.extrema[e].found = (char *)want[e], job.extrema[e].state = states[e];
     fk_reduce_strided(&job, between_slices, between_items);
     for (int e = 0; e < 2; e++) job.extrema[e].found = (char *)got[e];
+    if (job.is_swapped) fk_swap_in_place(h->isa, data, span / size, (int)size);
     kernel(&job);
     bool is_right = true;
     for (int e = 0; e < job.n_extrema; e++) {
@@ -72,26 +65,31 @@ static void check_variant(harness *h, fk_reduce_job job) {
                 check_job(h, kernels->stepped_columns, job, step, job.stride, at);
             job.stride = n * size;
             job.row_by_row = noise(2), job.prefetch_offset = noise(2) * 4096;
+            job.is_swapped = size > 1 && noise(4) == 0;
             check_job(h, kernels->columns, job, size, job.stride, at);
+            job.is_swapped = false;
         }
     }
 }
 
 void check_reduce_kernels(harness *h) {
     for (int dtype = 0; dtype < FK_DTYPE_COUNT; dtype++) {
-        if (!fk_is_ordered(dtype)) continue;
-        fk_reduce_job job = {.dtype = dtype,
-                             .wants_index = true,
-                             .n_extrema = 1,
-                             .extrema = {{.kind = FK_ABSMAX}, {.kind = FK_MAX}}};
-        check_variant(h, job);
-        for (int variant = 0; variant < 4; variant++) {
-            job.wants_index = variant % 2, job.extrema[0].kind = variant / 2 ? FK_MIN : FK_MAX;
-            job.nan = FK_NAN_WINS;
-            for (job.n_extrema = 1 + variant / 2; job.n_extrema > 0; job.n_extrema--)
+        for (int wants_index = 0; wants_index < 2 && fk_is_ordered(dtype); wants_index++) {
+            fk_reduce_job job = {.dtype = dtype,
+                                 .wants_index = wants_index,
+                                 .n_extrema = 1,
+                                 .extrema = {{.kind = FK_ABSMAX}, {.kind = FK_MAX}}};
+            check_variant(h, job);
+            for (job.nan = FK_NAN_WINS; job.nan <= FK_NAN_AS_WORST; job.nan++) {
+                const bool is_nanarg = job.nan == FK_NAN_AS_WORST;
+                if (job.nan != fk_nan_policy_for(dtype, job.nan != FK_NAN_WINS, is_nanarg) ||
+                    (is_nanarg && !wants_index))
+                    continue;
+                job.n_extrema = 1, job.extrema[0].kind = FK_MAX;
                 check_variant(h, job);
-            job.n_extrema = 1, job.nan = job.wants_index ? FK_NAN_AS_WORST : FK_NAN_LOSES;
-            if (fk_is_float(dtype) || (dtype == FK_TIME && !job.wants_index)) check_variant(h, job);
+                job.extrema[0].kind = FK_MIN;
+                for (; job.n_extrema <= 2 - is_nanarg; job.n_extrema++) check_variant(h, job);
+            }
         }
     }
 }

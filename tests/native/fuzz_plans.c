@@ -73,11 +73,23 @@ static fk_dtype choose_call(fk_call *call, fk_dtype dtype, int ndim, ptrdiff_t *
     }
     if (call->op == FK_REDUCE) {
         fk_reduce_params *reduce = &call->params.reduce;
-        *reduce = (fk_reduce_params){take(3) ? 1u << axis : UINT64_MAX, .has_indices = true,
-                                     .n_extrema = 1, .extrema = {take(3)}};
-        reduce->nan = fk_nan_policy_for(dtype, reduce->extrema[0] != FK_ABSMAX && take(2), true);
+        *reduce = (fk_reduce_params){take(3) ? 1u << axis : (uint64_t)~take(64),
+                                     .has_indices = true, .n_extrema = 1, .extrema = {take(3)}};
+        reduce->nan = fk_nan_policy_for(dtype, reduce->extrema[0] != FK_ABSMAX && take(2), take(2));
+        reduce->marks_all_nan = reduce->nan == FK_NAN_LOSES;
+        reduce->is_swapped = fk_dtype_size(dtype) > 1 && take(2);
         for (int i = 0; i < ndim; i++) shape[i] = reduce->axes >> i & 1 ? 1 : shape[i];
         return FK_INT8 + take(4);
+    }
+    if (call->op == FK_TOP_K) {
+        const bool is_flat = !take(4);
+        call->params.top_k =
+            (fk_top_k_params){axis, is_flat, fk_dtype_size(dtype) > 1 && take(2), take(2)};
+        ptrdiff_t length = 1;
+        for (int i = 0; i < ndim; i++)
+            if (is_flat || i == axis) length *= shape[i], shape[i] = 1;
+        shape[axis] = 1 + take(256) * (take(8) ? 1 : 37) % length;
+        return dtype;
     }
     fk_hadamard_params *params = &call->params.hadamard;
     *params = (fk_hadamard_params){
@@ -117,10 +129,10 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
                                ? FK_BYTES
                                : take(call.op == FK_HADAMARD ? FK_UINT64 + 1 : FK_COMPLEX64);
     const ptrdiff_t item = dtype == FK_BYTES ? 1 + take(take(2) ? 256 : 16) : fk_dtype_size(dtype);
+    const bool selects = call.op == FK_REDUCE || call.op == FK_TOP_K;
     ptrdiff_t shape[MAX_DIMS];
     fk_base_matrix bases[MAX_DIMS] = {{0}};
-    for (int axis = 0; axis < ndim; axis++)
-        shape[axis] = (call.op == FK_REDUCE) + take(256) * (take(8) ? 1 : 37);
+    for (int axis = 0; axis < ndim; axis++) shape[axis] = selects + take(256) * (take(8) ? 1 : 37);
     view in, out;
     if (!lay_out(&in, ndim, shape, dtype, item)) return -1;
     const fk_dtype result = choose_call(&call, dtype, ndim, shape, bases);
@@ -128,8 +140,14 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
         fk_may_overlap_itself(&out.array))
         return -1;
     in.array.data = got + in.offset, out.array.data = got + out.offset;
-    if (call.op == FK_REDUCE && fk_may_overlap(&in.array, &out.array)) return -1;
+    if (selects && fk_may_overlap(&in.array, &out.array)) return -1;
     call.in[0] = in.array, call.out[0] = out.array;
+    /* The values of top_k are its first output. Its indices are compared in arrays of their own. */
+    static int64_t indices[2][MAX_ITEMS];
+    ptrdiff_t index_strides[MAX_DIMS];
+    fk_dense_strides(index_strides, &out.array, 8);
+    call.out[1] = (fk_array){(char *)indices[0], out.shape, index_strides, 8, ndim, FK_INT64};
+    call.n_out += call.op == FK_TOP_K;
 
     memcpy(got, pristine, MEMORY_BYTES), memcpy(want, pristine, MEMORY_BYTES);
     fk_process_thresholds.cpu = (fk_tuning){fk_pow2(take(20)),
@@ -143,12 +161,14 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
     fk_temporary packed;
     fk_temporary_like(&packed, &in.array, dtype, item);
     copy_items(&packed.array, &in.array, 0, packed.array.data, pristine + in.offset);
-    call.in[0] = packed.array;
+    call.in[0] = packed.array, call.out[1].data = (char *)indices[1];
     if (dtype == FK_BYTES)
         copy_items(&out.array, &packed.array, 0, want + out.offset, packed.array.data);
     else if (run_on(call, packed.array.data, want + out.offset, FK_SCALAR, 1) != status)
         abort();
     free(packed.array.data);
     if (status != FK_OVERFLOW && memcmp(got, want, MEMORY_BYTES) != 0) abort();
+    if (call.n_out == 2 && memcmp(indices[0], indices[1], fk_array_bytes(&call.out[1])) != 0)
+        abort();
     return 0;
 }

@@ -8,6 +8,7 @@
 #include <sys/mman.h>
 
 #include "core/cpu.h"
+#include "core/ordering.h"
 
 enum { ARENA_BYTES = 1 << 20, GUARD_BYTES = 64 << 10, MARGIN_BYTES = 128 };
 
@@ -31,6 +32,7 @@ void check_convert_kernels(harness *h);
 void check_copy_kernels(harness *h);
 void check_hadamard_kernels(harness *h);
 void check_reduce_kernels(harness *h);
+void check_top_k_kernels(harness *h);
 
 static inline arena new_arena(void) {
     char *all =
@@ -49,6 +51,16 @@ static inline unsigned noise(unsigned below) {
     static unsigned long long state;
     state = state * 6364136223846793005ull + 1442695040888963407ull;
     return (unsigned)(state >> 33) % below;
+}
+
+/* Few distinct values, so that there are ties: the type's ends, zeros, infinities and NaN. */
+static inline int64_t contested_bits(fk_dtype dtype, bool with_nan) {
+    const int64_t largest = fk_largest_signed(fk_dtype_size(dtype)), sign = noise(2) ? ~largest : 0;
+    if (with_nan && noise(40) == 0)
+        return fk_is_float(dtype) ? sign | (fk_max_non_nan(dtype) + 1) : ~largest;
+    if (noise(40) == 0)
+        return fk_is_float(dtype) ? sign | fk_max_non_nan(dtype) : largest - noise(2);
+    return dtype == FK_BOOL ? (noise(30) == 0) * 7 : dtype == FK_TIME ? noise(9) : sign | noise(9);
 }
 
 static inline int next_placement(const harness *h, int placement) {

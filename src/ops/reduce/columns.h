@@ -11,6 +11,21 @@
 /* Rows per load and store of the state. */
 enum { GROUP_ROWS = 4 };
 
+FK_INLINE void load_row_group(vec *keys, const char *row_group, ptrdiff_t stride, ptrdiff_t at,
+                              int rows, const key_rule *rule, key_type k) {
+    if (k.size > 1 && !k.stepped && rule->is_swapped) {
+        const vec reversed = (vec)(((vec_u8)vec_iota_bytes() % V128_BYTES) ^ (uint8_t)(k.size - 1));
+        FK_UNROLL
+        for (int row = 0; row < rows; row++)
+            keys[row] = key_of(vec_shuffle_bytes(vec_load(row_group + row * stride + at), reversed),
+                               rule, k);
+        return;
+    }
+    FK_UNROLL
+    for (int row = 0; row < rows; row++)
+        keys[row] = load_key(row_group + row * stride, at, rule, k);
+}
+
 /* Reduces `rows` rows from `row_group` on, the first of which has the given row id. If `is_first`,
  * that row initialises the state. The last vector may overlap the one before it in the rows, but
  * not in the state, where overlapping stores would stall the next loads. `values`, if not NULL,
@@ -29,11 +44,13 @@ FK_INLINE void reduce_row_group(char *state, char *values, const char *row_group
             for (int row = 0; row < rows; row++)
                 fk_prefetch_far(row_group, prefetch_offset + row * stride + at);
         }
-        vec best = is_first ? load_key(row_group, at, rule, k) : vec_load(state + next);
+        vec keys[GROUP_ROWS];
+        load_row_group(keys, row_group, stride, at, rows, rule, k);
+        vec best = is_first ? keys[0] : vec_load(state + next);
         vec best_row_id = is_first ? row_ids[0] : vec_load(state + FK_JOB_BYTES + next);
         FK_UNROLL
         for (int row = is_first; row < rows; row++) {
-            vec key = load_key(row_group + row * stride, at, rule, k);
+            const vec key = keys[row];
             if (!k.wants_index) {
                 best = better(key, best, k);
                 continue;
@@ -84,7 +101,11 @@ FK_INLINE void reduce_rows_with_ids(const fk_reduce_job *job, ptrdiff_t begin, p
             char *state = job->extrema[e].state,
                  *values = rows == left ? job->extrema[e].found : NULL;
             const key_rule rule = rules[e];
-            if (rows == GROUP_ROWS)
+            /* The first two calls are alike, but each is compiled for one byte order. */
+            if (rows == GROUP_ROWS && k.size > 1 && !k.stepped && rule.is_swapped)
+                reduce_row_group(state, values, row_group, stride, prefetch_offset, bytes,
+                                 GROUP_ROWS, row_id, false, &rule, k);
+            else if (rows == GROUP_ROWS)
                 reduce_row_group(state, values, row_group, stride, prefetch_offset, bytes,
                                  GROUP_ROWS, row_id, false, &rule, k);
             /* A single row is read as two, so that fewer versions of the loop are needed. */

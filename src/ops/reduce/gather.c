@@ -14,8 +14,6 @@ enum {
     /* The bytes gathered at a time: few enough for gathering and reducing to overlap with memory
        accesses. */
     BUFFER_BYTES = 4 << 10,
-    /* Adjacent columns that need only swapping are read in runs long enough for memory. */
-    SWAPPED_COLUMNS_BYTES = 32 << 10,
     /* In bytes. Shorter slices are faster turned into columns than reduced one by one. */
     LONG_FOR_INDEX = 160,
     LONG_FOR_VALUE = 96,
@@ -32,7 +30,6 @@ enum {
 void fk_plan_gather(fk_gather_plan *gather, ptrdiff_t length, ptrdiff_t count,
                     const fk_reduce_job *job) {
     ptrdiff_t size = gather->size, lanes = gather->kernels->lanes;
-    gather->buffer_bytes = BUFFER_BYTES;
     if (gather->run > 1) {
         const ptrdiff_t slices =
             fk_max(2 * BUFFER_BYTES / (fk_min(length, BUFFERED_ROWS) * size), 4 * lanes);
@@ -58,16 +55,16 @@ void fk_plan_gather(fk_gather_plan *gather, ptrdiff_t length, ptrdiff_t count,
     ptrdiff_t step = gather->as_rows ? gather->between_items : gather->between_slices;
     bool transposes = gather->as_rows ? count > 1 && gather->between_slices == size
                                       : gather->between_items == size;
-    gather->is_buffered =
-        gather->is_swapped || (step != size && (transposes || !gather->kernels->stepped_rows));
-    if (gather->is_swapped && step == size && !gather->as_rows)
-        gather->buffer_bytes = SWAPPED_COLUMNS_BYTES;
+    const bool kernel_can_swap = !gather->as_rows && step == size && lanes > 1 && count >= lanes;
+    gather->is_buffered = gather->is_swapped
+                              ? !kernel_can_swap
+                              : step != size && (transposes || !gather->kernels->stepped_rows);
 
     ptrdiff_t limit = FK_JOB_BYTES >> fk_log2(size);
     if (gather->is_buffered && (count >= lanes || (gather->is_swapped && step == size))) {
         ptrdiff_t rows =
             gather->as_rows || items_are_finer ? length : fk_min(length, BUFFERED_ROWS);
-        ptrdiff_t fitting = gather->buffer_bytes / (rows * size);
+        ptrdiff_t fitting = BUFFER_BYTES / (rows * size);
         limit = fk_min(limit, gather->as_rows ? fitting : fk_max(fitting & -lanes, 2 * lanes));
     }
     gather->max_slices = fk_max(1, fk_min(limit, FK_JOB_SLICES));
@@ -135,26 +132,20 @@ bool fk_exit_on_leading_nan(const fk_reduce_job *job, ptrdiff_t between_slices, 
     return early_exit;
 }
 
-/* Runs a gathering copy of items in the other byte order, into `bytes` bytes of the buffer. */
-static void gather_swapped(const fk_gather_plan *gather, const fk_copy2d *matrix, ptrdiff_t bytes) {
-    enum { SHORT_LINE_BYTES = 128, AHEAD_LINES = 2 };
-    const int size = (int)gather->size;
-    const bool by_row = gather->as_rows;
-    const ptrdiff_t lines = by_row ? matrix->rows : matrix->columns,
-                    length = by_row ? matrix->columns : matrix->rows,
-                    src_line = by_row ? matrix->src_row : matrix->src_column,
-                    dst_line = by_row ? matrix->dst_row : matrix->dst_column;
-    if (gather->run > 1 || (by_row ? matrix->src_column : matrix->src_row) != size ||
-        length * size < SHORT_LINE_BYTES) {
-        fk_run_copy2d(gather->isa, matrix);
-        fk_swap_in_place(gather->isa, matrix->dst, bytes / size, size);
+/* Gathers items in the other byte order for the job. Rows that lie end to end need no other copy
+ * than the swap, and the kernel then prefetches the next ones while it reads the buffer. */
+static void gather_swapped(const fk_gather_plan *gather, const fk_copy2d *matrix,
+                           fk_reduce_job *job) {
+    const ptrdiff_t size = gather->size, items = job->length * job->count;
+    if (gather->as_rows && matrix->src_column == size &&
+        (matrix->rows == 1 || matrix->src_row == matrix->dst_row)) {
+        fk_convert_tables[gather->isa].swap(matrix->dst, matrix->src, items, (int)size);
+        job->prefetch_mode = FK_PREFETCH_ONE_STREAM;
+        job->lead_bytes = (intptr_t)matrix->src - (intptr_t)matrix->dst + 2 * items * size;
         return;
     }
-    for (ptrdiff_t line = 0; line < lines; line++) {
-        const char *src = matrix->src + line * src_line;
-        if (!by_row) fk_prefetch_run(src, AHEAD_LINES * src_line, length * size);
-        fk_convert_tables[gather->isa].swap(matrix->dst + line * dst_line, src, length, size);
-    }
+    fk_run_copy2d(gather->isa, matrix);
+    fk_swap_in_place(gather->isa, matrix->dst, items, (int)size);
 }
 
 static bool reduce_buffered(const fk_gather_plan *gather, const fk_reduce_job *whole,
@@ -163,13 +154,13 @@ static bool reduce_buffered(const fk_gather_plan *gather, const fk_reduce_job *w
     const ptrdiff_t runs = gather->run > 1 ? slices / gather->run : slices;
     fk_reduce_job job = *whole;
     job.data = buffer;
-    job.prefetch_mode = FK_NO_PREFETCH, job.prefetch_offset = 0;
+    job.prefetch_mode = FK_NO_PREFETCH, job.prefetch_offset = 0, job.is_swapped = false;
     if (!gather->as_rows) job.count = fk_max(slices, gather->kernels->lanes);
-    bool fits = length * job.count * size <= 4 * BUFFER_BYTES;
+    bool fits = length * job.count * size <= (gather->is_swapped ? 1 : 4) * BUFFER_BYTES;
     /* Each row ends with a search, so rows get longer pieces where memory need not keep up. */
     ptrdiff_t piece_bytes = gather->as_rows && slices > 1 && gather->input_bytes < IN_L3_BYTES
                                 ? 2 * BUFFER_BYTES
-                                : gather->buffer_bytes;
+                                : BUFFER_BYTES;
     ptrdiff_t piece = fits ? length : fk_max(piece_bytes / (job.count * size), BUFFERED_ROWS);
     ptrdiff_t first_piece = whole->dtype == FK_BOOL ? DECIDING_BOOLS : piece;
     for (ptrdiff_t done = 0; done < length; done += job.length, job.first_index += job.length) {
@@ -184,13 +175,14 @@ static bool reduce_buffered(const fk_gather_plan *gather, const fk_reduce_job *w
                             .dst_column = gather->as_rows ? size : job.stride,
                             .src_row = gather->between_slices,
                             .src_column = gather->between_items};
-        if (slices * job.length * size >= BUFFER_BYTES / 2)
+        if (slices * job.length * size >= BUFFER_BYTES / 2 &&
+            !(gather->is_swapped && gather->as_rows))
             prefetch_next(&matrix,
                           piece < length ? piece * gather->between_items
                                          : runs * gather->between_slices,
                           gather->as_rows ? NULL : &job);
         if (gather->is_swapped)
-            gather_swapped(gather, &matrix, job.length * job.count * size);
+            gather_swapped(gather, &matrix, &job);
         else
             fk_run_copy2d(gather->isa, &matrix);
         if ((gather->as_rows ? gather->kernels->rows : gather->kernels->columns)(&job)) return true;
@@ -201,7 +193,9 @@ static bool reduce_buffered(const fk_gather_plan *gather, const fk_reduce_job *w
 bool fk_reduce_slices(const fk_gather_plan *gather, fk_reduce_job *job,
                       fk_reduce_scratch *scratch) {
     const fk_reduce_kernels *kernels = gather->kernels;
-    if (gather->run > 1 || gather->is_swapped) return reduce_buffered(gather, job, scratch->buffer);
+    job->is_swapped = gather->is_swapped;
+    if (gather->run > 1 || (gather->is_swapped && gather->is_buffered))
+        return reduce_buffered(gather, job, scratch->buffer);
     if ((gather->as_rows || gather->is_buffered) &&
         fk_exit_on_leading_nan(job, gather->between_slices, gather->size))
         return true;

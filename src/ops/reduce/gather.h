@@ -14,8 +14,8 @@ typedef struct {
 } fk_reduce_scratch;
 
 /* Items that are contiguous in neither direction, or only in short runs, are first gathered into a
- * buffer in L1, and so are items in the other byte order. Long slices become its rows, and short
- * slices become its columns. */
+ * buffer in L1, and so are most items in the other byte order. Long slices become its rows, and
+ * short slices become its columns. */
 typedef struct {
     fk_isa isa;
     const fk_reduce_kernels *kernels;
@@ -25,8 +25,7 @@ typedef struct {
     ptrdiff_t run;
     bool is_swapped;
     bool as_rows, is_buffered;
-    ptrdiff_t buffer_bytes; /* that are gathered at a time */
-    ptrdiff_t max_slices;   /* in one job */
+    ptrdiff_t max_slices; /* in one job */
 } fk_gather_plan;
 
 /* The bytes from a job's first slice to another. */

@@ -37,6 +37,8 @@ typedef struct {
     fk_nan_policy nan;
     bool wants_index;
     bool row_by_row; /* columns are read one row at a time, not in groups of rows */
+    bool is_swapped; /* the items are in the other byte order; only vector kernels of columns take
+                        it */
     fk_prefetch_mode prefetch_mode;
     ptrdiff_t lead_bytes; /* how far ahead rows are prefetched as one stream */
     int n_extrema;

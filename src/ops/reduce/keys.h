@@ -25,6 +25,7 @@ typedef struct {
     vec top;     /* the integer key that cannot be beaten */
     ptrdiff_t step, lead_bytes;
     fk_prefetch_mode prefetch_mode;
+    bool is_swapped;
 } key_rule;
 
 FK_INLINE key_rule rule_for(const fk_reduce_job *job, fk_reduce_kind kind, key_type k) {
@@ -43,7 +44,8 @@ FK_INLINE key_rule rule_for(const fk_reduce_job *job, fk_reduce_kind kind, key_t
                       vec_splat(top, k.size),
                       job->step,
                       job->lead_bytes,
-                      job->prefetch_mode};
+                      job->prefetch_mode,
+                      job->is_swapped};
 }
 
 /* Maps small floats to integers of the same order, with -0 below +0. It is its own inverse. */

@@ -18,8 +18,13 @@ FK_INLINE void find_maxima(const fk_row *row, const vector_rule *rule, ptrdiff_t
     const char *const items = row->items;
     const ptrdiff_t prefetch_step = TOGETHER * VEC_BYTES >> row->slowdown;
     ptrdiff_t prefetch_offset = row->prefetch_offset;
-    for (ptrdiff_t at = 0; at < bytes; at += VEC_BYTES)
-        vec_store(maxima + at, vec_splat(fk_lowest_key(type), type.size));
+    /* The maxima start as the keys of the last layer, which is not whole. */
+    const ptrdiff_t left = row->length * type.size - layers * bytes;
+    ptrdiff_t started = 0;
+    for (; started + VEC_BYTES <= left; started += VEC_BYTES)
+        vec_store(maxima + started, load_keys(items + layers * bytes + started, rule, type));
+    for (; started < bytes; started += VEC_BYTES)
+        vec_store(maxima + started, vec_splat(fk_lowest_key(type), type.size));
     for (ptrdiff_t layer = 0; layer < layers; layer += TOGETHER) {
         const char *starts[TOGETHER];
         FK_UNROLL
@@ -27,7 +32,7 @@ FK_INLINE void find_maxima(const fk_row *row, const vector_rule *rule, ptrdiff_t
             starts[i] = items + fk_min(layer + i, layers - 1) * bytes;
         for (ptrdiff_t at = 0; at < bytes; at += VEC_BYTES, prefetch_offset += prefetch_step) {
             FK_UNROLL
-            for (int line = 0; line < TOGETHER * VEC_BYTES / 2; line += FK_CACHE_LINE)
+            for (int line = 0; line < TOGETHER * VEC_BYTES; line += FK_CACHE_LINE)
                 fk_prefetch_far(items, prefetch_offset + line);
             vec best = load_keys(starts[0] + at, rule, type);
             FK_UNROLL
@@ -91,15 +96,60 @@ typedef struct {
     ptrdiff_t start;
 } hit_word;
 
-FK_INLINE uint64_t misses_at(const char *items, const vector_rule *rule, vec threshold,
+/* The floats that reach a threshold are one or two ranges of bit patterns, and testing those is
+ * quicker than making keys. An item is outside a range if adding `offset` takes it above `limit`.
+ */
+typedef struct {
+    vec offset, limit;
+} bit_range;
+
+typedef struct {
+    vector_rule rule;
+    vec threshold;
+    bit_range ranges[2];
+} item_test;
+
+/* `low` and `high` are the bits after the rule's flip. */
+FK_INLINE bit_range range_of(const fk_top_k_rule *rule, uint64_t low, uint64_t high,
                              fk_key_type type) {
-    return mask_bits(vec_greater(threshold, load_keys(items, rule, type), type.size), type.size);
+    const uint64_t sign = (uint64_t)fk_lowest_key(type);
+    return (bit_range){vec_splat(sign + (uint64_t)rule->flip - low, type.size),
+                       vec_splat(sign + high - low, type.size)};
+}
+
+/* For floats, the threshold is at most `max_non_nan`. The second range holds the negative numbers.
+ */
+FK_INLINE item_test test_for(const fk_top_k_rule *rule, int64_t threshold, fk_key_type type) {
+    item_test test = {.rule = vector_rule_of(rule, type),
+                      .threshold = vec_splat(threshold, type.size)};
+    const uint64_t sign = (uint64_t)fk_lowest_key(type);
+    if (threshold == fk_lowest_key(type)) {
+        test.ranges[0] = test.ranges[1] = range_of(rule, 0, UINT64_MAX, type);
+        return test;
+    }
+    test.ranges[0] = test.ranges[1] = range_of(rule, fk_max(threshold, 0), rule->max_non_nan, type);
+    if (threshold <= 0)
+        test.ranges[1] = range_of(rule, sign, sign + fk_min(-threshold, rule->max_non_nan), type);
+    return test;
+}
+
+FK_INLINE vec_mask is_outside(vec bits, bit_range range, int size) {
+    return vec_greater(vec_add(bits, range.offset, size), range.limit, size);
+}
+
+FK_INLINE vec_mask misses_at(const char *items, const item_test *test, bool has_two_ranges,
+                             fk_key_type type) {
+    if (type.kind != FK_FLOAT_KEYS)
+        return vec_greater(test->threshold, load_keys(items, &test->rule, type), type.size);
+    const vec_mask misses = is_outside(vec_load(items), test->ranges[0], type.size);
+    return has_two_ranges ? misses & is_outside(vec_load(items), test->ranges[1], type.size)
+                          : misses;
 }
 
 /* Stores the words that are not zero, for the items from `start` up to `end`. Returns their number.
- * No branch depends on the data. */
-FK_INLINE int find_hits(const fk_row *row, ptrdiff_t start, ptrdiff_t end, const vector_rule *rule,
-                        vec threshold, hit_word *words, fk_key_type type) {
+ * Finding whether a word is zero is quicker than making it. No branch depends on the data. */
+FK_INLINE int find_hits(const fk_row *row, ptrdiff_t start, ptrdiff_t end, const item_test *test,
+                        bool has_two_ranges, hit_word *words, fk_key_type type) {
     const int size = type.size, lanes = VEC_BYTES / size, slowdown = row->slowdown;
     const char *const items = row->items;
     const ptrdiff_t prefetch_offset = row->prefetch_offset;
@@ -108,19 +158,29 @@ FK_INLINE int find_hits(const fk_row *row, ptrdiff_t start, ptrdiff_t end, const
         FK_UNROLL
         for (int line = 0; line < WORD_ITEMS * size; line += FK_CACHE_LINE)
             fk_prefetch(items, prefetch_offset + (start * size >> slowdown) + line);
+        vec_mask misses = misses_at(items + start * size, test, has_two_ranges, type);
+        FK_UNROLL
+        for (int i = lanes; i < WORD_ITEMS; i += lanes)
+            misses &= misses_at(items + (start + i) * size, test, has_two_ranges, type);
+        words[count].start = start;
+        count += mask_count(misses, size) != lanes;
+    }
+    for (hit_word *word = words; word < words + count; word++) {
         uint64_t misses = 0;
         FK_UNROLL
         for (int i = 0; i < WORD_ITEMS; i += lanes)
-            misses |= misses_at(items + (start + i) * size, rule, threshold, type) << i;
-        words[count] = (hit_word){~misses, start};
-        count += ~misses != 0;
+            misses |=
+                mask_bits(misses_at(items + (word->start + i) * size, test, has_two_ranges, type),
+                          size)
+                << i;
+        word->bits = ~misses;
     }
     if (start == end) return count;
     uint64_t misses = UINT64_MAX << (end - start);
     for (ptrdiff_t next = start; next < end; next += lanes) {
         const ptrdiff_t at = fk_min(next, end - lanes);
-        misses |= misses_at(items + at * size, rule, threshold, type) >> (next - at)
-                                                                             << (next - start);
+        misses |= mask_bits(misses_at(items + at * size, test, has_two_ranges, type), size) >>
+                  (next - at) << (next - start);
     }
     words[count] = (hit_word){~misses, start};
     return count + (~misses != 0);
@@ -131,15 +191,17 @@ FK_INLINE ptrdiff_t collect(const fk_row *row, const fk_top_k_rule *shared, int6
                             fk_key_type type) {
     enum { WORDS = 32, BITS_TOGETHER = 4 };
     const fk_top_k_rule scalar_rule = *shared;
-    const vector_rule rule = vector_rule_of(shared, type);
+    if (type.kind == FK_FLOAT_KEYS && threshold > shared->max_non_nan) return row->length;
+    const item_test test = test_for(shared, threshold, type);
     fk_candidate *const first_new = candidates + *count, *const last = candidates + limit;
     fk_candidate *next = first_new;
     ptrdiff_t done = 0;
     while (done < row->length && next < last) {
         hit_word words[WORDS + 1];
         const ptrdiff_t end = fk_min(done + WORDS * WORD_ITEMS, row->length);
-        const int n_words =
-            find_hits(row, done, end, &rule, vec_splat(threshold, type.size), words, type);
+        const int n_words = type.kind == FK_FLOAT_KEYS && threshold <= 0
+                                ? find_hits(row, done, end, &test, true, words, type)
+                                : find_hits(row, done, end, &test, false, words, type);
         done = end;
         for (int word = 0; word < n_words; word++) {
             uint64_t bits = words[word].bits;

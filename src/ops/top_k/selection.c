@@ -7,6 +7,10 @@ enum {
     /* The items of a lower bound are read twice. Beyond this many for each result, that costs more
      * than the candidates that it saves. */
     BOUND_ITEMS_PER_RESULT = 512,
+    /* Rising items need a sort for each bound, so theirs are taken from as much as stays in L2. */
+    RISING_BOUND_BYTES = 256 << 10,
+    /* Random items fill the candidates no sooner than after this many for each result. */
+    RANDOM_ITEMS_PER_RESULT = BOUND_ITEMS_PER_RESULT / 8,
     /* The bound of fewer items for each result would leave out too few. */
     LEAST_ITEMS_PER_RESULT = 3,
 };
@@ -22,9 +26,10 @@ void fk_finish_selection(const fk_selector *selector, fk_selection *selection) {
     selection->count = fk_min(selection->count, selector->k);
 }
 
-/* Collects from all of the row, unless the selection is complete before its end. */
+/* Collects from the row until its end, or until the selection is complete. If `may_want_bound`, it
+ * also stops where the candidates have filled so soon that the items seem to be rising. */
 static void collect_all(const fk_selector *selector, fk_selection *selection, fk_row *row,
-                        bool stops_after_sort) {
+                        bool may_want_bound) {
     const fk_key_type type = selector->rule.type;
     const ptrdiff_t limit = limit_for(selector->k);
     while (row->length && !selection->is_complete) {
@@ -40,7 +45,10 @@ static void collect_all(const fk_selector *selector, fk_selection *selection, fk
         const int64_t last = selection->candidates[selector->k - 1].key;
         selection->is_complete = last == fk_largest_signed(type.size);
         if (last >= selection->threshold) selection->threshold = last + !selection->is_complete;
-        if ((selection->wants_bound = stops_after_sort)) return;
+        selection->wants_bound = may_want_bound && row->first_index - selection->filling_from <
+                                                       RANDOM_ITEMS_PER_RESULT * selector->k;
+        selection->filling_from = row->first_index;
+        if (selection->wants_bound) return;
     }
 }
 
@@ -54,19 +62,21 @@ void fk_select_from(const fk_selector *selector, fk_selection *selection, const 
             collect_all(selector, selection, &rest, true);
             continue;
         }
-        const bool is_last = rest.length / (2 * BOUND_ITEMS_PER_RESULT) < k;
-        const ptrdiff_t count = is_last ? rest.length : BOUND_ITEMS_PER_RESULT * k;
-        /* Each of the two reads prefetches half of the items that follow. */
-        const ptrdiff_t ahead = !next_offset ? 0
-                                : is_last    ? next_offset - (rest.items - items)
-                                             : count * size;
-        fk_row window = {rest.items, count, rest.first_index, ahead, 1};
+        const ptrdiff_t wanted =
+            fk_max(BOUND_ITEMS_PER_RESULT * k, selection->count ? RISING_BOUND_BYTES / size : 0);
+        const ptrdiff_t count = rest.length < 2 * wanted ? rest.length : wanted;
+        /* If all of a row is read twice, each read prefetches half of the next row. */
+        const bool shares_prefetch = next_offset && count == length;
+        fk_row window = {rest.items, count, rest.first_index, next_offset, shares_prefetch};
+        if (next_offset && !shares_prefetch)
+            window.prefetch_offset = selector->lead_bytes + 4 * fk_maxima_bytes(k, (int)size);
         const int64_t bound =
             selector->kernels->lower_bound(&window, &selector->rule, k, selector->maxima);
         if (bound > selection->threshold) selection->threshold = bound;
         selection->wants_bound = false;
-        window.prefetch_offset += count * size / 2;
+        window.prefetch_offset = shares_prefetch ? next_offset + count * size / 2 : 0;
         collect_all(selector, selection, &window, false);
         rest.items += count * size, rest.length -= count, rest.first_index += count;
+        selection->filling_from = rest.first_index;
     }
 }

@@ -2,8 +2,8 @@
  *
  * Only items that reach a threshold become candidates. When there are twice k, they are sorted and
  * the worse half is dropped, which raises the threshold. The first threshold is a lower bound from
- * the items just ahead, and so is the one after each sort. Ascending input therefore gives few more
- * candidates than any other. */
+ * the items just ahead. Another such bound is taken whenever the candidates fill quickly, so
+ * ascending input gives few more of them than any other. */
 #ifndef FK_OPS_TOP_K_SELECTION_H
 #define FK_OPS_TOP_K_SELECTION_H
 
@@ -22,6 +22,7 @@ typedef struct {
     fk_candidate *candidates; /* with room for fk_selection_room */
     ptrdiff_t count;
     int64_t threshold;
+    ptrdiff_t filling_from; /* the index after the last sort or the last bound's items */
     bool wants_bound;
     bool is_complete; /* no later item can be among the best */
 } fk_selection;
