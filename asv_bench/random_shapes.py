@@ -33,6 +33,9 @@ class NumpyArrays:
         values = np.random.default_rng(0).random(shape, np.float32) * 100
         return values.astype(getattr(ml_dtypes, dtype, dtype))
 
+    def top_k(self, x: Any, k: int, axis: int) -> Any:
+        return np.argpartition(x, -k, axis)
+
     def wait(self) -> None:
         """A call on the host has ended when it returns."""
 
@@ -42,7 +45,7 @@ class CudaTensors:
         import torch
 
         self.library, self.permute, self.assign = torch, torch.permute, torch.Tensor.copy_
-        self.wait = torch.cuda.synchronize
+        self.wait, self.top_k = torch.cuda.synchronize, torch.topk
 
     def random(self, shape: list[int], dtype: str) -> Any:
         return (self.library.rand(shape, device="cuda") * 100).to(getattr(self.library, dtype))
@@ -52,7 +55,7 @@ class CudaTensors:
 class Case:
     name: str
     source: Any
-    call: Callable[[], Any]  # It returns the array that it has written.
+    call: Callable[[], Any]  # It returns the array that it has written, or a tuple of those.
     peer: Callable[[], Any] | None = None
 
 
@@ -94,6 +97,18 @@ class Cases:
         peer = partial(getattr(self.arrays.library, "amax" if name == "max" else name), x, axis)
         label = f"{name} {dtype} {list(x.shape)}{', cropped' * is_cropped}, axis {axis}"
         return Case(label, x, partial(getattr(fk, name), x, axis), peer)
+
+    def top_k(self) -> Case:
+        rng, dtype = self.rng, str(self.rng.choice([*FLOATS, "int32"]))
+        n = round(2 ** rng.uniform(5, 20))
+        k = round(min(n // 16, 1024) ** rng.random())
+        shape = self.shape(dtype, int(rng.integers(1, 3)), n)
+        axis = len(shape) if rng.random() < 0.5 else int(rng.integers(len(shape)))
+        shape.insert(axis, n)
+        x = self.arrays.random(shape, dtype)
+        peer = partial(self.arrays.top_k, x, k, axis)
+        label = f"top_k {dtype} {shape}, axis {axis}, k {k}"
+        return Case(label, x, partial(fk.top_k, x, k, axis=axis), peer)
 
     def copy(self, target: str | None = None) -> Case:
         dtype = str(self.rng.choice(FLOATS + INTEGERS))
@@ -138,10 +153,15 @@ def main() -> None:
     cases, slowest = Cases(arrays, nbytes, given.seed), []
     print("| Call | 10th percentile | Median | 90th percentile | Slowest | Slower than the peer |")
     print("|---|--:|--:|--:|--:|--:|")
-    for draw in (cases.transform, cases.reduction, cases.copy, cases.cast):
+    for draw in (cases.transform, cases.reduction, cases.copy, cases.cast, cases.top_k):
         ratios, losses = [], []
         for case in (draw() for _ in range(given.cases)):
-            moved, own = case.source.nbytes + case.call().nbytes, seconds(case.call, arrays.wait)
+            result = case.call()
+            moved = sum(
+                a.nbytes
+                for a in (case.source, *(result if isinstance(result, tuple) else [result]))
+            )
+            own = seconds(case.call, arrays.wait)
             ratios.append((own / (moved * seconds_per_byte), case.name))
             if case.peer:
                 losses.append(own > seconds(case.peer, arrays.wait))

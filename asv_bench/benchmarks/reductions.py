@@ -1,6 +1,6 @@
 """The time of one reduction."""
 
-from .define import Extra, benchmark
+from .define import Extra, benchmark, require
 from .inputs import NUMPY, ONE_THREAD, TWO_THREADS, Array, Text
 
 LAYOUTS = [
@@ -63,3 +63,23 @@ def time_nanargmax(array, contender):
 def time_max_with_index_and_relatives(name, array, contender):
     function, a = getattr(contender.activate(), name), array.make()
     return lambda: function(a, array.axis)
+
+
+OPTIONS = {
+    Text("absmax"): lambda fk, stack, swapped: fk.absmax(stack, 2),
+    Text("two axes, cropped"): lambda fk, stack, swapped: fk.argmax(stack[:, 3:, 3:], (1, 2)),
+    Text("skipna"): lambda fk, stack, swapped: fk.max_with_index(stack, 0, skipna=True),
+    Text("big-endian"): lambda fk, stack, swapped: fk.max_with_index(swapped, 0),
+}
+
+
+@benchmark(
+    "Options of reductions: time per call",
+    option=list(OPTIONS),
+    input=[Array("float32", (32, 256, 512))],
+)
+def time_options_of_reductions(option, array):
+    require("absmax")  # It came with the others.
+    library, stack = ONE_THREAD.activate(), array.make()
+    swapped = stack.astype(stack.dtype.newbyteorder())
+    return lambda: OPTIONS[option](library, stack, swapped)

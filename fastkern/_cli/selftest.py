@@ -14,6 +14,8 @@ from fastkern._core.system import cpu_name
 # A name, the call, and whether every backend but Metal has to give the same bits.
 _Case = tuple[str, Callable[[], Any], bool]
 _ORDERS: tuple[Literal["C", "F"], ...] = ("C", "F")
+# Metal leaves the cases of these names to the CPU.
+_NOT_ON_METAL = ("astype", "top_k", "skipna", "absmax")
 
 
 def _transforms(rng: np.random.Generator) -> Iterator[_Case]:
@@ -40,6 +42,17 @@ def _reductions(rng: np.random.Generator) -> Iterator[_Case]:
                         partial(function, a, axis),
                         True,
                     )
+
+
+def _selections(rng: np.random.Generator) -> Iterator[_Case]:
+    for dtype in ("uint8", "int32", "float16", "float32", "float64"):
+        a = rng.integers(-999, 999, (70, 4001)).astype(dtype)
+        if a.dtype.kind == "f":
+            a[:, 5] = a[9] = np.nan
+        for k, axis in ((3, 0), (20, 0), (40, 1), (5000, None)):
+            yield f"top_k {dtype}, k {k}, axis {axis}", partial(fk.top_k, a, k, axis=axis), True
+        yield f"skipna {dtype}", partial(fk.min_with_index, a, 1, skipna=True), True
+        yield f"absmax {dtype}", partial(fk.absmax, a, 1), True
 
 
 def _copies(rng: np.random.Generator) -> Iterator[_Case]:
@@ -89,7 +102,7 @@ def _check(backend: str, cases: list[_Case], answers: list[Any]) -> bool:
         except (RuntimeError, MemoryError) as error:
             failures.append(f"{name}: {error}")
             continue
-        if backend == "metal" and name.startswith("astype"):  # Metal leaves casts to the CPU.
+        if backend == "metal" and name.startswith(_NOT_ON_METAL):
             declined += 1
         elif route is None or route.backend != backend:
             failures.append(f"{name}: ran on {route}")
@@ -107,7 +120,7 @@ def selftest() -> bool:
     print(info)
     print(f"{'cpu':11}{cpu_name()}\n{'system':11}{platform.platform()}")
     print(f"{'python':11}{platform.python_version()}, NumPy {np.__version__}\n", flush=True)
-    cases = [*_transforms(rng), *_reductions(rng), *_copies(rng), *_casts(rng)]
+    cases = [*_transforms(rng), *_reductions(rng), *_selections(rng), *_copies(rng), *_casts(rng)]
     with fk.config(device="cpu", isa="scalar"):
         answers = [call() for _, call, _ in cases]
     backends = [*info.isas[1:], *{gpu.device.partition(":")[0] for gpu in info.gpus}]

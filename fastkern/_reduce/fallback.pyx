@@ -40,8 +40,8 @@ cdef int check_arguments(op, shape, axis, keepdims) except -1:
     """Raises NumPy's error for a bad axis or keepdims, by reducing a tiny array."""
     tiny = np.zeros([min(extent, 1) for extent in shape], np.uint8)
     if op.has_indices and type(axis) is tuple:
-        return check_arguments(op.variant(extremum="max", values=True, indices=False, skips_nan=False),
-                               shape, axis, keepdims)
+        maximum = op.variant(extremum="max", values=True, indices=False, skips_nan=False)
+        return check_arguments(maximum, shape, axis, keepdims)
     function = numpy_argmax if op.has_indices else numpy_max
     if op.numpy_function is not None:
         function = op.variant(skips_nan=False).numpy_function
@@ -67,7 +67,7 @@ cdef int check_out_tuple(out) except -1:
     if type(out) is not tuple:
         raise TypeError("'out' must be a tuple of arrays")
     if len(out) != 2:
-        raise ValueError(f"The 'out' tuple must have exactly one entry per result: 2, not {len(out)}")
+        raise ValueError(f"The 'out' tuple must have one entry per result: 2, not {len(out)}")
     return 0
 
 
@@ -117,7 +117,7 @@ cdef int check_composed_out(out, result, bint is_index, Py_ssize_t length, bint 
     if not is_index:
         return check_values_fit(result, out.dtype) if out.dtype.kind in "biu" else 0
     if not np.can_cast(out.dtype, np.intp):
-        raise TypeError(f"out has dtype {out.dtype}, but indices need one that casts safely to intp")
+        raise TypeError(f"out has dtype {out.dtype}, which does not cast safely to intp")
     check_index_type(length, out.dtype, "out")
     return check_signed_indices(out.dtype) if skipna else 0
 
@@ -129,7 +129,8 @@ cdef compose_into(op, a, axis, out, dict options, bint skipna):
         check_out_tuple(out)
     found = compose(op, a, axis, options, skipna)
     results, shape = list(found) if is_pair else [found], np.shape(a)
-    length = math.prod(shape if axis is None or not shape else np.take(shape, axis, mode="wrap").flat)
+    length = math.prod(shape if axis is None or not shape else
+                       [shape[one] for one in (axis if type(axis) is tuple else (axis,))])
     assignments = []
     for k, target in enumerate(out if is_pair else (out,)):
         if target is not None:

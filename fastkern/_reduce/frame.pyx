@@ -184,28 +184,47 @@ cdef bint can_write(Reduction op, Call *call, int k, out, dtype, const Shape *sh
     return True
 
 
-cdef object reduce_into(Reduction op, Call *call, InteropContext context, a, dtype, out,
+cdef object bind_out(Call *call, InteropContext context, int k, out, c.fk_array target,
+                     const Shape *shape, bint needs_staging):
+    """Returns the temporary that takes the place of `out` in the frame, or None."""
+    staged = None
+    if needs_staging or may_overlap(&target, &call.frame.inputs[0]):
+        staged = allocate(context, dtype_of(out), shape.ndim, shape.returned, NULL)
+    bind_output(call, k, target if staged is None else describe(staged), shape)
+    return staged
+
+
+cdef object reduce_into(Reduction op, Call *call, InteropContext context, dtype, out,
                         const Shape *shape):
-    if op.n_results == 2:
-        check_out_tuple(out)
-    cdef list results = list(out) if op.n_results == 2 else [out], staged = [None, None]
-    cdef c.fk_array targets[2]
-    cdef int k
-    for k in range(op.n_results):
-        if results[k] is None and shape.ndim:
-            results[k] = new_result(op, call, context, k, a, dtype, shape)
-        if not can_write(op, call, k, results[k], dtype, shape, &targets[k]):
-            return NotImplemented
+    cdef c.fk_array target
+    if not can_write(op, call, 0, out, dtype, shape, &target):
+        return NotImplemented
     # `out` must not change if the call raises. In a batch, any of the calls may raise.
     cdef bint may_raise = op.skips_nan and op.has_indices and (
         call.batch != NULL or c.fk_is_float(call.frame.inputs[0].dtype))
-    for k in range(op.n_results):
-        if (may_raise or may_overlap(&targets[k], &call.frame.inputs[0])
-                or (op.n_results == 2 and may_overlap(&targets[0], &targets[1]))):
-            staged[k] = allocate(context, dtype_of(results[k]), shape.ndim, shape.returned, NULL)
-        bind_output(call, k, targets[k] if staged[k] is None else describe(staged[k]), shape)
-    result = submit(op, call, new_tuple(op.result_type, results) if op.n_results == 2 else out)
-    for k in range(op.n_results):
+    staged = bind_out(call, context, 0, out, target, shape, may_raise)
+    submit(op, call, out)
+    if staged is not None:
+        copy_to_out(call, context, target, out, staged)
+    return out
+
+
+cdef object reduce_into_pair(Reduction op, Call *call, InteropContext context, a, dtype, out,
+                             const Shape *shape):
+    check_out_tuple(out)
+    cdef list results = list(out)
+    cdef c.fk_array targets[2]
+    cdef int k
+    for k in range(2):
+        if results[k] is None and (shape.ndim or context is not None):
+            results[k] = new_result(op, call, context, k, a, dtype, shape)
+        if not can_write(op, call, k, results[k], dtype, shape, &targets[k]):
+            return NotImplemented
+    cdef bint outs_overlap = may_overlap(&targets[0], &targets[1])
+    staged = [bind_out(call, context, k, results[k], targets[k], shape, outs_overlap)
+              for k in range(2)]
+    result = submit(op, call, new_tuple(op.result_type, results))
+    for k in range(2):
         if staged[k] is not None:
             copy_to_out(call, context, targets[k], results[k], staged[k])
     return result
@@ -294,11 +313,13 @@ cdef class Reduction(Op):
         frame.n_out, frame.sync_for_nan = self.n_results, is_nanarg
         if self.has_values:
             dtype = dtype_of_values(self, dtype)
-        if out is not None:
-            return reduce_into(self, call, context, a, dtype, out, &shape)
+        if out is not None and self.n_results == 1:
+            return reduce_into(self, call, context, dtype, out, &shape)
         if context is not None and self.has_indices and shape.length > INT32_MAX:
             check_index_type(shape.length, context.framework.kept_dtype(INTP),
                              "without jax_enable_x64, JAX")
+        if out is not None:
+            return reduce_into_pair(self, call, context, a, dtype, out, &shape)
 
         if shape.ndim == 0 and (context is None or context.gives_numpy_results(dtype)):
             bind_scalar(self, call, 0, &shape)

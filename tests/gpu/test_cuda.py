@@ -172,6 +172,8 @@ def test_huge_transform_in_place_and_indices_past_32_bits(cuda, torch):
     a[2**32 + 5] = 1
     assert cuda.argmax(a) == 2**32 + 5
     assert cuda.argmax(a.view(-1, 64), 0)[5] == 2**26
+    for k in (2, 5000):
+        assert cuda.top_k(a, k).indices.tolist() == [2**32 + 5, *range(k - 1)]
     assert cuda.ascontiguousarray(a.view(-1, 64).T)[5, 2**26] == 1
 
 
@@ -289,7 +291,9 @@ def test_calls_can_be_captured_in_a_graph(cuda, torch):
 
     def step():
         y = cuda.fwht(x, signs=signs.copy())
-        return y, cuda.argmax(y), cuda.ascontiguousarray(y.T), cuda.astype(y.T, y.half().dtype)
+        best = [cuda.top_k(y, k, axis=axis).indices for k, axis in ((4, 0), (50, 1), (9000, None))]
+        best += [cuda.argmax(y), cuda.max_with_index(y, 0, skipna=True).indices]
+        return y, *best, cuda.ascontiguousarray(y.T), cuda.astype(y.T, y.half().dtype)
 
     step()
     with torch.cuda.graph(graph := torch.cuda.CUDAGraph()):
@@ -297,6 +301,40 @@ def test_calls_can_be_captured_in_a_graph(cuda, torch):
     x.normal_()
     graph.replay()
     assert all(map(torch.equal, captured, step()))
+
+
+@pytest.mark.parametrize("dtype", ["u1", "f2", "f4", "i4", "f8"])
+@pytest.mark.parametrize(
+    ("shape", "k", "axis"),
+    [((40_001, 171), 7, 1), ((301, 40_001), 16, 0), ((64, 151_937), 50, 1), ((900, 8191), 512, 1),
+     ((20_001, 300), 40, 0), ((20_000_001,), 2000, 0), ((3, 3_000_000), 20_000, 1)],
+)  # fmt: skip
+def test_top_k_of_arrays_that_fill_the_gpu_gives_the_cpus_answers(cuda, shape, k, axis, dtype):
+    for seed in range(3):
+        rng = np.random.default_rng([seed, k])
+        a = contest_values(rng, shape, np.dtype(dtype))
+        got = cuda.top_k(fk.to_device(a), k, axis=axis).indices.to_numpy()
+        assert np.array_equal(got, on_cpu(fk.top_k, a, k, axis=axis).indices)
+
+
+@pytest.mark.parametrize(("shape", "axis"), [((2**26,), 0), ((8192, 8192), 0), ((2**16, 1024), 1)])
+def test_top_k_of_a_few_takes_less_than_a_tenth_of_the_input(cuda, torch, shape, axis):
+    x = torch.randn(shape, device="cuda")
+    torch.cuda.reset_peak_memory_stats()
+    result = cuda.top_k(x, 20, axis=axis)
+    scratch = torch.cuda.max_memory_allocated() - torch.cuda.memory_allocated()
+    assert result.values.equal(x.topk(20, axis).values)
+    assert scratch < x.nbytes / 10
+
+
+def test_a_pair_of_outs_on_the_gpu_is_checked_before_either_is_written(cuda, torch):
+    x = torch.tensor([[1.0, 5.0], [3.0, 2.0]], device="cuda")
+    values, indices = torch.zeros(2, device="cuda"), torch.zeros(3, device="cuda").long()
+    with pytest.raises(ValueError, match=r"shape \(2,\)"):
+        fk.max_with_index(x, 0, out=(values, indices))
+    assert not values.any()
+    assert cuda.max_with_index(x, 0, out=(values, indices[:2])).values is values
+    assert (values.tolist(), indices.tolist()) == ([3, 5], [1, 0, 0])
 
 
 def test_wrap_shares_memory_and_keeps_it_alive_over_overlapping_ranges(cuda, torch, cupy):

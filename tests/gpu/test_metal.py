@@ -45,13 +45,14 @@ def test_selftest_passes_with_a_limit_of_832_threads_in_either_order(library, re
         "-m", "fastkern", "selftest", FASTKERN_GPU_LIBRARY=library, EMULATOR_REVERSE=reverse
     ).stdout
     assert "metal:0 Emulated GPU" in lines
-    assert "metal      160 passed, 95 declined, 0 failed" in lines
+    assert "metal      160 passed, 125 declined, 0 failed" in lines
 
 
 @pytest.mark.slow
 @pytest.mark.parametrize("operation", ["copy", "hadamard", "reduce"])
 def test_random_cases_of_each_operation(library, operation):
     files = [f"{TESTS}/ops/test_{operation}.py"]
+    files += [f"{TESTS}/ops/test_reduce_options.py"] * (operation == "reduce")
     variables = {"FASTKERN_GPU_LIBRARY": library, "FASTKERN_TEST_REQUIRE": "metal", **SMALL}
     run_pytest("metal and hypothesis", files, HYPOTHESIS_PROFILE="small", **variables)
 
@@ -60,6 +61,22 @@ def test_random_cases_of_each_operation(library, operation):
 def test_support_matrix_is_right_about_metal(library):
     variables = {"FASTKERN_GPU_LIBRARY": library, "FASTKERN_TEST_REQUIRE": "metal", **SMALL}
     run_pytest("metal", [f"{TESTS}/tools/test_docs.py"], **variables)
+
+
+def test_calls_that_have_no_shader_run_on_the_cpu(library):
+    script = """
+        a = np.float32([2, np.nan, -7, 5])
+        for call, want in [
+            (lambda: fk.top_k(a, 2).indices, [3, 0]),
+            (lambda: fk.top_k(fk.wrap(a), 2).indices.to_numpy(), [3, 0]),
+            (lambda: fk.max_with_index(a, skipna=True).indices, 3),
+            (lambda: fk.absmax(a[2:]), 7),
+            (lambda: fk.argmax(a[2:].astype(">f4")), 1),
+        ]:
+            assert call().tolist() == want
+        assert fk.last_route().backend == fk.get_config().isa
+        """
+    run(script, library)
 
 
 def test_long_transforms_take_passes_in_place_and_in_the_hosts_memory(library):

@@ -169,3 +169,26 @@ def test_casts_of_tensors_are_allowed_as_ml_dtypes_allows_them(x, torch, casting
         is_allowed = np.can_cast(*map(np.dtype, names), casting)
         with nullcontext() if is_allowed else pytest.raises(TypeError, match="Cannot cast"):
             fk.copyto(dst, src, casting)
+
+
+def test_a_pair_of_outs_may_be_tensors_or_arrays(torch):
+    a, values, indices = np.array([[1.0, 5.0], [3.0, 2.0]]), np.zeros(2), torch.zeros(2).long()
+    for x in (a, torch.from_numpy(a)):
+        version = indices._version
+        got = fk.max_with_index(x, 0, out=(values, indices))
+        assert got.values is values
+        assert got.indices is indices
+        assert indices._version > version
+        assert (values.tolist(), indices.tolist()) == ([3, 5], [1, 0])
+
+
+def test_top_k_and_absmax_of_bfloat16_and_integer_tensors(torch):
+    x = torch.tensor([[3, -128, 9, 3]])
+    values, indices = fk.top_k(x.bfloat16(), 3)
+    assert (values.dtype, values.tolist(), indices.tolist()) == (
+        torch.bfloat16,
+        [[9, 3, 3]],
+        [[2, 0, 3]],
+    )
+    assert fk.absmax(x.bfloat16()).equal(torch.tensor(128).bfloat16())
+    assert (fk.absmax(x.char()).dtype, fk.absmax(x.char())) == (torch.uint8, 128)

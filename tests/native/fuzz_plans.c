@@ -150,13 +150,9 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
     call.n_out += call.op == FK_TOP_K;
 
     memcpy(got, pristine, MEMORY_BYTES), memcpy(want, pristine, MEMORY_BYTES);
-    fk_process_thresholds.cpu = (fk_tuning){fk_pow2(take(20)),
-                                            fk_pow2(take(24)),
-                                            fk_pow2(take(24)),
-                                            fk_pow2(take(24)),
-                                            fk_pow2(take(24)),
-                                            fk_pow2(take(24)),
-                                            4096};
+    fk_process_thresholds.cpu =
+        (fk_tuning){fk_pow2(take(20)), fk_pow2(take(24)), fk_pow2(take(24)), fk_pow2(take(24)),
+                    fk_pow2(take(24)), fk_pow2(take(24)), fk_pow2(take(24)), 4096};
     const fk_status status = run_on(call, got + in.offset, got + out.offset, best, threads);
     fk_temporary packed;
     fk_temporary_like(&packed, &in.array, dtype, item);

@@ -67,6 +67,26 @@ def test_other_functions_match_a_loop_over_single_calls(backend, rng):
         )
 
 
+@given(rng=generators)
+def test_top_k_and_skipna_match_a_loop_over_single_calls(cpu_or_cuda, rng):
+    arrays = [a for a in mixed_arrays(rng) if a.shape[-1] > 1]
+    assert_all_same(
+        cpu_or_cuda.batch(fk.top_k, [*arrays, np.eye(2)], 2)[:-1], [fk.top_k(a, 2) for a in arrays]
+    )
+    got = cpu_or_cuda.batch(fk.argminmax, [*arrays, np.full(3, np.nan)], skipna=True)
+    assert_all_same(got[:-1], [fk.argminmax(a, skipna=True) for a in arrays])
+    assert got[-1] == (-1, -1)
+
+
+def test_pairs_of_outs_are_written_and_are_restored_after_an_error():
+    outs = [(np.zeros(2), np.zeros(2, int)), (np.zeros(2), np.zeros(2, int))]
+    with pytest.raises(ValueError, match=r"^arrays\[1\]"):
+        fk.batch(fk.max_with_index, [np.eye(2), np.eye(3)], 0, out=outs)
+    assert not np.any(outs)
+    fk.batch(fk.max_with_index, [np.eye(2), -np.eye(2)], 0, out=outs)
+    assert np.array_equal(outs, [[[1, 1], [0, 1]], [[0, 0], [1, 0]]])
+
+
 def test_positional_arguments_reach_each_call(backend):
     arrays = [RNG.integers(-9, 9, (3, n)) for n in (2, 8)]
     assert_all_same(backend.batch(fk.argmax, arrays, 1), [a.argmax(1) for a in arrays])

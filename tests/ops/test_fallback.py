@@ -68,6 +68,8 @@ def test_composed_magnitude_of_the_most_negative_integer_is_the_largest():
 def test_pandas_skips_its_missing_values():
     series = pd.Series([1.0, np.nan, 3.0, 2.0])
     assert (fk.argmax(series), fk.max(series), fk.max_with_index(series)) == (2, 3, (3, 2))
+    assert fk.top_k(series, 2).indices.tolist() == [2, 3]
+    assert fk.min_with_index(series[1:], skipna=True) == (2, 2)
 
 
 @pytest.mark.parametrize(

@@ -16,6 +16,8 @@ SHAPE = (2, 4, 8)
         (fk.argmax, "f4", {}, [("intp", ())]),
         (fk.max, "u1", {"axis": (0, -1), "keepdims": True}, [("u1", (1, 4, 1))]),
         (fk.min_with_index, "f2", {"axis": 1}, [("f2", (2, 8)), ("intp", (2, 8))]),
+        (fk.absmax, ">i2", {"axis": 0}, [("u2", (4, 8))]),
+        (fk.argmin, "f4", {"axis": (2, 0)}, [("intp", (4,))]),
         (fk.fwht, "i2", {"n": 16, "axis": 1}, [("i8", (2, 16, 8))]),
         (fk.fwht, "i2", {"signs": [0.5] * 8}, [("f8", SHAPE)]),
         (fk.ifwht, "?", {}, [("f8", SHAPE)]),
@@ -32,6 +34,12 @@ def test_specs_and_results_agree(function, dtype, options, want):
     results = function(np.ones(SHAPE, dtype), **options)
     results = results if isinstance(results, tuple) else [results]
     assert [(result.dtype, result.shape) for result in results] == want
+
+
+@pytest.mark.parametrize(("axis", "shape"), [(-2, (2, 3, 8)), (None, (3,))])
+def test_specs_of_top_k(axis, shape):
+    specs = bind(fk.top_k, 3, axis=axis).result_specs(3, np.dtype("f2"))
+    assert [(spec.dtype, spec.shape(SHAPE)) for spec in specs] == [("f2", shape), (np.intp, shape)]
 
 
 def test_sizes_pass_through_without_becoming_integers():

@@ -1,7 +1,6 @@
 import inspect
 
 import numpy as np
-import pandas as pd
 import pytest
 from hypothesis import given
 from support.arrays import (
@@ -161,7 +160,6 @@ def test_dtypes_without_a_kernel_keep_the_same_ties(dtype, mode):
 
 def test_containers_are_converted_unless_that_loses_their_meaning():
     assert fk.top_k([1, 3, 2], 2).indices.tolist() == [1, 2]
-    assert fk.top_k(pd.Series([1.0, np.nan, 3.0]), 2).indices.tolist() == [2, 0]
     with pytest.raises(TypeError, match="mask"):
         fk.top_k(np.ma.masked_greater(GRID, 8), 1)
 

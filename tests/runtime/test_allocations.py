@@ -39,6 +39,7 @@ def test_a_small_call_allocates_nothing_but_its_result(run):
             (lambda: fk.ascontiguousarray(turned), out.copy),
             (lambda: fk.max(a, 0), signs.copy),
             (lambda: fk.max(a), lambda: a[0, 0]),
+            (lambda: fk.top_k(a, 2), lambda: fk.max_with_index(a, 1, keepdims=True)),
             (lambda: fk.tobytes(turned), a.tobytes),
         ]:
             assert 0 < allocations_in(call) <= allocations_in(result)
@@ -75,6 +76,7 @@ def test_each_failed_allocation_is_a_memory_error_that_leaves_out_unwritten(run)
             lambda: fk.fwht(a, axis=0, signs=[1] * 48),
             lambda: fk.nanargmax(long.reshape(-1, 2), 0),
             lambda: fk.max_with_index(long),
+            lambda: fk.top_k(long, 2**16).indices,
             lambda: fk.batch(fk.fwht, [a, long], norm="ortho", out=[None, out])[0],
             lambda: fk.tobytes(a.T),
         ]

@@ -8,6 +8,7 @@ import pytest
 from hypothesis import given
 from support.arrays import generators, pick, random_bits, random_shape
 from support.interpreters import run_script
+from support.top_k_reference import assert_top_k
 
 import fastkern as fk
 
@@ -28,8 +29,10 @@ def test_peaks_past_every_narrow_index_type(isa, past_32_bits):
         past_32_bits[place] = 1
         with fk.config(threads=1 if place > 2**32 else 2):
             found = isa.argmax(past_32_bits[: place + 99])
+            best = isa.top_k(past_32_bits[: place + 99], 2) if place == 2**31 + 1 else None
         past_32_bits[place] = 0
         assert found == place
+        assert best is None or best.indices.tolist() == [place, 0]
 
 
 def test_columns_with_peaks_past_2_to_the_24(isa):
@@ -101,6 +104,13 @@ def test_nothing_is_touched_beyond_either_end(backend, fenced, rng):
     assert np.array_equal(backend.fwht(x, axis=axis, out=x), want)
 
 
+@given(rng=generators)
+def test_top_k_reads_nothing_beyond_either_end(cpu_or_cuda, fenced, rng):
+    a = fenced(rng, random_bits(rng, random_shape(rng, 20_000, 3), pick(rng, ["u1", "i2", "i8"])))
+    axis = int(np.argmax(a.shape))
+    assert_top_k(cpu_or_cuda, a, min(a.shape[axis], pick(rng, [2, 8, 30])), axis)
+
+
 @pytest.mark.linux
 @pytest.mark.parametrize(
     ("call", "mebibytes_per_thread"),
@@ -114,6 +124,8 @@ def test_nothing_is_touched_beyond_either_end(backend, fenced, rng):
         ("fk.ifwht(integers, axis=0, out=integers, dtype='i8')", 2),
         ("fk.argmax(locked, 0), fk.argmax(locked.T), fk.nanargmin(locked[::2, ::3], 1)", 1),
         ("fk.argmax(locked.reshape(-1, 4), 1, labels)", 1),
+        ("fk.argmax(locked.reshape(64, 512, -1)[:, 1:, 1:], (1, 2)), fk.absmax(a.view('>f4'))", 1),
+        ("fk.top_k(a.ravel(), 1000), fk.top_k(a, 9, axis=0), fk.top_k(a.T, 50, axis=None)", 1),
         ("fk.copyto(a[:, :4096], a[:, 4096:].T), fk.copyto(a[:, ::2], a[:, 1::2])", 1),
     ],
 )

@@ -81,6 +81,7 @@ def test_support_matrix_names_the_backends_that_run(backend, name, cells):
     device = "cpu" if label == "CPU" else backend.name
     target = {"complex64": "c16", "complex128": "c8", "int8": "f4"}.get(name, "i1")
     functions = (fk.fwht, fk.argmax, fk.copy, lambda a: fk.astype(a, target))
+    functions += (lambda a: fk.top_k(a, 2),)
     for function, cell in zip(functions, cells.split(" | "), strict=True):
         try:
             with fk.config(device=device):

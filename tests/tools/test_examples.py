@@ -41,7 +41,7 @@ def test_example_lowers_the_rounding_error_of_a_real_model():
 @pytest.mark.parametrize(
     ("name", "last_line"),
     [
-        ("greedy_decoding", "The same as NumPy's"),
+        ("decoding", "The same as NumPy's"),
         ("hadamard_sketch", "The sketched residual is 1.0"),
         ("image_layouts", "The same as NumPy's"),
     ],

@@ -81,6 +81,25 @@ def _argmax(name: str, shapes: list[tuple[int, ...]]) -> Operation:
     )
 
 
+def _numpy_top_values(k: int, x: NDArray[Any], out: NDArray[Any]) -> NDArray[Any]:
+    best = np.take_along_axis(x, np.argpartition(x, -k)[:, -k:], -1)
+    return np.sort(best)[:, ::-1]
+
+
+def _top_k(name: str, k: int, shapes: list[tuple[int, ...]]) -> Operation:
+    """Each contender finds indices too. Only values are compared, since only fastkern has a rule
+    for ties."""
+    return Operation(
+        name,
+        "float32",
+        shapes,
+        "read",
+        partial(_numpy_top_values, k),
+        lambda x, _: fk.top_k(x, k).values,
+        partial(peers.top_values, k),
+    )
+
+
 def _copy_by(library: Any, x: Any, out: Any) -> Any:
     library.copyto(out, x)
     return out
@@ -121,6 +140,8 @@ def operations() -> Iterator[Operation]:
             lambda x, _: fk.max_with_index(x, 0),
             peers.maxima_with_index,
         )
+    yield _top_k("top 50, float32 rows of 151936", 50, [(rows, 151936) for rows in (1, 8, 64)])
+    yield _top_k("top 8, float32 rows of 256", 8, [(rows, 256) for rows in (256, 16384)])
     yield _copy("transpose, float32", "float32", [(256, 256), (1000, 1000), (4096, 4096)], (1, 0))
     yield _copy(
         "CHW to HWC, uint8", "uint8", [(3, 224, 224), (3, 1080, 1920), (3, 2160, 3840)], (1, 2, 0)

@@ -46,6 +46,10 @@ def maxima_with_index() -> Peers:
     return _installed({"torch": lambda x, _: load("torch").from_numpy(x).max(0)})
 
 
+def top_values(k: int) -> Peers:
+    return _installed({"torch": lambda x, _: load("torch").from_numpy(x).topk(k).values})
+
+
 def copies(ndim: int) -> Peers:
     def by_opencv(x: Any, out: Any) -> Any:
         return (

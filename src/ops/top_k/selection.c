@@ -9,8 +9,9 @@ enum {
     BOUND_ITEMS_PER_RESULT = 512,
     /* Rising items need a sort for each bound, so theirs are taken from as much as stays in L2. */
     RISING_BOUND_BYTES = 256 << 10,
-    /* Random items fill the candidates no sooner than after this many for each result. */
-    RANDOM_ITEMS_PER_RESULT = BOUND_ITEMS_PER_RESULT / 8,
+    /* Random items fill the candidates about each time that their number doubles. They seem to be
+     * rising if that takes less than one part in this many. */
+    RISING_PARTS = 8,
     /* The bound of fewer items for each result would leave out too few. */
     LEAST_ITEMS_PER_RESULT = 3,
 };
@@ -45,8 +46,9 @@ static void collect_all(const fk_selector *selector, fk_selection *selection, fk
         const int64_t last = selection->candidates[selector->k - 1].key;
         selection->is_complete = last == fk_largest_signed(type.size);
         if (last >= selection->threshold) selection->threshold = last + !selection->is_complete;
-        selection->wants_bound = may_want_bound && row->first_index - selection->filling_from <
-                                                       RANDOM_ITEMS_PER_RESULT * selector->k;
+        const ptrdiff_t seen = row->first_index - selection->first_index;
+        selection->wants_bound =
+            may_want_bound && row->first_index - selection->filling_from < seen / RISING_PARTS;
         selection->filling_from = row->first_index;
         if (selection->wants_bound) return;
     }
@@ -72,11 +74,11 @@ void fk_select_from(const fk_selector *selector, fk_selection *selection, const 
             window.prefetch_offset = selector->lead_bytes + 4 * fk_maxima_bytes(k, (int)size);
         const int64_t bound =
             selector->kernels->lower_bound(&window, &selector->rule, k, selector->maxima);
+        const bool is_rising = bound > selection->threshold && selection->count;
         if (bound > selection->threshold) selection->threshold = bound;
-        selection->wants_bound = false;
         window.prefetch_offset = shares_prefetch ? next_offset + count * size / 2 : 0;
         collect_all(selector, selection, &window, false);
         rest.items += count * size, rest.length -= count, rest.first_index += count;
-        selection->filling_from = rest.first_index;
+        selection->filling_from = rest.first_index, selection->wants_bound = is_rising;
     }
 }

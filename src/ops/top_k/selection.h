@@ -22,6 +22,7 @@ typedef struct {
     fk_candidate *candidates; /* with room for fk_selection_room */
     ptrdiff_t count;
     int64_t threshold;
+    ptrdiff_t first_index;
     ptrdiff_t filling_from; /* the index after the last sort or the last bound's items */
     bool wants_bound;
     bool is_complete; /* no later item can be among the best */
@@ -30,8 +31,10 @@ typedef struct {
 /* The number of candidates that a selection from `length` items needs room for. */
 ptrdiff_t fk_selection_room(ptrdiff_t k, ptrdiff_t length);
 
-static inline fk_selection fk_start_selection(const fk_selector *selector, fk_candidate *room) {
-    return (fk_selection){room, 0, fk_lowest_key(selector->rule.type), .wants_bound = true};
+static inline fk_selection fk_start_selection(const fk_selector *selector, fk_candidate *room,
+                                              ptrdiff_t first_index) {
+    return (fk_selection){room,        0,           fk_lowest_key(selector->rule.type),
+                          first_index, first_index, .wants_bound = true};
 }
 
 /* The items that will be read after these start `next_offset` bytes from them. That is 0 if they

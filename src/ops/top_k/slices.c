@@ -167,7 +167,8 @@ void fk_select_tile(const fk_top_k_work *w, const fk_top_k_tile *tile, ptrdiff_t
             const ptrdiff_t own = is_one_segment ? 0 : slice;
             fk_selection *selection = &selections[own];
             if (first == begin)
-                *selection = fk_start_selection(&selector, (fk_candidate *)memory + own * at.room);
+                *selection =
+                    fk_start_selection(&selector, (fk_candidate *)memory + own * at.room, begin);
             if (w->is_gathered) {
                 char *row = memory + at.gathered + slice * at.pitch;
                 if (w->is_swapped) fk_swap_in_place(w->isa, row, length, size);

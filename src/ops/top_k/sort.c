@@ -32,6 +32,7 @@ static bool order_by_counting(const fk_top_k_kernels *kernels, fk_candidate *can
                               fk_candidate *spare, prefix_rule rule) {
     int16_t prefixes[FK_MAX_RANKED], smaller[FK_MAX_RANKED];
     uint8_t equal[FK_MAX_RANKED], any_equal = 0;
+    prefixes[0] = 0; /* GCC cannot tell that the loop runs. */
     for (int i = 0; i < count; i++) {
         spare[i] = candidates[i], equal[i] = 0;
         prefixes[i] = (int16_t)((int)prefix_of(spare[i], rule) + INT16_MIN);

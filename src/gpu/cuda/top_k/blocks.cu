@@ -104,13 +104,13 @@ __global__ void __launch_bounds__(MAX_THREADS)
 
 /* Few slices get more threads each, which shortens the time that one takes. */
 int count_threads(const DeviceProps &props, const TopK &job) {
-    const int64_t ITEMS_PER_THREAD = tune("IPT", 32), LEAST_ITEMS_PER_THREAD = tune("LIPT", 4),
-                  THREADS_PER_MULTIPROCESSOR = 1024;
+    constexpr int64_t ITEMS_PER_THREAD = 20, LEAST_ITEMS_PER_THREAD = 4, RESULTS_PER_THREAD = 2;
+    constexpr int64_t THREADS_PER_MULTIPROCESSOR = 1536;
     int64_t items = job.levels[job.top_level].length;
     for (int level = 1; level <= job.top_level; level++)
         items = std::max(items, job.k << job.levels[level].group_bits);
     const int64_t to_fill = props.multiprocessors * THREADS_PER_MULTIPROCESSOR / job.slices;
-    const int64_t wanted = std::max({items * 3 / 2 / ITEMS_PER_THREAD, job.k / tune("KPT", 2),
+    const int64_t wanted = std::max({items / ITEMS_PER_THREAD, job.k / RESULTS_PER_THREAD,
                                      std::min(to_fill, items / LEAST_ITEMS_PER_THREAD)});
     return 1 << floor_log2(std::clamp<int64_t>(wanted, WARP, MAX_THREADS));
 }
@@ -118,7 +118,7 @@ int count_threads(const DeviceProps &props, const TopK &job) {
 } // namespace
 
 int64_t top_level_room(const DeviceProps &props, const TopK &job) {
-    const int64_t MAX_K = 4096, MAX_KEY_BYTES = tune("KB", 64) << 10;
+    constexpr int64_t MAX_K = 4096, MAX_KEY_BYTES = 64 << 10;
     if (job.k > MAX_K) return -1;
     const SharedLayout layout(job, MAX_THREADS, 0);
     const int key_bytes = entry_bytes(job) == 16 ? 8 : 4;

@@ -12,8 +12,8 @@
 /* The operands of the kept loops. */
 enum { ITEMS, TOP_VALUES, TOP_INDICES, TOP_K_OPERANDS };
 
-/* An input that needs more loops is copied to C order. */
-constexpr int TOP_K_LOOPS = 6, MAX_LEVELS = 8;
+/* An input that needs more loops is copied to C order. The levels are enough for 2^40 items. */
+constexpr int TOP_K_LOOPS = 6, MAX_LEVELS = 10;
 
 struct Level {
     const char *data;
@@ -45,6 +45,7 @@ struct TopK {
 
 /* Adds a level above the top one. Its memory is not allocated yet. */
 inline void add_level(TopK &job, int group_bits) {
+    if (job.top_level + 1 == MAX_LEVELS) throw CudaError{cudaErrorInvalidValue};
     const int64_t length = job.levels[job.top_level].length >> group_bits;
     job.levels[++job.top_level] = {nullptr, length, group_bits};
 }

@@ -56,7 +56,6 @@ bool suits_threads(const DeviceProps &props, const TopK &job) {
     constexpr int64_t LONGEST_ROW[] = {2560, 2560, 480, 190},
                       LONGEST_COLUMN[] = {3072, 3072, 1400, 450};
     if (job.k > MAX_K_OF_THREADS || job.along.count > 1) return false;
-    if (int longest = tune("TL", 0)) return job.length() <= longest;
     if (job.slices < props.multiprocessors * SLICES_PER_MULTIPROCESSOR)
         return job.length() <= SHORT;
     const int64_t longest = (job.adjacent > 1 ? LONGEST_COLUMN : LONGEST_ROW)[floor_log2(job.size)];
@@ -66,17 +65,27 @@ bool suits_threads(const DeviceProps &props, const TopK &job) {
 /* Whether groups save more than the launch and the memory traffic that they cost. A block reads a
  * column slowly, so there even small groups do. */
 bool suits_groups(const DeviceProps &props, const TopK &job) {
-    const int64_t SHORTEST_ROW = tune("SR", 3000), SHORTEST_OF_FEW_SLICES = 8192;
-    const int64_t ITEMS_PER_RESULT_OF_ROW = tune("RR", 64), ITEMS_PER_RESULT_OF_COLUMN = 20;
-    const int64_t per_result = job.length() / job.k;
+    constexpr int64_t SHORTEST_ROW = 2000, SHORTEST_OF_FEW_SLICES = 8192;
+    constexpr int64_t ITEMS_PER_RESULT_OF_ROW = 48, ITEMS_PER_RESULT_OF_COLUMN = 20;
     if (job.slices <= props.multiprocessors && job.length() < SHORTEST_OF_FEW_SLICES) return false;
-    if (job.adjacent > 1) return per_result >= ITEMS_PER_RESULT_OF_COLUMN;
-    return job.length() >= SHORTEST_ROW && per_result >= ITEMS_PER_RESULT_OF_ROW;
+    if (job.adjacent > 1) return job.length() / job.k >= ITEMS_PER_RESULT_OF_COLUMN;
+    /* A narrow item costs a block as much as a wide one, and costs the maxima half as much. */
+    const int64_t length = job.length() * (job.size <= 2 ? 2 : 1);
+    return length >= SHORTEST_ROW && length / job.k >= ITEMS_PER_RESULT_OF_ROW;
 }
 
-/* A block reads the top level, and k groups at each level below. Those take about equal times. */
+/* A group is at least a quad, and in a row at least a vector. For a small k it is large enough that
+ * the maxima take under a tenth of the input's memory. */
+int least_group_bits(const TopK &job) {
+    constexpr int64_t SMALL_K = 16, ITEMS_PER_RESULT_OF_SMALL_K = 128;
+    if (job.top_level) return 2;
+    if (job.k <= SMALL_K || job.length() / job.k >= ITEMS_PER_RESULT_OF_SMALL_K) return 4;
+    return job.adjacent > 1 ? 2 : std::max(2, floor_log2(VECTOR_BYTES / job.size));
+}
+
+/* A block reads the top level, and k groups at each level below. Those are about equally long. */
 void add_levels_for_blocks(const DeviceProps &props, TopK &job, int64_t room) {
-    constexpr int MOST_ITEMS_BITS = 15, LEAST_BITS = 2;
+    constexpr int MOST_ITEMS_BITS = 15;
     const int most_bits = std::clamp(MOST_ITEMS_BITS - ceil_log2(job.k), 4, 10);
     for (;;) {
         const int64_t length = job.levels[job.top_level].length;
@@ -84,18 +93,16 @@ void add_levels_for_blocks(const DeviceProps &props, TopK &job, int64_t room) {
         const int excess_bits = ceil_log2(ceil_div(length, room));
         const int levels = std::max(1, int(ceil_div(excess_bits, most_bits)));
         const int balanced =
-            int(std::lround(std::log2(tune("GB", job.adjacent > 1 && job.k < 64 ? 4 : 8) / 4.0 *
-                                      double(length) / double(job.k)) /
-                            (levels + 1)));
-        const int bits = std::max({balanced, int(ceil_div(excess_bits, levels)), LEAST_BITS});
+            int(std::lround(std::log2(double(length) / double(job.k)) / (levels + 1)));
+        const int bits =
+            std::max({balanced, int(ceil_div(excess_bits, levels)), least_group_bits(job)});
         add_level(job, std::min({bits, most_bits, floor_log2(length / job.k)}));
     }
 }
 
 /* Each level sorts k groups, so groups are no larger than it takes to keep their maxima few. */
 void add_levels_for_merge_sort(TopK &job) {
-    for (int64_t ratio; (ratio = job.levels[job.top_level].length / job.k) >= 16 &&
-                        job.top_level + 1 < MAX_LEVELS;)
+    for (int64_t ratio; (ratio = job.levels[job.top_level].length / job.k) >= 16;)
         add_level(job, ratio >= 128 ? 4 : 2);
 }
 

@@ -30,9 +30,3 @@ bool has_kernel_for_shifted_groups(const TopK &job);
 /* Allocates and computes the levels above the input. */
 void compute_levels(const StreamGuard &stream, TopK &job, const fk_top_k_params &params,
                     fk_dtype dtype, DeviceBuffer &buffer);
-
-#include <cstdlib>
-inline int tune(const char *name, int usual) {
-    const char *v = getenv(name);
-    return v ? atoi(v) : usual;
-}
