@@ -23,8 +23,17 @@ static void check_job(harness *h, fk_reduce_kernel *kernel, fk_reduce_job job,
     fk_reduce_strided(&job, between_slices, between_items);
     for (int e = 0; e < 2; e++) job.extrema[e].found = (char *)got[e];
     if (job.is_swapped) fk_swap_in_place(h->isa, data, span / size, (int)size);
+    static char winners[MAX_SLICES * 8];
+    const fk_reduce_kernels *kernels = fk_reduce_tables[h->isa](&job);
+    const bool stores_winners =
+        job.wants_index && kernel == kernels->columns && fk_kernel_stores_winners(kernels, &job);
+    job.extrema[0].winners = stores_winners ? winners : NULL;
     kernel(&job);
     bool is_right = true;
+    for (ptrdiff_t i = 0; stores_winners && i < job.count; i++)
+        is_right &=
+            fk_read_bits(winners + i * size, size) ==
+            fk_read_native_bits(data + i * size + want[0][i] * between_items, size, job.is_swapped);
     for (int e = 0; e < job.n_extrema; e++) {
         const fk_ordering order = {job.dtype, job.extrema[e].kind, job.nan};
         for (ptrdiff_t i = 0; i < job.count; i++)

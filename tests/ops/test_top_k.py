@@ -103,6 +103,13 @@ def test_a_k_too_large_for_the_scratch_in_any_layout(cpu_or_cuda):
     assert_top_k(cpu_or_cuda, a.T, 100_000, None)
 
 
+def test_tall_columns_whose_last_tile_is_narrower_than_a_vector(cpu):
+    line = np.random.default_rng(5).integers(0, 2**20, 70_000)
+    a = np.lib.stride_tricks.sliding_window_view(line, 57)
+    want = np.argsort(-a[:, -3:], 0, kind="stable")[:4]
+    assert_same(cpu.top_k(a, 4, axis=0).indices[:, -3:], want)
+
+
 def test_empty_results_and_zero_dimensions(cpu_or_cuda):
     for a, k, axis, shape in [
         (GRID, 0, 1, (2, 0)),

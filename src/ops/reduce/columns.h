@@ -60,7 +60,7 @@ FK_INLINE void reduce_row_group(char *state, char *values, const char *row_group
             best = nan_key_wins(k) ? vec_select(wins, key, best, k.size) : better(key, best, k);
         }
         vec_store(state + next, best);
-        if (!k.wants_index && values) vec_store(values + at, value_of(best, rule, k));
+        if (values) vec_store(values + at, value_of(best, rule, k));
         if (k.wants_index) vec_store(state + FK_JOB_BYTES + next, best_row_id);
     }
 }
@@ -98,8 +98,10 @@ FK_INLINE void reduce_rows_with_ids(const fk_reduce_job *job, ptrdiff_t begin, p
                : left >= GROUP_ROWS ? GROUP_ROWS
                                     : fk_min(left, 2);
         for (int e = 0; e < job->n_extrema; e++) {
-            char *state = job->extrema[e].state,
-                 *values = rows == left ? job->extrema[e].found : NULL;
+            const fk_job_extremum *extremum = &job->extrema[e];
+            char *state = extremum->state, *values = NULL;
+            if (rows == left && !k.wants_index) values = extremum->found;
+            if (rows == left && k.wants_index && has_exact_keys(k)) values = extremum->winners;
             const key_rule rule = rules[e];
             /* The first two calls are alike, but each is compiled for one byte order. */
             if (rows == GROUP_ROWS && k.size > 1 && !k.stepped && rule.is_swapped)

@@ -9,6 +9,7 @@ typedef struct {
     struct {
         _Alignas(FK_CACHE_LINE) char state[2 * FK_JOB_BYTES];
         int64_t found[FK_JOB_SLICES];
+        char winners[FK_JOB_BYTES];
     } extrema[2];
     _Alignas(FK_CACHE_LINE) char buffer[64 << 10];
 } fk_reduce_scratch;

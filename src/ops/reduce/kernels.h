@@ -11,8 +11,9 @@ enum { FK_JOB_SLICES = 4096, FK_JOB_BYTES = 8 << 10 };
 
 typedef struct {
     fk_reduce_kind kind;
-    char *found; /* per slice: an aligned int64_t index, or else the winning value or magnitude */
-    char *state; /* 2 * FK_JOB_BYTES, aligned, in the kernel's own format */
+    char *found;   /* per slice: an aligned int64_t index, or else the winning value or magnitude */
+    char *winners; /* NULL, or where the item of each index goes if fk_kernel_stores_winners */
+    char *state;   /* 2 * FK_JOB_BYTES, aligned, in the kernel's own format */
 } fk_job_extremum;
 
 /* How a reduction of rows prefetches. */
@@ -60,6 +61,15 @@ typedef struct {
 /* The kernels for an ordering; a minimum and a maximum have the same ones. FK_NAN_AS_WORST
  * comes only with indices and one extremum, and magnitudes come only with FK_NAN_WINS. */
 typedef const fk_reduce_kernels *fk_reduce_lookup(const fk_reduce_job *job);
+
+/* Whether the job's kernel of columns can store the winning items beside their indices, which
+ * spares reading them again. The keys of narrow floats do not tell the zeros or the NaNs apart. */
+static inline bool fk_kernel_stores_winners(const fk_reduce_kernels *kernels,
+                                            const fk_reduce_job *job) {
+    const bool is_narrow_float = fk_is_float(job->dtype) && fk_dtype_size(job->dtype) < 4;
+    return kernels->lanes > 1 && job->nan == FK_NAN_WINS && job->extrema[0].kind != FK_ABSMAX &&
+           job->dtype != FK_BOOL && !is_narrow_float;
+}
 
 /* The plain C kernel, for any strides. It is the quickest to start. */
 void fk_reduce_strided(const fk_reduce_job *job, ptrdiff_t between_slices, ptrdiff_t between_items);

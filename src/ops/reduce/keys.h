@@ -87,7 +87,12 @@ FK_INLINE vec load_key(const char *row, ptrdiff_t at, const key_rule *rule, key_
                   rule, k);
 }
 
-/* The item of a key, for types that want no index. */
+/* Whether each key comes from one pattern of bits alone. */
+FK_INLINE bool has_exact_keys(key_type k) {
+    return !k.magnitude && !k.skips_nan && k.kind != BOOLEAN && k.kind != FLOAT_BITS;
+}
+
+/* The item of a key, for types that want no index or whose keys are exact. */
 FK_INLINE vec value_of(vec key, const key_rule *rule, key_type k) {
     if (k.kind == TIME) key = (vec)((vec_u64)key - (vec_u64)rule->offset);
     if (k.kind == FLOAT_BITS) key = fold_sign(key, k.size);

@@ -111,11 +111,14 @@ static void read_winners(const fk_reduce_work *w, const tile *current, int64_t *
                         locate_counted(w, slices + fk_slice_offset(&w->gather, i), &found[i]));
 }
 
-static void store_indices(fk_reduce_work *w, const tile *current, int extremum, int64_t *found,
-                          char *buffer) {
+static void store_indices(fk_reduce_work *w, const tile *current, int extremum,
+                          const fk_job_extremum *results, char *buffer) {
+    int64_t *found = (int64_t *)results->found;
     ptrdiff_t step;
     char *values = result_of(w, current, extremum, FK_VALUES, &step);
-    if (values && w->job.nan == FK_NAN_WINS) {
+    if (results->winners) {
+        store_values(w, current, extremum, results->winners);
+    } else if (values && w->job.nan == FK_NAN_WINS) {
         read_winners(w, current, found, values, step);
     } else if (w->job.nan != FK_NAN_WINS || w->counts_steps) {
         read_winners(w, current, found, buffer, w->gather.size);
@@ -131,6 +134,9 @@ static void reduce_tiles(void *argument, ptrdiff_t begin, ptrdiff_t end, char *m
     fk_reduce_work *w = argument;
     fk_reduce_scratch *scratch = (fk_reduce_scratch *)memory;
     ptrdiff_t steps = fk_loops_size(&w->steps);
+    const bool gets_winners = w->params->has_values && w->job.wants_index && !w->counts_steps &&
+                              !w->gather.as_rows && !w->gather.is_buffered &&
+                              fk_kernel_stores_winners(w->gather.kernels, &w->job);
     fk_cursor at;
     fk_cursor_seek(&at, &w->tiles, begin);
     for (; begin < end; begin++, fk_cursor_advance(&at, &w->tiles)) {
@@ -139,13 +145,14 @@ static void reduce_tiles(void *argument, ptrdiff_t begin, ptrdiff_t end, char *m
         for (int e = 0; e < job.n_extrema; e++) {
             char *direct = direct_result(w, &current, e);
             if (direct) job.extrema[e].found = direct;
+            if (gets_winners) job.extrema[e].winners = scratch->extrema[e].winners;
         }
         reduce_steps(w, &current, &job, 0, steps, scratch);
         for (int e = 0; e < job.n_extrema; e++) {
             if (!job.wants_index)
                 store_values(w, &current, e, job.extrema[e].found);
             else
-                store_indices(w, &current, e, (int64_t *)job.extrema[e].found, scratch->buffer);
+                store_indices(w, &current, e, &job.extrema[e], scratch->buffer);
         }
     }
 }

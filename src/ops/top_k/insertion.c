@@ -43,7 +43,7 @@ bool fk_plan_insertion(fk_top_k_work *w, int threads, ptrdiff_t slices) {
         if ((threads > 1 && !share) ||
             (w->k > MAX_K_OF_LONG_COLUMNS && !is_faster_than_selection(w, false)))
             return false;
-        const ptrdiff_t widest = (share ? fk_min(share, TILE_BYTES) : TILE_BYTES) / size;
+        const ptrdiff_t widest = (threads > 1 ? fk_min(share, TILE_BYTES) : TILE_BYTES) / size;
         w->inner_count =
             fk_round_up(fk_ceil_div(w->inner.extent, fk_ceil_div(w->inner.extent, widest)), lanes);
         w->outer_count = 1, w->is_gathered = false;
@@ -144,7 +144,10 @@ void fk_insert_tile(const fk_top_k_work *w, const fk_top_k_tile *tile, char *mem
                       0,
                       scratch->row_ids,
                       scratch->state};
-    if (w->is_gathered || count < job.count) {
+    /* A last tile that is narrower than a vector also takes some columns of the tile before it. */
+    const ptrdiff_t repeated_bytes = w->is_gathered ? 0 : (job.count - count) * size;
+    job.items -= repeated_bytes;
+    if (w->is_gathered) {
         /* The kernel prefetches the next tile, if that follows this one in memory. */
         job.prefetch_offset =
             (intptr_t)job.items - (intptr_t)scratch->gathered + count * w->length * size;
@@ -154,6 +157,7 @@ void fk_insert_tile(const fk_top_k_work *w, const fk_top_k_tile *tile, char *mem
         job.prefetch_offset = job.stride * fk_max(LEAST_ROWS_AHEAD, AHEAD_BYTES / (count * size));
     }
     w->kernels->insert_columns(&job, &w->rule);
+    job.items += repeated_bytes, job.row_ids += repeated_bytes;
     switch (size) {
     case 1: store_results(w, tile, &job, 1); break;
     case 2: store_results(w, tile, &job, 2); break;
