@@ -20,6 +20,7 @@ import fastkern as fk
 FLOATS = ["float16", "bfloat16", "float32", "float64"]
 INTEGERS = ["uint8", "int16", "int32", "int64"]
 MODEL_WIDTHS = [384, 768, 1280, 2304, 3072, 3584, 5120, 14336]
+KINDS = ["transform", "reduction", "copy", "cast", "top_k"]
 PERCENTILES = [10, 50, 90, 100]
 SLOWEST_SHOWN = 3
 
@@ -144,6 +145,7 @@ def main() -> None:
     parser.add_argument("--cases", type=int, default=100, help="the number of calls of each kind")
     parser.add_argument("--mib", type=int, default=64, help="the size of each input")
     parser.add_argument("--seed", type=int, default=0)
+    parser.add_argument("--only", choices=KINDS, help="draw calls of this kind alone")
     given = parser.parse_args()
     arrays, nbytes = CudaTensors() if given.cuda else NumpyArrays(), given.mib << 20
     fk.set_config(device="cpu", threads=1)
@@ -153,7 +155,7 @@ def main() -> None:
     cases, slowest = Cases(arrays, nbytes, given.seed), []
     print("| Call | 10th percentile | Median | 90th percentile | Slowest | Slower than the peer |")
     print("|---|--:|--:|--:|--:|--:|")
-    for draw in (cases.transform, cases.reduction, cases.copy, cases.cast, cases.top_k):
+    for draw in (getattr(cases, kind) for kind in KINDS if given.only in (None, kind)):
         ratios, losses = [], []
         for case in (draw() for _ in range(given.cases)):
             result = case.call()

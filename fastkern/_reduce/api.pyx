@@ -12,11 +12,22 @@ from fastkern._driver.driver import implements
 
 cnp.import_array()
 
+
+cdef extern from "Python.h":
+    PyObject *Py_False
+
+
 cdef object NO_VALUE = np._NoValue
 
 
-cdef inline object reduce(Reduction op, a, axis, out, keepdims, initial=NO_VALUE, where=NO_VALUE,
-                          bint skipna=False):
+cdef inline object reduce(Reduction op, a, axis, out, keepdims, initial=NO_VALUE, where=NO_VALUE):
+    cdef Arguments arguments = Arguments(<PyObject *>initial, <PyObject *>where, <PyObject *>axis,
+                                         <PyObject *>keepdims, Py_False)
+    return apply(op, a, out, &arguments)
+
+
+cdef object reduce_pair(Reduction op, a, axis, out, keepdims, bint skipna, initial=NO_VALUE,
+                        where=NO_VALUE):
     cdef object flag = skipna
     cdef Arguments arguments = Arguments(<PyObject *>initial, <PyObject *>where, <PyObject *>axis,
                                          <PyObject *>keepdims, <PyObject *>flag)
@@ -402,7 +413,7 @@ def max_with_index(a, axis=None, *, out=None, keepdims=False, skipna=False):
     >>> fk.max_with_index(np.array([[1, 9, 3], [7, 9, 2]]), axis=0)
     ValuesAndIndices(values=array([7, 9, 3]), indices=array([1, 0, 0]))
     """
-    return reduce(MAX_WITH_INDEX, a, axis, out, keepdims, NO_VALUE, NO_VALUE, skipna)
+    return reduce_pair(MAX_WITH_INDEX, a, axis, out, keepdims, skipna)
 
 
 cdef Reduction MIN_WITH_INDEX = Reduction("min_with_index", "min", values=True, indices=True)
@@ -446,7 +457,7 @@ def min_with_index(a, axis=None, *, out=None, keepdims=False, skipna=False):
     >>> fk.min_with_index(np.array([[1, 9, 3], [7, 9, 2]]), axis=1)
     ValuesAndIndices(values=array([1, 2]), indices=array([0, 2]))
     """
-    return reduce(MIN_WITH_INDEX, a, axis, out, keepdims, NO_VALUE, NO_VALUE, skipna)
+    return reduce_pair(MIN_WITH_INDEX, a, axis, out, keepdims, skipna)
 
 
 cdef Reduction ARGMINMAX = Reduction("argminmax", "minmax", indices=True)
@@ -486,7 +497,7 @@ def argminmax(a, axis=None, *, out=None, keepdims=False, skipna=False):
     >>> fk.argminmax(np.array([[1, 9, 3], [7, 9, 2]]), axis=1)
     ArgMinMax(argmin=array([0, 2]), argmax=array([1, 1]))
     """
-    return reduce(ARGMINMAX, a, axis, out, keepdims, NO_VALUE, NO_VALUE, skipna)
+    return reduce_pair(ARGMINMAX, a, axis, out, keepdims, skipna)
 
 
 cdef Reduction MINMAX = Reduction("minmax", "minmax", values=True)
@@ -532,7 +543,7 @@ def minmax(a, axis=None, out=None, keepdims=NO_VALUE, initial=NO_VALUE, where=NO
     >>> fk.minmax(np.array([[1, 9, 3], [7, 9, 2]]), axis=1)
     MinMax(min=array([1, 2]), max=array([9, 9]))
     """
-    return reduce(MINMAX, a, axis, out, keepdims, initial, where, skipna)
+    return reduce_pair(MINMAX, a, axis, out, keepdims, skipna, initial, where)
 
 
 cdef Reduction ARGABSMAX = Reduction("argabsmax", "absmax", indices=True)

@@ -160,6 +160,9 @@ def compose(op: Reduction, a: Any, axis: Any, options: _Options, skipna: bool) -
         return _over_several_axes(op, a, axis, options, skipna)
     if op.extremum == "absmax":
         return (_absmax if op.has_values else _argabsmax)(op.name, a, axis, options)
+    if not op.has_indices and skipna and options.keys() <= {"keepdims"}:
+        ends = (op.variant(extremum=end, indices=True) for end in ("min", "max"))
+        return op.result_type(*(compose(end, a, axis, options, True).values for end in ends))
     if not op.has_indices:
         return op.result_type(*_minmax(op.name, a, axis, options, skipna))
     if op.has_values and skipna:

@@ -1,9 +1,11 @@
 cimport cython
 from cpython.object cimport PyObject
+from libc.stddef cimport ptrdiff_t
 from libc.stdint cimport uint64_t
 
-from fastkern._core.call cimport fk_dtype, fk_op
-from fastkern._driver.driver cimport Op
+from fastkern._core.call cimport FK_MAX_DIMS, fk_dtype, fk_op
+from fastkern._driver.driver cimport Call, Op
+from fastkern._interop.context cimport InteropContext
 
 
 cdef extern from "fastkern.h" nogil:
@@ -34,6 +36,16 @@ cdef struct Arguments:
     PyObject *skipna
 
 
+# The shape of a reduction's results.
+cdef struct Shape:
+    uint64_t axes  # the reduced axes
+    bint keeps_dims
+    ptrdiff_t length  # the number of items that each result is reduced from
+    ptrdiff_t *in_frame  # with length 1 on the reduced axes
+    int ndim  # This and `returned` describe the array that the caller gets.
+    ptrdiff_t returned[FK_MAX_DIMS]
+
+
 @cython.final
 cdef class Reduction(Op):
     cdef readonly str extremum
@@ -41,3 +53,10 @@ cdef class Reduction(Op):
     cdef readonly object result_type, numpy_function
     cdef fk_reduce_params params  # the parameters that do not depend on the arguments
     cdef int n_results
+
+
+# Declaring these here keeps the compiler from inlining them, which would slow the smallest call.
+cdef object reduce_into(Reduction op, Call *call, InteropContext context, dtype, out,
+                        const Shape *shape)
+cdef object reduce_into_pair(Reduction op, Call *call, InteropContext context, a, dtype, out,
+                             const Shape *shape)

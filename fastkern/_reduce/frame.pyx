@@ -47,16 +47,6 @@ cdef dict KINDS = {"max": FK_MAX, "min": FK_MIN, "absmax": FK_ABSMAX, "minmax": 
 cdef dict reductions_by_traits = {}
 
 
-# The shape of a reduction's results.
-cdef struct Shape:
-    uint64_t axes  # the reduced axes
-    bint keeps_dims
-    ptrdiff_t length  # the number of items that each result is reduced from
-    ptrdiff_t *in_frame  # with length 1 on the reduced axes
-    int ndim  # This and `returned` describe the array that the caller gets.
-    ptrdiff_t returned[c.FK_MAX_DIMS]
-
-
 cdef inline bint add_axis(uint64_t *axes, axis, int ndim) except -1:
     cdef int overflow = 0
     if type(axis) is not int and not isinstance(axis, INTEGER):

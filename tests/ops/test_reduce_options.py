@@ -142,6 +142,12 @@ def test_skipna_skips_masked_items_too():
     a = np.ma.array([[np.nan, 9, 2], [5, np.nan, np.nan]], mask=[[0, 1, 0], [1, 0, 0]])
     values, indices = fk.max_with_index(a, 1, skipna=True)
     assert (values[0], indices.tolist()) == (2, [2, -1])
+    assert fk.minmax(a, skipna=True) == (2, 2)
+
+
+def test_skipna_skips_nan_among_objects():
+    a = np.array([np.nan, 3, np.nan, 1, np.nan], object)
+    assert (fk.minmax(a, skipna=True), fk.argminmax(a, skipna=True)) == ((1, 3), (3, 1))
 
 
 @given(rng=generators)

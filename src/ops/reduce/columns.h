@@ -11,21 +11,6 @@
 /* Rows per load and store of the state. */
 enum { GROUP_ROWS = 4 };
 
-FK_INLINE void load_row_group(vec *keys, const char *row_group, ptrdiff_t stride, ptrdiff_t at,
-                              int rows, const key_rule *rule, key_type k) {
-    if (k.size > 1 && !k.stepped && rule->is_swapped) {
-        const vec reversed = (vec)(((vec_u8)vec_iota_bytes() % V128_BYTES) ^ (uint8_t)(k.size - 1));
-        FK_UNROLL
-        for (int row = 0; row < rows; row++)
-            keys[row] = key_of(vec_shuffle_bytes(vec_load(row_group + row * stride + at), reversed),
-                               rule, k);
-        return;
-    }
-    FK_UNROLL
-    for (int row = 0; row < rows; row++)
-        keys[row] = load_key(row_group + row * stride, at, rule, k);
-}
-
 /* Reduces `rows` rows from `row_group` on, the first of which has the given row id. If `is_first`,
  * that row initialises the state. The last vector may overlap the one before it in the rows, but
  * not in the state, where overlapping stores would stall the next loads. `values`, if not NULL,
@@ -44,13 +29,11 @@ FK_INLINE void reduce_row_group(char *state, char *values, const char *row_group
             for (int row = 0; row < rows; row++)
                 fk_prefetch_far(row_group, prefetch_offset + row * stride + at);
         }
-        vec keys[GROUP_ROWS];
-        load_row_group(keys, row_group, stride, at, rows, rule, k);
-        vec best = is_first ? keys[0] : vec_load(state + next);
+        vec best = is_first ? load_key(row_group, at, rule, k) : vec_load(state + next);
         vec best_row_id = is_first ? row_ids[0] : vec_load(state + FK_JOB_BYTES + next);
         FK_UNROLL
         for (int row = is_first; row < rows; row++) {
-            const vec key = keys[row];
+            vec key = load_key(row_group + row * stride, at, rule, k);
             if (!k.wants_index) {
                 best = better(key, best, k);
                 continue;
@@ -60,7 +43,7 @@ FK_INLINE void reduce_row_group(char *state, char *values, const char *row_group
             best = nan_key_wins(k) ? vec_select(wins, key, best, k.size) : better(key, best, k);
         }
         vec_store(state + next, best);
-        if (values) vec_store(values + at, value_of(best, rule, k));
+        if (!k.wants_index && values) vec_store(values + at, value_of(best, rule, k));
         if (k.wants_index) vec_store(state + FK_JOB_BYTES + next, best_row_id);
     }
 }
@@ -87,26 +70,27 @@ FK_INLINE void reduce_rows_with_ids(const fk_reduce_job *job, ptrdiff_t begin, p
                                     key_type k) {
     const ptrdiff_t bytes = job->count * k.size, stride = job->stride,
                     prefetch_offset = job->prefetch_offset;
+    /* The other byte order has one version of the loop, for pairs of rows. */
+    const bool is_swapped = k.size > 1 && !k.stepped && job->is_swapped;
+    key_type swapped = k;
+    swapped.swapped = true;
     key_rule rules[2];
     for (int e = 0; e < job->n_extrema; e++) rules[e] = rule_for(job, job->extrema[e].kind, k);
     for (ptrdiff_t row = begin, rows; row < end; row += rows) {
         const char *row_group = job->data + row * stride;
         bool is_first = job->first_index + row == 0;
         ptrdiff_t left = end - row, row_id = row - begin + 1;
-        rows = job->row_by_row      ? 1
-               : is_first           ? 2 - left % 2
-               : left >= GROUP_ROWS ? GROUP_ROWS
-                                    : fk_min(left, 2);
+        rows = job->row_by_row                     ? 1
+               : is_first                          ? 2 - left % 2
+               : left >= GROUP_ROWS && !is_swapped ? GROUP_ROWS
+                                                   : fk_min(left, 2);
         for (int e = 0; e < job->n_extrema; e++) {
-            const fk_job_extremum *extremum = &job->extrema[e];
-            char *state = extremum->state, *values = NULL;
-            if (rows == left && !k.wants_index) values = extremum->found;
-            if (rows == left && k.wants_index && has_exact_keys(k)) values = extremum->winners;
+            char *state = job->extrema[e].state,
+                 *values = rows == left ? job->extrema[e].found : NULL;
             const key_rule rule = rules[e];
-            /* The first two calls are alike, but each is compiled for one byte order. */
-            if (rows == GROUP_ROWS && k.size > 1 && !k.stepped && rule.is_swapped)
-                reduce_row_group(state, values, row_group, stride, prefetch_offset, bytes,
-                                 GROUP_ROWS, row_id, false, &rule, k);
+            if (is_swapped)
+                reduce_row_group(state, values, row_group, rows == 2 ? stride : 0, prefetch_offset,
+                                 bytes, 2, row_id, is_first, &rule, swapped);
             else if (rows == GROUP_ROWS)
                 reduce_row_group(state, values, row_group, stride, prefetch_offset, bytes,
                                  GROUP_ROWS, row_id, false, &rule, k);
@@ -130,6 +114,15 @@ FK_INLINE bool may_exit_early(const fk_reduce_job *job, const fk_job_extremum *e
     return true;
 }
 
+FK_INLINE void store_winners(const fk_reduce_job *job, const fk_job_extremum *extremum,
+                             key_type k) {
+    const key_rule rule = rule_for(job, extremum->kind, k);
+    const ptrdiff_t bytes = job->count * k.size;
+    for (ptrdiff_t next = 0; next < bytes; next += VEC_BYTES)
+        vec_store(extremum->winners + fk_min(next, bytes - VEC_BYTES),
+                  value_of(vec_load(extremum->state + next), &rule, k));
+}
+
 FK_INLINE bool reduce_columns(const fk_reduce_job *job, key_type k) {
     const ptrdiff_t limit =
         !k.wants_index ? job->length : fk_pow2(k.size < 4 ? 8 * k.size : 30) - GROUP_ROWS;
@@ -148,6 +141,8 @@ FK_INLINE bool reduce_columns(const fk_reduce_job *job, key_type k) {
                                k.size);
         }
     }
+    for (int e = 0; e < job->n_extrema && k.wants_index && has_exact_keys(k); e++)
+        if (job->extrema[e].winners) store_winners(job, &job->extrema[e], k);
     if (job->length > 1 && k.kind != BOOLEAN)
         return false; /* an early exit is too unlikely to test for */
     for (int e = 0; e < job->n_extrema; e++)

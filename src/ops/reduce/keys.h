@@ -15,7 +15,7 @@ typedef enum { BOOLEAN, INTEGER, TIME, FLOAT_BITS, FLOAT } number_kind;
 typedef struct {
     number_kind kind;
     int size;
-    bool magnitude, skips_nan, wants_index, stepped;
+    bool magnitude, skips_nan, wants_index, stepped, swapped;
 } key_type;
 
 typedef struct {
@@ -25,7 +25,6 @@ typedef struct {
     vec top;     /* the integer key that cannot be beaten */
     ptrdiff_t step, lead_bytes;
     fk_prefetch_mode prefetch_mode;
-    bool is_swapped;
 } key_rule;
 
 FK_INLINE key_rule rule_for(const fk_reduce_job *job, fk_reduce_kind kind, key_type k) {
@@ -44,8 +43,7 @@ FK_INLINE key_rule rule_for(const fk_reduce_job *job, fk_reduce_kind kind, key_t
                       vec_splat(top, k.size),
                       job->step,
                       job->lead_bytes,
-                      job->prefetch_mode,
-                      job->is_swapped};
+                      job->prefetch_mode};
 }
 
 /* Maps small floats to integers of the same order, with -0 below +0. It is its own inverse. */
@@ -82,6 +80,10 @@ FK_INLINE vec key_of(vec item, const key_rule *rule, key_type k) {
 
 /* The keys that would start `at` bytes into the row, were it contiguous. */
 FK_INLINE vec load_key(const char *row, ptrdiff_t at, const key_rule *rule, key_type k) {
+    if (k.swapped) {
+        const vec reversed = (vec)((vec_u8)vec_iota_bytes() % V128_BYTES ^ (uint8_t)(k.size - 1));
+        return key_of(vec_shuffle_bytes(vec_load(row + at), reversed), rule, k);
+    }
     if (!k.stepped) return key_of(vec_load(row + at), rule, k);
     return key_of(vec_gather(row + (at >> __builtin_ctz(k.size)) * rule->step, rule->step, k.size),
                   rule, k);
