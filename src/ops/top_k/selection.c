@@ -4,9 +4,6 @@
 #include "ops/top_k/sort.h"
 
 enum {
-    /* The items of a lower bound are read twice. Beyond this many for each result, that costs more
-     * than the candidates that it saves. */
-    BOUND_ITEMS_PER_RESULT = 512,
     /* Rising items need a sort for each bound, so theirs are taken from as much as stays in L2. */
     RISING_BOUND_BYTES = 256 << 10,
     /* Random items fill the candidates about each time that their number doubles. They seem to be
@@ -65,7 +62,7 @@ void fk_select_from(const fk_selector *selector, fk_selection *selection, const 
             continue;
         }
         const ptrdiff_t wanted =
-            fk_max(BOUND_ITEMS_PER_RESULT * k, selection->count ? RISING_BOUND_BYTES / size : 0);
+            fk_max(FK_BOUND_ITEMS_PER_RESULT * k, selection->count ? RISING_BOUND_BYTES / size : 0);
         const ptrdiff_t count = rest.length < 2 * wanted ? rest.length : wanted;
         /* If all of a row is read twice, each read prefetches half of the next row. */
         const bool shares_prefetch = next_offset && count == length;

@@ -9,6 +9,10 @@
 
 #include "ops/top_k/kernels.h"
 
+/* The items of a lower bound are read twice. Beyond this many for each result, that costs more than
+ * the candidates that it saves. */
+enum { FK_BOUND_ITEMS_PER_RESULT = 512 };
+
 /* What the selections of one thread share. */
 typedef struct {
     const fk_top_k_kernels *kernels;
@@ -23,7 +27,9 @@ typedef struct {
     ptrdiff_t count;
     int64_t threshold;
     ptrdiff_t first_index;
-    ptrdiff_t filling_from; /* the index after the last sort or the last bound's items */
+    /* The index after the last sort, or after the items of the last bound. Before either, it is so
+     * large that a sort asks for a bound. */
+    ptrdiff_t filling_from;
     bool wants_bound;
     bool is_complete; /* no later item can be among the best */
 } fk_selection;
@@ -31,10 +37,11 @@ typedef struct {
 /* The number of candidates that a selection from `length` items needs room for. */
 ptrdiff_t fk_selection_room(ptrdiff_t k, ptrdiff_t length);
 
+/* No item below `threshold` is wanted. Unless that is the lowest key, it saves the first bound. */
 static inline fk_selection fk_start_selection(const fk_selector *selector, fk_candidate *room,
-                                              ptrdiff_t first_index) {
-    return (fk_selection){room,        0,           fk_lowest_key(selector->rule.type),
-                          first_index, first_index, .wants_bound = true};
+                                              ptrdiff_t first_index, int64_t threshold) {
+    const bool wants_bound = threshold == fk_lowest_key(selector->rule.type);
+    return (fk_selection){room, 0, threshold, first_index, PTRDIFF_MAX, wants_bound, false};
 }
 
 /* The items that will be read after these start `next_offset` bytes from them. That is 0 if they
@@ -42,7 +49,7 @@ static inline fk_selection fk_start_selection(const fk_selector *selector, fk_ca
 void fk_select_from(const fk_selector *selector, fk_selection *selection, const char *items,
                     ptrdiff_t length, ptrdiff_t first_index, ptrdiff_t next_offset);
 
-/* Leaves the best k candidates in order, or all of them if there were fewer items. */
+/* Leaves the best k candidates in order, or all of them if there are fewer. */
 void fk_finish_selection(const fk_selector *selector, fk_selection *selection);
 
 #endif

@@ -148,8 +148,28 @@ void fk_store_places(const fk_top_k_work *w, const fk_top_k_tile *tile, ptrdiff_
     }
 }
 
+/* ---- Selecting ---- */
+
+static const char *row_of(const fk_top_k_work *w, const fk_top_k_tile *tile, ptrdiff_t slice,
+                          ptrdiff_t first) {
+    return w->items + fk_top_k_offset(w, tile, slice, 0, FK_ITEMS) + first * w->rule.type.size;
+}
+
+void fk_bound_parts(const fk_top_k_work *w, const fk_top_k_tile *tile, ptrdiff_t begin,
+                    ptrdiff_t end, char *memory, fk_part *parts, ptrdiff_t stride) {
+    const ptrdiff_t length = end - begin;
+    const ptrdiff_t share =
+        fk_min(w->k, (ptrdiff_t)((double)w->k * (double)length / (double)w->length) + 1);
+    if (length < fk_max(share, w->kernels->lanes)) return;
+    for (ptrdiff_t slice = 0; slice < tile->inner_count; slice++) {
+        const fk_row row = {row_of(w, tile, slice, begin), length, begin, 0, 0};
+        parts[slice * stride].threshold =
+            w->kernels->lower_bound(&row, &w->rule, share, memory + layout_for(w, length).maxima);
+    }
+}
+
 void fk_select_tile(const fk_top_k_work *w, const fk_top_k_tile *tile, ptrdiff_t begin,
-                    ptrdiff_t end, char *memory, fk_candidate *lists, ptrdiff_t list_stride) {
+                    ptrdiff_t end, char *memory, fk_part *parts, ptrdiff_t stride) {
     const int size = w->rule.type.size;
     const memory_layout at = layout_for(w, end - begin);
     const fk_selector selector = {
@@ -166,26 +186,28 @@ void fk_select_tile(const fk_top_k_work *w, const fk_top_k_tile *tile, ptrdiff_t
         for (ptrdiff_t slice = 0; slice < tile->inner_count; slice++) {
             const ptrdiff_t own = is_one_segment ? 0 : slice;
             fk_selection *selection = &selections[own];
-            if (first == begin)
-                *selection =
-                    fk_start_selection(&selector, (fk_candidate *)memory + own * at.room, begin);
+            fk_part *part = parts ? &parts[slice * stride] : NULL;
+            if (first == begin) {
+                const int64_t threshold = part ? part->threshold : fk_lowest_key(w->rule.type);
+                *selection = fk_start_selection(&selector, (fk_candidate *)memory + own * at.room,
+                                                begin, threshold);
+            }
             if (w->is_gathered) {
                 char *row = memory + at.gathered + slice * at.pitch;
                 if (w->is_swapped) fk_swap_in_place(w->isa, row, length, size);
                 fk_select_from(&selector, selection, row, length, first, 0);
             } else {
-                const char *row =
-                    w->items + fk_top_k_offset(w, tile, slice, 0, FK_ITEMS) + first * size;
-                fk_select_from(&selector, selection, row, length, first,
+                fk_select_from(&selector, selection, row_of(w, tile, slice, first), length, first,
                                w->inner.extent > 1 ? w->inner.strides[FK_ITEMS] : length * size);
             }
             if (first + length < end) continue;
             fk_finish_selection(&selector, selection);
-            if (lists)
-                memcpy(lists + slice * list_stride, selection->candidates,
-                       selection->count * sizeof(fk_candidate));
-            else
+            if (part) {
+                part->count = selection->count;
+                memcpy(part->list, selection->candidates, part->count * sizeof *part->list);
+            } else {
                 fk_store_places(w, tile, slice, selection->candidates, 0, w->k);
+            }
         }
     }
 }
