@@ -95,6 +95,9 @@ FK_INLINE vec_f64 vec_fma_f64(vec_f64 a, vec_f64 b, vec_f64 c) { return _mm256_f
 typedef vec vec_mask;
 
 FK_INLINE bool mask_any(vec_mask mask) { return _mm256_movemask_epi8(mask) != 0; }
+FK_INLINE bool mask_all(vec_mask mask, int size) {
+    return (void)size, _mm256_movemask_epi8(mask) == -1;
+}
 
 /* The first true lane; there is one. */
 FK_INLINE int mask_first(vec_mask mask, int size) {

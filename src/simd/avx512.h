@@ -104,6 +104,9 @@ FK_INLINE vec_f64 vec_fma_f64(vec_f64 a, vec_f64 b, vec_f64 c) { return _mm512_f
 typedef uint64_t vec_mask;
 
 FK_INLINE bool mask_any(vec_mask mask) { return mask != 0; }
+FK_INLINE bool mask_all(vec_mask mask, int size) {
+    return mask == UINT64_MAX >> (64 - VEC_BYTES / size);
+}
 FK_INLINE int mask_first(vec_mask mask, int size) { return (void)size, __builtin_ctzll(mask); }
 FK_INLINE uint64_t mask_bits(vec_mask mask, int size) { return (void)size, mask; }
 FK_INLINE int mask_count(vec_mask mask, int size) { return (void)size, __builtin_popcountll(mask); }

@@ -102,6 +102,7 @@ FK_INLINE uint64_t mask_nibbles(vec_mask mask) {
     return vget_lane_u64((uint64x1_t)vshrn_n_u16((uint16x8_t)mask, 4), 0);
 }
 FK_INLINE bool mask_any(vec_mask mask) { return mask_nibbles(mask) != 0; }
+FK_INLINE bool mask_all(vec_mask mask, int size) { return (void)size, !mask_any(~mask); }
 FK_INLINE int mask_first(vec_mask mask, int size) {
     return (int)((unsigned)__builtin_ctzll(mask_nibbles(mask)) / (4u * (unsigned)size));
 }

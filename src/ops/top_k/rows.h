@@ -148,22 +148,23 @@ FK_INLINE vec_mask misses_at(const char *items, const item_test *test, bool has_
 
 /* Stores the words that are not zero, for the items from `start` up to `end`. Returns their number.
  * Finding whether a word is zero is quicker than making it. No branch depends on the data. */
-FK_INLINE int find_hits(const fk_row *row, ptrdiff_t start, ptrdiff_t end, const item_test *test,
-                        bool has_two_ranges, hit_word *words, fk_key_type type) {
-    const int size = type.size, lanes = VEC_BYTES / size, slowdown = row->slowdown;
+FK_INLINE ptrdiff_t find_hits(const fk_row *row, ptrdiff_t start, ptrdiff_t end,
+                              const item_test *test, bool has_two_ranges, hit_word *words,
+                              fk_key_type type) {
+    const int size = type.size, lanes = VEC_BYTES / size;
     const char *const items = row->items;
-    const ptrdiff_t prefetch_offset = row->prefetch_offset;
-    int count = 0;
-    for (; start + WORD_ITEMS <= end; start += WORD_ITEMS) {
+    const ptrdiff_t prefetch_step = WORD_ITEMS * size >> row->slowdown;
+    ptrdiff_t prefetch_offset = row->prefetch_offset + (start * size >> row->slowdown), count = 0;
+    for (; start + WORD_ITEMS <= end; start += WORD_ITEMS, prefetch_offset += prefetch_step) {
         FK_UNROLL
         for (int line = 0; line < WORD_ITEMS * size; line += FK_CACHE_LINE)
-            fk_prefetch(items, prefetch_offset + (start * size >> slowdown) + line);
+            fk_prefetch(items, prefetch_offset + line);
         vec_mask misses = misses_at(items + start * size, test, has_two_ranges, type);
         FK_UNROLL
         for (int i = lanes; i < WORD_ITEMS; i += lanes)
             misses &= misses_at(items + (start + i) * size, test, has_two_ranges, type);
         words[count].start = start;
-        count += mask_count(misses, size) != lanes;
+        count += !mask_all(misses, size);
     }
     for (hit_word *word = words; word < words + count; word++) {
         uint64_t misses = 0;
@@ -199,11 +200,11 @@ FK_INLINE ptrdiff_t collect(const fk_row *row, const fk_top_k_rule *shared, int6
     while (done < row->length && next < last) {
         hit_word words[WORDS + 1];
         const ptrdiff_t end = fk_min(done + WORDS * WORD_ITEMS, row->length);
-        const int n_words = type.kind == FK_FLOAT_KEYS && threshold <= 0
-                                ? find_hits(row, done, end, &test, true, words, type)
-                                : find_hits(row, done, end, &test, false, words, type);
+        const ptrdiff_t n_words = type.kind == FK_FLOAT_KEYS && threshold <= 0
+                                      ? find_hits(row, done, end, &test, true, words, type)
+                                      : find_hits(row, done, end, &test, false, words, type);
         done = end;
-        for (int word = 0; word < n_words; word++) {
+        for (ptrdiff_t word = 0; word < n_words; word++) {
             uint64_t bits = words[word].bits;
             const ptrdiff_t start = words[word].start;
             if (next >= last) {
