@@ -24,14 +24,12 @@ cdef extern from "fastkern.h" nogil:
     const c.fk_op FK_REDUCE
 
     enum:
-        FK_NAN_WINS, FK_MIN, FK_MAX
+        FK_MIN
 
     ctypedef struct fk_reduce_params:
-        uint64_t axes
-        int nan
-        bint has_values, has_indices
-        int n_extrema
-        int extrema[2]
+        pass
+
+    fk_reduce_params fk_reduce_values_params(uint64_t axes, int kind, int n_extrema)
 
 
 cdef ptrdiff_t NO_STRIDES[c.FK_MAX_DIMS]
@@ -72,8 +70,7 @@ cdef int find_ends(uint64_t *ends, c.fk_array array, InteropContext context, bin
     if on_gpu:
         results = context.allocate_scratch(dtype_of_code(c.FK_UINT64), 1, &count).array.data
     start_frame(&frame, FK_REDUCE, context if on_gpu else None)
-    (<fk_reduce_params *>&frame.params)[0] = fk_reduce_params(
-        ~(<uint64_t>0), FK_NAN_WINS, True, False, count, [FK_MIN, FK_MAX])
+    (<fk_reduce_params *>&frame.params)[0] = fk_reduce_values_params(~(<uint64_t>0), FK_MIN, count)
     frame.inputs[0], frame.n_out = array, count
     for i in range(array.ndim):
         ones[i] = 1

@@ -22,7 +22,7 @@ def test_quick_run_measures_every_contender_and_renders_again_from_json(plugin, 
     run = json.loads(saved.read_text())
     assert run["format_version"] == 1
     assert "Test GPU" in run["machine"]["gpu"]
-    assert len(run["results"]) == 24
+    assert len(run["results"]) == 28
     for result in run["results"]:
         timings = result["timings"]
         assert all(timing["is_right"] for timing in timings.values())

@@ -22,6 +22,15 @@ typedef struct {
     bool is_swapped;    /* whether the input's items are in the other byte order */
 } fk_reduce_params;
 
+/* The parameters for the values of one extremum, or of the minimum and the maximum if `kind` is
+ * FK_MIN and there are two. Other operations start from these, so that no field is left unset. */
+static inline fk_reduce_params fk_reduce_values_params(uint64_t axes, fk_reduce_kind kind,
+                                                       int n_extrema) {
+    const fk_reduce_params params = {axes,      FK_NAN_WINS,    true,  false,
+                                     n_extrema, {kind, FK_MAX}, false, false};
+    return params;
+}
+
 /* NaN and NaT are skipped alike, except by NumPy's nanargmax and nanargmin, which skip only NaN. */
 static inline fk_nan_policy fk_nan_policy_for(fk_dtype dtype, bool skips_nan, bool is_nanarg) {
     if (!skips_nan) return FK_NAN_WINS;

@@ -21,9 +21,9 @@ typedef struct {
 static inline fk_reduce_params fk_top_k_as_reduction(const fk_top_k_params *params, fk_dtype dtype,
                                                      bool has_indices) {
     const uint64_t axes = params->is_flat ? UINT64_MAX : UINT64_C(1) << params->axis;
-    const fk_reduce_params reduction = {
-        axes, fk_nan_policy_for(dtype, true, false), true,  has_indices,
-        1,    {params->kind, params->kind},          false, params->is_swapped};
+    fk_reduce_params reduction = fk_reduce_values_params(axes, params->kind, 1);
+    reduction.nan = fk_nan_policy_for(dtype, true, false);
+    reduction.has_indices = has_indices, reduction.is_swapped = params->is_swapped;
     return reduction;
 }
 

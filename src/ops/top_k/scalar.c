@@ -4,6 +4,7 @@
 
 fk_top_k_lookup *fk_top_k_tables[FK_ISA_COUNT];
 
+/* Item i is in group i modulo twice k. */
 static int64_t lower_bound(const fk_row *row, const fk_top_k_rule *shared, ptrdiff_t k,
                            char *maxima) {
     const fk_top_k_rule rule = *shared;
