@@ -41,6 +41,11 @@ def with_chunks(x: Any, axis: int, chunks: Any) -> tuple[Any, ...]:
     return (*x.chunks[:axis], chunks, *x.chunks[axis + 1 :])
 
 
+def indexed_item_type(dtype: np.dtype[Any]) -> np.dtype[Any]:
+    """The record in which a chunk reports an item with its index in the whole array."""
+    return np.dtype([("index", np.intp), ("value", dtype)], align=not dtype.hasobject)
+
+
 def meta_for(ndim: int, dtype: Any) -> Any:
     """Tells Dask what a result's chunks are, which it would otherwise find by a trial call."""
     return np.empty((0,) * ndim, dtype)

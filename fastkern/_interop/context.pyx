@@ -30,7 +30,9 @@ cdef InteropContext open_foreign_context(a, other):
     cdef Framework framework = framework_of(a)
     if framework is None and other is not None:
         for item in other if type(other) is tuple else (other,):
-            framework = framework_of(item) if framework is None else framework
+            framework = framework_of(item)
+            if framework is not None:
+                break
     if framework is None:
         return None
     cdef InteropContext context = InteropContext.__new__(InteropContext)

@@ -8,7 +8,7 @@ lack.
 from __future__ import annotations
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -135,6 +135,13 @@ def _as_ndarray(name: str, a: Any) -> Any:
     return a if is_masked(a) else to_plain(a, name, "a")
 
 
+def merge_into_last_axis(a: Any, axes: Sequence[int]) -> Any:
+    kept = [axis for axis in range(a.ndim) if axis not in axes]
+    return a.transpose(*kept, *axes).reshape(
+        [*(a.shape[axis] for axis in kept), math.prod(a.shape[axis] for axis in axes)]
+    )
+
+
 def _over_several_axes(
     op: Reduction, a: Any, axes: tuple[Any, ...], options: _Options, skipna: bool
 ) -> Any:
@@ -142,10 +149,7 @@ def _over_several_axes(
     a = _as_ndarray(op.name, a if skipna or op.skips_nan else _searchable(op.name, a, options))
     amax(np.zeros([min(extent, 1) for extent in a.shape], np.uint8), axes)
     reduced = sorted(axis % a.ndim for axis in axes)
-    kept = [axis for axis in range(a.ndim) if axis not in reduced]
-    merged = a.transpose(kept + reduced).reshape(
-        [*(a.shape[axis] for axis in kept), math.prod(a.shape[axis] for axis in reduced)]
-    )
+    merged = merge_into_last_axis(a, reduced)
     function = op.numpy_function
     found = compose(op, merged, -1, {}, skipna) if function is None else function(merged, -1)
     if not options.get("keepdims"):

@@ -6,7 +6,6 @@ Tasks receive public functions, which pickle by name, and never a Reduction.
 
 from __future__ import annotations
 
-import math
 import operator
 from collections.abc import Callable
 from functools import partial
@@ -16,12 +15,14 @@ import numpy as np
 
 from fastkern._driver.chunks import (
     dask_array_module,
+    indexed_item_type,
     meta_for,
     plain_chunk,
     require_known_shape,
     starts_of,
     without_empty_chunks,
 )
+from fastkern._reduce.composites import merge_into_last_axis
 
 if TYPE_CHECKING:
     from fastkern._reduce.frame import Reduction
@@ -51,10 +52,6 @@ def _reduce_values(op: Reduction, a: Any, axes: _Axes, keepdims: bool, skipna: b
     )
 
 
-def _winner_type(dtype: np.dtype[Any]) -> np.dtype[Any]:
-    return np.dtype([("index", np.intp), ("value", dtype)], align=not dtype.hasobject)
-
-
 def _search_skipping_nan(with_index: _Function, a: Any, axis: Any, keepdims: bool) -> Any:
     """A slice of only NaN gives its first index, so that its winner is a NaN."""
     return np.maximum(with_index(a, axis, keepdims=keepdims, skipna=True).indices, 0)
@@ -71,7 +68,7 @@ def _find_winners(
 ) -> Any:
     chunk = plain_chunk(chunk, name)
     indices = search(chunk, axes, keepdims=True)
-    winners = np.zeros(indices.shape, _winner_type(chunk.dtype))
+    winners = np.zeros(indices.shape, indexed_item_type(chunk.dtype))
     position = list(np.indices(indices.shape, sparse=True))
     stride = 1
     for axis in reversed(axes):
@@ -83,10 +80,7 @@ def _find_winners(
 
 
 def _choose(search: _Function, winners: Any, axis: _Axes, keepdims: bool) -> Any:
-    kept = [i for i in range(winners.ndim) if i not in axis]
-    rows = winners.transpose(*kept, *axis).reshape(
-        *(winners.shape[i] for i in kept), math.prod(winners.shape[i] for i in axis)
-    )
+    rows = merge_into_last_axis(winners, axis)
     if len(axis) > 1:  # The chunks' order is then not that of their winners' indices.
         rows = np.take_along_axis(rows, np.argsort(rows["index"], -1), -1)
     chosen = np.take_along_axis(rows, search(rows["value"], -1, keepdims=True), -1)[..., 0]
@@ -95,7 +89,7 @@ def _choose(search: _Function, winners: Any, axis: _Axes, keepdims: bool) -> Any
 
 def _reduce_winners(op: Reduction, a: Any, axes: _Axes, keepdims: bool, skipna: bool) -> Any:
     chunks = [(1,) * len(sizes) if i in axes else sizes for i, sizes in enumerate(a.chunks)]
-    meta = meta_for(a.ndim, _winner_type(a.dtype))
+    meta = meta_for(a.ndim, indexed_item_type(a.dtype))
     search = (
         partial(_search_skipping_nan, op.variant(values=True, skips_nan=False).function)
         if skipna

@@ -40,11 +40,11 @@ cdef int check_arguments(op, shape, axis, keepdims) except -1:
     """Raises NumPy's error for a bad axis or keepdims, by reducing a tiny array."""
     tiny = np.zeros([min(extent, 1) for extent in shape], np.uint8)
     if op.has_indices and type(axis) is tuple:
-        maximum = op.variant(extremum="max", values=True, indices=False, skips_nan=False)
-        return check_arguments(maximum, shape, axis, keepdims)
-    function = numpy_argmax if op.has_indices else numpy_max
-    if op.numpy_function is not None:
+        function = numpy_max  # NumPy's argmax takes no tuple.
+    elif op.numpy_function is not None:
         function = op.variant(skips_nan=False).numpy_function
+    else:
+        function = numpy_argmax if op.has_indices else numpy_max
     call_numpy(function, tiny, axis, None, keepdims, NO_VALUE, NO_VALUE)
     return 0
 

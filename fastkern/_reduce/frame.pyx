@@ -5,7 +5,7 @@ cimport cython
 cimport numpy as cnp
 from cpython.long cimport PyLong_AsLongAndOverflow
 from libc.stddef cimport ptrdiff_t
-from libc.stdint cimport INT32_MAX, int64_t
+from libc.stdint cimport int64_t
 
 from fastkern._core cimport call as c
 from fastkern._core.arrays cimport (
@@ -18,7 +18,8 @@ from fastkern._driver.driver cimport (
 from fastkern._interop.context cimport InteropContext, allocate
 from fastkern._interop.torch_tensors cimport DIFFERENTIABLE, READ
 from fastkern._reduce.fallback cimport (
-    check_arguments, check_index_type, check_out_tuple, check_signed_indices, reduce_by_numpy)
+    check_arguments, check_framework_indices, check_index_type, check_out_tuple,
+    check_signed_indices, reduce_by_numpy)
 
 import operator
 import warnings
@@ -305,9 +306,8 @@ cdef class Reduction(Op):
             dtype = dtype_of_values(self, dtype)
         if out is not None and self.n_results == 1:
             return reduce_into(self, call, context, dtype, out, &shape)
-        if context is not None and self.has_indices and shape.length > INT32_MAX:
-            check_index_type(shape.length, context.framework.kept_dtype(INTP),
-                             "without jax_enable_x64, JAX")
+        if self.has_indices:
+            check_framework_indices(context, shape.length)
         if out is not None:
             return reduce_into_pair(self, call, context, a, dtype, out, &shape)
 

@@ -9,6 +9,7 @@ import numpy as np
 
 from fastkern._driver.chunks import (
     dask_array_module,
+    indexed_item_type,
     meta_for,
     plain_chunk,
     require_known_shape,
@@ -20,10 +21,6 @@ from fastkern._reduce import ValuesAndIndices
 
 # It takes an array, k and an axis.
 _Select = Callable[..., ValuesAndIndices]
-
-
-def _candidate_type(dtype: np.dtype[Any]) -> np.dtype[Any]:
-    return np.dtype([("index", np.intp), ("value", dtype)], align=not dtype.hasobject)
 
 
 def _find_candidates(
@@ -40,7 +37,7 @@ def _find_candidates(
     values, indices = select(
         chunk, min(k, chunk.size if axis is None else chunk.shape[axis]), axis=axis
     )
-    candidates = np.empty(values.shape, _candidate_type(chunk.dtype))
+    candidates = np.empty(values.shape, indexed_item_type(chunk.dtype))
     candidates["value"] = values
     corner = [along[number] for along, number in zip(starts, block_id, strict=True)]
     if axis is not None:
@@ -80,7 +77,7 @@ def top_k_lazily(
     require_known_shape(a)
     a = without_empty_chunks(a if a.ndim else a[None])
     is_flat, along = axis is None, a.ndim - 1 if axis is None else axis
-    select, meta = partial(function, mode=mode), meta_for(a.ndim, _candidate_type(a.dtype))
+    select, meta = partial(function, mode=mode), meta_for(a.ndim, indexed_item_type(a.dtype))
     starts = list(map(starts_of, a.chunks))
     find = partial(_find_candidates, select=select, k=k, axis=axis, starts=starts, shape=a.shape)
     choose = partial(_choose, select, k, along, is_flat)

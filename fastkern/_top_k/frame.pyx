@@ -3,7 +3,6 @@
 cimport cython
 cimport numpy as cnp
 from libc.stddef cimport ptrdiff_t
-from libc.stdint cimport INT32_MAX
 
 from fastkern._core cimport call as c
 from fastkern._core.arrays cimport accept_swapped_items, describe, dtype_of, is_array
@@ -11,7 +10,7 @@ from fastkern._core.runtime cimport record_numpy_route
 from fastkern._driver.driver cimport Call, describe_operand, start_frame, submit, take_words
 from fastkern._interop.context cimport InteropContext, allocate
 from fastkern._interop.torch_tensors cimport DIFFERENTIABLE
-from fastkern._reduce.fallback cimport check_index_type
+from fastkern._reduce.fallback cimport check_framework_indices
 from fastkern._reduce.frame cimport FK_MAX, FK_MIN, fk_reduce_kind
 
 import math
@@ -122,9 +121,7 @@ cdef class TopK(Op):
         cdef bint is_swapped = accept_swapped_items(source, a)
         if not c.fk_is_ordered(source.dtype):
             return NotImplemented
-        if context is not None and length > INT32_MAX:
-            check_index_type(length, context.framework.kept_dtype(INTP),
-                             "without jax_enable_x64, JAX")
+        check_framework_indices(context, length)
         if source.ndim == 0:
             source.ndim, source.shape, source.strides = 1, &ONE, &ONE
         cdef int axis, selected = source.ndim - 1 if is_flat else request.axis
