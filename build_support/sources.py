@@ -26,7 +26,7 @@ VECTOR = [path for path in _KERNELS if path.stem == "vector"]
 # With -DFK_SCALAR_ONLY, these alone make the operations with their plain C kernels.
 SCALAR_KERNELS = [path for path in _KERNELS if path not in VECTOR]
 PLAIN = SCALAR_KERNELS + _find("runtime/*.c")
-CUDA = _find("gpu/cuda/**/*.cu", "core/layout.c")
+CUDA = _find("gpu/cuda/**/*.cu", "core/layout.c", "core/slabs.c")
 HEADERS = _find("**/*.h", "**/*.cuh", "**/*.def")
 
 if __name__ == "__main__":

@@ -1,4 +1,5 @@
-"""SIMD and GPU kernels with NumPy's exact answers: Hadamard transforms, argmax, top-k, copies."""
+"""SIMD and GPU kernels with NumPy's exact answers: Hadamard transforms, argmax, top-k, copies and
+quantisation."""
 
 try:
     from fastkern._core import runtime as _runtime  # noqa: F401
@@ -22,6 +23,8 @@ from fastkern._copy.api import (
 from fastkern._driver.batch import batch
 from fastkern._hadamard.api import fwht, fwhtn, hadamard, ifwht, ifwhtn
 from fastkern._interop.device_array import DeviceArray, pinned_empty, wrap
+from fastkern._quantize.api import dequantize, quantize
+from fastkern._quantize.quantized import Quantized
 from fastkern._reduce.api import (
     absmax,
     argabsmax,
@@ -50,6 +53,7 @@ amin = min
 
 __all__ = [
     "DeviceArray",
+    "Quantized",
     "__version__",
     "absmax",
     "amax",
@@ -65,6 +69,7 @@ __all__ = [
     "config",
     "copy",
     "copyto",
+    "dequantize",
     "fwht",
     "fwhtn",
     "get_config",
@@ -83,6 +88,7 @@ __all__ = [
     "nanmax",
     "nanmin",
     "pinned_empty",
+    "quantize",
     "set_config",
     "to_device",
     "tobytes",

@@ -6,6 +6,7 @@
 #include "core/cpu.h"
 #include "ops/copy/params.h"
 #include "ops/hadamard/params.h"
+#include "ops/quantize/params.h"
 #include "ops/reduce/params.h"
 #include "ops/top_k/params.h"
 
@@ -23,6 +24,7 @@ enum {
 typedef union {
     fk_copy_params copy;
     fk_hadamard_params hadamard;
+    fk_quantize_params quantize;
     fk_reduce_params reduce;
     fk_top_k_params top_k;
 } fk_params;
@@ -108,6 +110,7 @@ static inline bool fk_swaps_bytes(const fk_call *call) {
         return params->copy.is_cast && (params->copy.src_is_swapped || params->copy.dst_is_swapped);
     case FK_REDUCE: return params->reduce.is_swapped;
     case FK_TOP_K: return params->top_k.is_swapped;
+    case FK_QUANTIZE: return params->quantize.is_swapped;
     default: return false;
     }
 }

@@ -192,6 +192,7 @@ def batch(func, arrays, /, *args, out=None, **kwargs):
     cdef BoundOp bound = bind_arguments(func, args, kwargs)
     if bound.out is None and out is None:
         return call_in_windows(bound, arrays)
-    if bound.out is None and are_independent(arrays, out, bound.arguments[:op.n_array_arguments]):
+    shared = bound.arguments[:op.n_array_arguments]
+    if bound.out is None and are_independent(op, arrays, out, shared):
         return call_together(bound, arrays, out, 0)
     return call_in_order(func, True, arrays, out, args, kwargs)

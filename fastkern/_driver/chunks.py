@@ -49,3 +49,8 @@ def indexed_item_type(dtype: np.dtype[Any]) -> np.dtype[Any]:
 def meta_for(ndim: int, dtype: Any) -> Any:
     """Tells Dask what a result's chunks are, which it would otherwise find by a trial call."""
     return np.empty((0,) * ndim, dtype)
+
+
+def rechunked(x: Any, chunks: Any) -> Any:
+    """Left to itself, Dask goes through chunks of 128 MiB, however small the user's are."""
+    return x.rechunk(chunks, block_size_limit=max(1, math.prod(x.chunksize) * x.itemsize))

@@ -22,6 +22,7 @@ cdef struct Call:
     ptrdiff_t *free_words  # room for shapes, strides and small results; see take_words
     void *arguments  # the operation's own struct of borrowed references
     PyObject *batch  # a Batch, or NULL
+    PyObject *record  # the input, if that is a record of arrays; see Op.arrays_in
 
 
 cdef class Op:
@@ -31,8 +32,10 @@ cdef class Op:
     cdef Use use
     cdef bint takes_out
 
+    cdef tuple arrays_in(self, a)
     cdef object run(self, Call *call, InteropContext context, a, out)
     cdef object complete(self, const c.fk_call *frame, c.fk_status status, result)
+    cdef object export(self, InteropContext context, result)
     cdef object fallback(self, a, out, void *arguments)
     cdef int refuse_on_gpu(self, a, out, void *arguments) except -1
     cdef object lazy(self, a, out, void *arguments)
@@ -82,7 +85,7 @@ cdef inline object apply(Op op, a, out, void *arguments):
     """Runs an operation on any kind of array. Each public function ends by calling this."""
     cdef c.fk_call frame
     cdef ptrdiff_t words[CALL_WORDS]
-    cdef Call call = Call(&frame, &words[0], arguments, NULL)
+    cdef Call call = Call(&frame, &words[0], arguments, NULL, NULL)
     return apply_call(op, &call, a, out)
 
 

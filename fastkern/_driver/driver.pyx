@@ -37,6 +37,11 @@ cdef class Op:
     use : What the operation does with its input, which decides the tensors that it refuses.
     """
 
+    cdef tuple arrays_in(self, a):
+        """If the input is a record, returns the arrays in it. The first then stands for the input
+        in `run`, which finds the record in `call.record`."""
+        return None
+
     cdef object run(self, Call *call, InteropContext context, a, out):
         """Checks the arguments, allocates the results, fills `call.frame` and submits it. Another
         framework's array arrives as an ArrayView, with a context. Returns NotImplemented, with
@@ -46,6 +51,10 @@ cdef class Op:
     cdef object complete(self, const c.fk_call *frame, c.fk_status status, result):
         """Returns the final result, once a submitted frame has run."""
         return result
+
+    cdef object export(self, InteropContext context, result):
+        """Closes the context, and returns the final result in the caller's type of array."""
+        return context.close(result)
 
     cdef object fallback(self, a, out, void *arguments):
         """Computes on the host, with NumPy, what `run` declined. No argument is an ArrayView."""
@@ -115,8 +124,11 @@ cdef object apply_to_other(Op op, Call *call, a, out):
     """For arguments that are not both exact NumPy arrays."""
     if a is UNBOUND:
         return new_bound_op(op, out, <PyObject **>call.arguments)
+    whole, arrays = a, op.arrays_in(a)
+    if arrays is not None:
+        call.record, a = <PyObject *>whole, arrays[0]
     if is_dask_array(a):
-        result = op.lazy(a, out, call.arguments)
+        result = op.lazy(whole, out, call.arguments)
         if result is not NotImplemented:
             record_dask_route()
             return result
@@ -134,7 +146,7 @@ cdef object apply_to_other(Op op, Call *call, a, out):
     if context is None:
         return result
     if call.batch == NULL:
-        return context.close(result)
+        return op.export(context, result)
     (<Batch>call.batch).contexts.append(((<Batch>call.batch).count, context))
     return result
 
@@ -221,7 +233,7 @@ cdef class Batch:
             self.free_words = <ptrdiff_t *>PyBytes_AS_STRING(block)
             self.end_of_words = self.free_words + CALLS_PER_BLOCK * CALL_WORDS
         cdef Call call = Call(&self.frames[self.count], self.free_words,
-                              PySequence_Fast_ITEMS(bound.arguments), <PyObject *>self)
+                              PySequence_Fast_ITEMS(bound.arguments), <PyObject *>self, NULL)
         self.statuses[self.count] = c.FK_OK
         self.results[self.count] = apply_call(bound.op, &call, a, out)
         self.is_deferred[self.count] = self.statuses[self.count] == c.FK_PENDING
@@ -255,6 +267,5 @@ cdef class Batch:
         for out, staged in self.deferred_assignments:
             out[...] = staged
         for self.position, context in self.contexts:
-            self.results[self.position] = (<InteropContext>context).close(
-                self.results[self.position])
+            self.results[self.position] = op.export(context, self.results[self.position])
         return self.results

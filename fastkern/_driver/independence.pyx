@@ -76,21 +76,24 @@ cdef bint has_conflict(Access *accesses, Py_ssize_t count) noexcept:
     return False
 
 
-cdef bint are_independent(tuple arrays, tuple outs, tuple shared) except -1:
+cdef bint are_independent(Op op, tuple arrays, tuple outs, tuple shared) except -1:
     """True only if each `out` is known not to overlap any other call's arguments. Every call reads
     the `shared` arguments."""
-    cdef Py_ssize_t i, calls = len(arrays), count = 2 * calls + len(shared)
-    cdef Access *accesses = <Access *>PyMem_RawMalloc(count * sizeof(Access))
+    cdef Py_ssize_t i, calls = len(arrays)
+    cdef list reads = [(EVERY_CALL, value) for value in shared]
+    for i in range(calls):
+        for value in op.arrays_in(arrays[i]) or (arrays[i],):
+            reads.append((i, value))
+    cdef Access *accesses = <Access *>PyMem_RawMalloc((calls + len(reads)) * sizeof(Access))
     if accesses == NULL:
         raise MemoryError(f"no room to compare {calls} arrays")
     try:
         for i in range(calls):
-            if not (locate(&accesses[2 * i], arrays[i], i, False)
-                    and locate(&accesses[2 * i + 1], outs[i], i, True)):
+            if not locate(&accesses[i], outs[i], i, True):
                 return False
-        for i in range(len(shared)):
-            if not locate(&accesses[2 * calls + i], shared[i], EVERY_CALL, False):
+        for i, (call, value) in enumerate(reads):
+            if not locate(&accesses[calls + i], value, call, False):
                 return False
-        return not has_conflict(accesses, count)
+        return not has_conflict(accesses, calls + len(reads))
     finally:
         PyMem_RawFree(accesses)

@@ -19,6 +19,7 @@ from fastkern._driver.chunks import (
     dask_array_module,
     meta_for,
     plain_chunk,
+    rechunked,
     require_known_shape,
     with_chunks,
 )
@@ -62,11 +63,6 @@ def _in_each_chunk(x: Any, transform: Any, signs: Any, **options: Any) -> Any:
     return da.map_blocks(_call_with_signs, x, aligned, function, chunks=x.chunks, meta=meta)
 
 
-def _rechunked(x: Any, chunks: Any) -> Any:
-    """Left to itself, Dask goes through chunks of 128 MiB, however small the user's are."""
-    return x.rechunk(chunks, block_size_limit=max(1, math.prod(x.chunksize) * x.itemsize))
-
-
 def _stages(
     op: Transform,
     x: Any,
@@ -83,11 +79,11 @@ def _stages(
     transform = op.one_axis_function(op.inverse)
     low = min(matrices.power_of_two_part(length, matrix), 1 << longest.bit_length() - 1)
     if length <= longest or low == 1 or order not in ("natural", "hadamard"):
-        whole_transforms = _rechunked(x, {axis: max(1, longest // length) * length})
+        whole_transforms = rechunked(x, {axis: max(1, longest // length) * length})
         return _in_each_chunk(
             whole_transforms, transform, signs, order=order, block=length, matrix=matrix, **common
         )
-    x = _in_each_chunk(_rechunked(x, {axis: low}), transform, signs, **common)
+    x = _in_each_chunk(rechunked(x, {axis: low}), transform, signs, **common)
     before, rows, after = x.chunks[:axis], x.numblocks[axis], x.chunks[axis + 1 :]
     by_rows = x.map_blocks(
         np.expand_dims,
@@ -97,9 +93,9 @@ def _stages(
         meta=meta_for(x.ndim + 1, work),
     )
     high = length // low
-    by_columns = _rechunked(by_rows, {axis: high, axis + 1: max(1, low // high)})
+    by_columns = rechunked(by_rows, {axis: high, axis + 1: max(1, low // high)})
     transformed = _in_each_chunk(by_columns, transform, None, matrix=matrix, **common)
-    return _rechunked(transformed, by_rows.chunks).map_blocks(
+    return rechunked(transformed, by_rows.chunks).map_blocks(
         np.squeeze, axis, drop_axis=axis + 1, chunks=x.chunks, meta=meta_for(x.ndim, work)
     )
 

@@ -89,21 +89,21 @@ cdef object link_factors(fk_base_matrix *base, tuple factors):
     return storage, factors
 
 
-cdef int check_matrix_name(Transform op, matrix) except -1:
+cdef int check_matrix_name(str name, matrix, bint has_several_axes) except -1:
     is_name = isinstance(matrix, str)
-    if is_name and matrix in matrices.NAMES or not (is_name or op.has_several_axes):
+    if is_name and matrix in matrices.NAMES or not (is_name or has_several_axes):
         return 0
-    choices = ("'quarot' or 'kronecker'" if op.has_several_axes
+    choices = ("'quarot' or 'kronecker'" if has_several_axes
                else "'quarot', 'kronecker' or a Hadamard matrix")
     if is_name:
         raise ValueError(f"matrix must be None, {choices}, not {matrix!r}")
-    raise TypeError(f"{op.name} needs a matrix of None, {choices}; "
-                    f"give your own matrix to {op.name[:-1]}, one axis at a time")
+    raise TypeError(f"{name} needs a matrix of None, {choices}; "
+                    f"give your own matrix to {name[:-1]}, one axis at a time")
 
 
-cdef object find_base(str name, Call *call, const ptrdiff_t *shape, int axis, matrix):
+cdef object find_base(str name, Call *call, fk_hadamard_params *params, const ptrdiff_t *shape,
+                      int axis, matrix):
     """Gives an axis its base matrix. Returns the object that owns the matrix's memory."""
-    cdef fk_hadamard_params *params = params_of(call.frame)
     cdef ptrdiff_t length = fk_transform_length(params, shape, axis)
     cdef bint is_power_of_two = length & (length - 1) == 0
     cdef bint is_users = matrix is not None and not isinstance(matrix, str)
@@ -135,13 +135,13 @@ cdef object find_base(str name, Call *call, const ptrdiff_t *shape, int axis, ma
 # ---- The signs and the scale ----
 
 cdef object read_signs(str name, fk_hadamard_params *params, InteropContext context, signs,
-                       ptrdiff_t length):
-    """Returns them as an array."""
+                       ptrdiff_t length, str block_name):
+    """Returns them as an array. `block_name` is the caller's word for one transform's items."""
     if context is not None:
         signs = context.import_argument(signs, SIGNS)
         params.signs_are_on_gpu = is_gpu_array(signs)
     if not is_native_array(signs):
-        check_signs_shape(declared_shape(signs), length, params.block)
+        check_signs_shape(declared_shape(signs), length, params.block, block_name)
         signs = to_native_array(name, signs, "signs")
     cdef c.fk_dtype code = code_of(dtype_of(signs))
     if code == c.FK_BOOL:
@@ -149,17 +149,17 @@ cdef object read_signs(str name, fk_hadamard_params *params, InteropContext cont
                         "pass np.where(bits, -1, 1)")
     if not c.fk_is_real(code):
         raise TypeError(f"signs must be real numbers, not {signs.dtype}")
-    check_signs_shape(signs.shape, length, params.block)
+    check_signs_shape(signs.shape, length, params.block, block_name)
     return signs
 
 
-cdef object cast_signs(InteropContext context, c.fk_array signs, c.fk_dtype work):
-    """Returns a dense vector of the working type, on the GPU of `context` or else on the host."""
+cdef object cast_copy(InteropContext context, c.fk_array source, c.fk_dtype code):
+    """Returns a copy in C order, on the GPU of `context` or else on the host."""
     cdef c.fk_call frame
-    dtype = dtype_of_code(work)
-    result = (new_ndarray(dtype, 1, signs.shape, NULL) if context is None
-              else context.allocate_scratch(dtype, 1, signs.shape))
-    start_copy(&frame, context, describe(result), signs).params.copy.is_cast = True
+    dtype = dtype_of_code(code)
+    result = (new_ndarray(dtype, source.ndim, source.shape, NULL) if context is None
+              else context.allocate_scratch(dtype, source.ndim, source.shape))
+    start_copy(&frame, context, describe(result), source).params.copy.is_cast = True
     run_frame(&frame)
     return result
 
@@ -178,13 +178,13 @@ cdef object prepare_signs(Call *call, InteropContext context, signs):
         and (call.batch == NULL or params.signs_are_on_gpu
              or signs is <object>(<Arguments *>call.arguments).signs))
     if not is_usable and params.signs_are_on_gpu:
-        signs = cast_signs(context, given, params.work)
+        signs = cast_copy(context, given, params.work)
     elif not is_usable and call.batch == NULL:
-        signs = cast_signs(None, given, params.work)
+        signs = cast_copy(None, given, params.work)
     elif not is_usable:
         cache = (<Batch>call.batch).cache
         if params.work not in cache:
-            cache[params.work] = cast_signs(None, given, params.work)
+            cache[params.work] = cast_copy(None, given, params.work)
         signs = cache[params.work]
     params.signs, params.signs_length = describe(signs).data, given.shape[0]
     return signs
@@ -362,13 +362,13 @@ cdef inline object transform(Transform op, Call *call, InteropContext context, x
     if order is not "natural":  # no-cython-lint: the default is known by identity, which is quickest
         params.order = <fk_order>read_choice(ORDERS, "order", order)
     if matrix is not None:
-        check_matrix_name(op, matrix)
+        check_matrix_name(op.name, matrix, op.has_several_axes)
     cdef ptrdiff_t length
     cdef object base_owners = None
     for axis in range(ndim):
         length = fk_transform_length(params, shape, axis)
         if params.axes >> axis & 1 and (matrix is not None or length & (length - 1)):
-            base_owners = (base_owners, find_base(op.name, call, shape, axis, matrix))
+            base_owners = (base_owners, find_base(op.name, call, params, shape, axis, matrix))
     if params.block and shape[last_axis] % params.block:
         length = shape[last_axis]
         raise ValueError(f"block={params.block} does not divide the axis's length {length}; "
@@ -376,7 +376,7 @@ cdef inline object transform(Transform op, Call *call, InteropContext context, x
 
     signs = <object>given.signs
     if signs is not None:
-        signs = read_signs(op.name, params, context, signs, shape[last_axis])
+        signs = read_signs(op.name, params, context, signs, shape[last_axis], "block")
     dtype = result_dtype(op.name, source_dtype, <object>given.dtype, exponent_x2, scale,
                          signs is not None and c.fk_is_float(code_of(dtype_of(signs))))
     params.work = working_code(frame.inputs[0].dtype, code_of(dtype))

@@ -169,7 +169,9 @@ def length_error(name: str, extent: int, block: int) -> ValueError:
     """For an axis of `extent` items, in blocks unless `block` is 0, whose length has no matrix."""
     length = block or extent
     divisor, padded = _nearest_lengths(length)
-    if block:
+    if name.endswith("quantize"):
+        advice = f"use rotate={divisor}" if divisor > 1 else f"pad the rows for rotate={padded}"
+    elif block:
         block = divisor if divisor > 1 and extent % divisor == 0 else padded
         padding = f" and n={extent + -extent % block}" if extent % block else ""
         advice = f"use block={block}{padding}"

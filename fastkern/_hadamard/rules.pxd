@@ -9,7 +9,7 @@ cdef int read_choice(dict choices, str what, value) except -1
 cdef ptrdiff_t read_length(str name, str what, value) except -1
 cdef int refuse_axis(axis, int ndim) except -1
 cpdef list axes_and_lengths(lengths, axes, int ndim)
-cpdef int check_signs_shape(shape, length, block) except -1
+cpdef int check_signs_shape(shape, length, block, str block_name=*) except -1
 cpdef int norm_exponent_x2(norm, bint inverse) except -1
 cpdef double norm_factor(int exponent_x2, double terms) noexcept
 cdef object result_dtype(str name, source, dtype, int exponent_x2, scale, bint has_float_signs)

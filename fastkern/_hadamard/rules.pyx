@@ -52,10 +52,10 @@ cpdef list axes_and_lengths(lengths, axes, int ndim):
     return [(axis, None if length == -1 else length) for axis, length in zip(axes, lengths)]
 
 
-cpdef int check_signs_shape(shape, length, block) except -1:
+cpdef int check_signs_shape(shape, length, block, str block_name="block") except -1:
     """A shape of None is not known yet. `block` is None or 0 if the axis has no blocks."""
     if shape is not None and shape != (length,) and not (block and shape == (block,)):
-        of_block = f" or the block's {block}" if block else ""
+        of_block = f" or the {block_name}'s {block}" if block else ""
         raise ValueError(f"signs must be a vector of the axis's length {length}{of_block}, "
                          f"not of shape {shape}")
     return 0

@@ -2,6 +2,7 @@
  * overflow, and that only tracks the largest magnitude. A block in which that was too large is cast
  * again by the plain loop. */
 #include "convert/loops.h"
+#include "convert/narrow_to_bytes.h"
 #include "core/intmath.h"
 #include "simd/vec.h"
 
@@ -24,16 +25,9 @@ FK_INLINE vec_u32 round_to_bfloat16(vec_u32 bits) {
     return (bits + 0x7fff + (bits >> 16 & 1)) >> 16;
 }
 
-/* This is fk_round_magnitude, with the sign. */
-FK_INLINE vec_u32 round_to_float8(vec_u32 bits, fk_dtype_properties type) {
-    const uint32_t dropped = 23 - type.mantissa_bits,
-                   least_normal = (uint32_t)(128 - fk_exponent_bias(type)) << 23;
-    const vec_u32 power =
-        (vec_u32)vec_max((vec)(bits & FK_FLOAT_INFINITY), vec_splat(least_normal, 4), 4);
-    const vec_u32 addend =
-        power + (power >> dropped) + ((dropped << 23) - (least_normal >> dropped));
-    const vec_u32 sum = (vec_u32)((vec_f32)(bits & FK_FLOAT_MAGNITUDE) + (vec_f32)addend);
-    return (sum & 0x7f) | (bits >> 24 & 0x80);
+FK_INLINE vec round_to_float8(const vec_u32 v[4], fk_dtype_properties type) {
+    return round_to_byte_floats((vec[]){(vec)v[0], (vec)v[1], (vec)v[2], (vec)v[3]},
+                                (byte_float){8, type.mantissa_bits, fk_exponent_bias(type), (int)fk_max_finite_bits(type)});
 }
 
 FK_INLINE vec_u32 load_doubles(const char *src, bool to_odd) {
@@ -58,10 +52,9 @@ FK_INLINE vec cast_step(char *dst, const char *src, fk_dtype to, fk_dtype from, 
         if (to == FK_FLOAT32) vec_store(dst + i * VEC_BYTES, (vec)v[i]);
         if (to == FK_FLOAT16) vec_store_float16(dst + i * VEC_BYTES / 2, (vec_f32)v[i]);
         if (to == FK_BFLOAT16) v[i] = round_to_bfloat16(v[i]);
-        if (fk_dtype_size(to) == 1) v[i] = round_to_float8(v[i], fk_dtype_info[to]);
     }
     if (to == FK_BFLOAT16) vec_store(dst, (vec)vec_pack_to_u16(v[0], v[1]));
-    if (fk_dtype_size(to) == 1) vec_store(dst, (vec)vec_pack_to_u8(v));
+    if (fk_dtype_size(to) == 1) vec_store(dst, round_to_float8(v, fk_dtype_info[to]));
     return largest;
 }
 

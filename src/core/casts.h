@@ -54,7 +54,7 @@ FK_DEFINE_BIT_CAST(fk_bits_of_float, uint32_t, float)
 FK_DEFINE_BIT_CAST(fk_double_of_bits, double, uint64_t)
 FK_DEFINE_BIT_CAST(fk_bits_of_double, uint64_t, double)
 
-enum { FK_FLOAT_INFINITY = 0x7f800000, FK_FLOAT_MAGNITUDE = 0x7fffffff };
+enum { FK_FLOAT_INFINITY = 0x7f800000, FK_FLOAT_NAN = 0x7fc00000, FK_FLOAT_MAGNITUDE = 0x7fffffff };
 
 /* With the ?: operator, GCC would move float arithmetic into a branch, and then not vectorise. */
 FK_CAST_INLINE uint32_t fk_select(bool condition, uint32_t yes, uint32_t no) {
@@ -100,11 +100,11 @@ FK_CAST_INLINE uint32_t fk_widen_small_float(uint32_t bits, fk_dtype_properties 
                      (uint32_t)((magnitude << 13) + (rebias << 23)));
 }
 
-/* Rounds a float32's magnitude, which is at most a little beyond the type's range. Adding a number
+/* Rounds a float32's magnitude, which is at most a little beyond the target's range. Adding a number
  * whose last place is the result's leaves the rounded mantissa in the sum's low bits, for
  * subnormals too. That number also carries the result's exponent there. */
-FK_CAST_INLINE int32_t fk_round_magnitude(int32_t magnitude, fk_dtype_properties type) {
-    const int dropped = 23 - type.mantissa_bits, bias = fk_exponent_bias(type);
+FK_CAST_INLINE int32_t fk_round_to_mantissa(int32_t magnitude, int mantissa_bits, int bias) {
+    const int dropped = 23 - mantissa_bits;
     if (bias == 127) return (magnitude + 0x7fff + (magnitude >> 16 & 1)) >> 16;
     const int32_t least_normal = (128 - bias) << 23,
                   power = fk_max32(magnitude & FK_FLOAT_INFINITY, least_normal),
@@ -118,7 +118,7 @@ FK_CAST_INLINE uint32_t fk_narrow_to_small_float(uint32_t bits, fk_dtype_propert
                                                  bool saturates, uint32_t *overflowed) {
     const int32_t magnitude = bits & FK_FLOAT_MAGNITUDE, most = (int32_t)fk_max_finite_bits(type),
                   beyond_range = fk_min32(129 + fk_exponent_bias(type), 255) << 23,
-                  rounded = fk_round_magnitude(fk_min32(magnitude, beyond_range), type);
+                  rounded = fk_round_to_mantissa(fk_min32(magnitude, beyond_range), type.mantissa_bits, fk_exponent_bias(type));
     if (!saturates) *overflowed |= (rounded > most) & (magnitude < FK_FLOAT_INFINITY);
     const int32_t nan = fk_is_float16(type) ? 0x7c00 | fk_max32(magnitude >> 13 & 0x3ff, 1)
                                             : (most + 1) | 1 << (type.mantissa_bits - 1);
@@ -229,7 +229,7 @@ FK_CAST_INLINE uint32_t fk_to_float_bits(uint64_t bits, fk_dtype_properties src,
         const bool drops_payload = to_odd && src.size == 2 && !fk_is_float16(src);
         return fk_select(drops_payload &
                              ((int32_t)(single & FK_FLOAT_MAGNITUDE) > FK_FLOAT_INFINITY),
-                         (single & 0x80000000u) | 0x7fc00000u, single);
+                         (single & 0x80000000u) | FK_FLOAT_NAN, single);
     }
     uint64_t value = fk_extend(bits, src);
     if (!to_odd || src.size < 4) return fk_bits_of_float(FK_INTEGER_TO(float, value, src));

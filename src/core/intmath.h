@@ -13,6 +13,13 @@ static inline ptrdiff_t fk_round_up(ptrdiff_t a, ptrdiff_t b) { return fk_ceil_d
 static inline bool fk_is_power_of_two(ptrdiff_t a) { return a > 0 && (a & (a - 1)) == 0; }
 static inline ptrdiff_t fk_pow2(int exponent) { return (ptrdiff_t)1 << exponent; }
 
+/* The least common multiple of two positive numbers. */
+static inline ptrdiff_t fk_lcm(ptrdiff_t a, ptrdiff_t b) {
+    ptrdiff_t divisor = a;
+    for (ptrdiff_t rest = b, next; rest; rest = next) next = divisor % rest, divisor = rest;
+    return a / divisor * b;
+}
+
 /* Where share `index` starts, when `total` is cut into `shares` as equal as can be. */
 static inline ptrdiff_t fk_share_start(ptrdiff_t total, ptrdiff_t shares, ptrdiff_t index) {
     return total / shares * index + fk_min(index, total % shares);

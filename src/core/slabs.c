@@ -7,8 +7,9 @@
 
 const fk_array *fk_view_of(fk_view *view, const fk_array *array, const ptrdiff_t *shape) {
     view->array = *array;
-    view->array.shape = memcpy(view->shape, shape, array->ndim * sizeof *shape);
-    view->array.strides = memcpy(view->strides, array->strides, array->ndim * sizeof *shape);
+    memcpy(view->shape, shape, array->ndim * sizeof *shape);
+    memcpy(view->strides, array->strides, array->ndim * sizeof *shape);
+    view->array.shape = view->shape, view->array.strides = view->strides;
     return &view->array;
 }
 
@@ -16,6 +17,13 @@ const fk_array *fk_dense_view(fk_view *view, char *data, fk_dtype dtype, const f
     fk_view_of(view, model, model->shape);
     view->array.data = data, view->array.dtype = dtype, view->array.itemsize = fk_dtype_size(dtype);
     fk_dense_strides(view->strides, model, view->array.itemsize);
+    return &view->array;
+}
+
+const fk_array *fk_c_order_view(fk_view *view, char *data, fk_dtype dtype, const fk_array *model) {
+    fk_dense_view(view, data, dtype, model);
+    ptrdiff_t stride = view->array.itemsize;
+    for (int axis = model->ndim - 1; axis >= 0; stride *= view->shape[axis--]) view->strides[axis] = stride;
     return &view->array;
 }
 

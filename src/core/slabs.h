@@ -5,6 +5,10 @@
 
 #include "core/array.h"
 
+#ifdef __cplusplus
+extern "C" {
+#endif
+
 /* An array that owns its shape and strides. */
 typedef struct {
     fk_array array;
@@ -18,6 +22,9 @@ const fk_array *fk_view_of(fk_view *view, const fk_array *array, const ptrdiff_t
  */
 const fk_array *fk_dense_view(fk_view *view, char *data, fk_dtype dtype, const fk_array *model);
 
+/* The same in C order. */
+const fk_array *fk_c_order_view(fk_view *view, char *data, fk_dtype dtype, const fk_array *model);
+
 /* Shortens the slab's axes, from the outermost on, until it has at most `most_items`. Each axis
  * stays a multiple of its entry in `units`. An axis that is left longer than 1 ends the cutting,
  * unless `cuts_inside`. */
@@ -29,5 +36,9 @@ const fk_array *fk_slab_at(fk_view *view, const fk_array *array, const ptrdiff_t
 
 /* Moves `start`, which was all zeros at first, to the next slab. Returns false after the last. */
 bool fk_next_slab(const fk_array *array, const ptrdiff_t *slab_shape, ptrdiff_t *start);
+
+#ifdef __cplusplus
+}
+#endif
 
 #endif

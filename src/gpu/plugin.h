@@ -12,7 +12,7 @@
 extern "C" {
 #endif
 
-enum { FK_GPU_ABI_VERSION = 6, FK_MESSAGE_BYTES = 256 };
+enum { FK_GPU_ABI_VERSION = 7, FK_MESSAGE_BYTES = 256 };
 
 /* With three streams, an upload, a kernel and a download can run at the same time. */
 enum { FK_GPU_STREAMS = 3 };

@@ -89,6 +89,15 @@ FK_INLINE vec vec_swap(vec v, int bytes) {
 FK_INLINE vec_f32 vec_fma_f32(vec_f32 a, vec_f32 b, vec_f32 c) { return _mm256_fmadd_ps(a, b, c); }
 FK_INLINE vec_f64 vec_fma_f64(vec_f64 a, vec_f64 b, vec_f64 c) { return _mm256_fmadd_pd(a, b, c); }
 
+/* Rounds to nearest, with ties to even. */
+FK_INLINE vec vec_round_to_i32(vec_f32 v) { return _mm256_cvtps_epi32(v); }
+
+/* In each lane of 4 bytes: the upper half, plus `factor` times the lower half. Each of the three
+ * is below 2^15. */
+FK_INLINE vec vec_add_halves(vec v, int factor) {
+    return _mm256_madd_epi16(v, _mm256_set1_epi32(1 << 16 | factor));
+}
+
 /* ---- Comparisons, on lanes of `size` bytes ---- */
 
 /* A truth value per lane. Masks combine with & and |. */
@@ -158,7 +167,9 @@ FK_INLINE vec vec_max(vec a, vec b, int size) {
     }
 }
 
+FK_INLINE vec vec_min_u8(vec a, vec b) { return _mm256_min_epu8(a, b); }
 FK_INLINE vec vec_min_i16(vec a, vec b) { return _mm256_min_epi16(a, b); }
+FK_INLINE vec vec_min_i32(vec a, vec b) { return _mm256_min_epi32(a, b); }
 FK_INLINE vec vec_max_u16(vec a, vec b) { return _mm256_max_epu16(a, b); }
 
 /* The most negative value stays as it is. */
@@ -228,10 +239,24 @@ FK_INLINE vec_u16 vec_pack_to_u16(vec_u32 a, vec_u32 b) {
     return (vec_u16)_mm256_permute4x64_epi64(_mm256_packus_epi32((vec)a, (vec)b), 0xd8);
 }
 
-FK_INLINE vec_u8 vec_pack_to_u8(const vec_u32 v[4]) {
-    const vec packed = _mm256_packus_epi16(_mm256_packus_epi32((vec)v[0], (vec)v[1]),
-                                           _mm256_packus_epi32((vec)v[2], (vec)v[3]));
-    return (vec_u8)_mm256_permutevar8x32_epi32(packed, (vec)(vec_i32){0, 4, 1, 5, 2, 6, 3, 7});
+/* Bytes from 0 to 15 become nibbles, of which the first of each pair is the low one. */
+FK_INLINE vec vec_pack_to_nibbles(vec a, vec b) {
+    const vec weights = _mm256_set1_epi16(0x1001);
+    return _mm256_permute4x64_epi64(
+        _mm256_packus_epi16(_mm256_maddubs_epi16(a, weights), _mm256_maddubs_epi16(b, weights)), 0xd8);
+}
+
+/* ---- Narrowing inside 128-bit lanes ---- */
+
+/* Halves the signed items of 2 or 4 bytes, with saturation. Each 128-bit lane of the result has the
+ * items of that lane of a, and then those of b. */
+FK_INLINE vec vec_narrow(vec a, vec b, int size) {
+    return size == 2 ? _mm256_packs_epi16(a, b) : _mm256_packs_epi32(a, b);
+}
+
+/* Restores the order of four vectors' items, which vec_narrow has made into bytes. */
+FK_INLINE vec vec_order_narrowed(vec bytes) {
+    return _mm256_permutevar8x32_epi32(bytes, (vec)(vec_i32){0, 4, 1, 5, 2, 6, 3, 7});
 }
 
 #endif

@@ -99,6 +99,12 @@ FK_INLINE vec vec_swap(vec v, int bytes) {
 FK_INLINE vec_f32 vec_fma_f32(vec_f32 a, vec_f32 b, vec_f32 c) { return _mm512_fmadd_ps(a, b, c); }
 FK_INLINE vec_f64 vec_fma_f64(vec_f64 a, vec_f64 b, vec_f64 c) { return _mm512_fmadd_pd(a, b, c); }
 
+FK_INLINE vec vec_round_to_i32(vec_f32 v) { return _mm512_cvtps_epi32(v); }
+
+FK_INLINE vec vec_add_halves(vec v, int factor) {
+    return _mm512_madd_epi16(v, _mm512_set1_epi32(1 << 16 | factor));
+}
+
 /* ---- Comparisons ---- */
 
 typedef uint64_t vec_mask;
@@ -147,7 +153,9 @@ FK_INLINE vec vec_max(vec a, vec b, int size) {
     }
 }
 
+FK_INLINE vec vec_min_u8(vec a, vec b) { return _mm512_min_epu8(a, b); }
 FK_INLINE vec vec_min_i16(vec a, vec b) { return _mm512_min_epi16(a, b); }
+FK_INLINE vec vec_min_i32(vec a, vec b) { return _mm512_min_epi32(a, b); }
 FK_INLINE vec vec_max_u16(vec a, vec b) { return _mm512_max_epu16(a, b); }
 
 FK_INLINE vec vec_abs(vec v, int size) {
@@ -230,11 +238,21 @@ FK_INLINE vec_u16 vec_pack_to_u16(vec_u32 a, vec_u32 b) {
                                              _mm512_packus_epi32((vec)a, (vec)b));
 }
 
-FK_INLINE vec_u8 vec_pack_to_u8(const vec_u32 v[4]) {
-    const vec packed = _mm512_packus_epi16(_mm512_packus_epi32((vec)v[0], (vec)v[1]),
-                                           _mm512_packus_epi32((vec)v[2], (vec)v[3]));
+FK_INLINE vec vec_pack_to_nibbles(vec a, vec b) {
+    const vec weights = _mm512_set1_epi16(0x1001);
+    return _mm512_permutexvar_epi64((vec){0, 2, 4, 6, 1, 3, 5, 7},
+        _mm512_packus_epi16(_mm512_maddubs_epi16(a, weights), _mm512_maddubs_epi16(b, weights)));
+}
+
+/* ---- Narrowing inside 128-bit lanes ---- */
+
+FK_INLINE vec vec_narrow(vec a, vec b, int size) {
+    return size == 2 ? _mm512_packs_epi16(a, b) : _mm512_packs_epi32(a, b);
+}
+
+FK_INLINE vec vec_order_narrowed(vec bytes) {
     const vec_i32 order = {0, 4, 8, 12, 1, 5, 9, 13, 2, 6, 10, 14, 3, 7, 11, 15};
-    return (vec_u8)_mm512_permutexvar_epi32((vec)order, packed);
+    return _mm512_permutexvar_epi32((vec)order, bytes);
 }
 
 #endif

@@ -85,6 +85,12 @@ FK_INLINE vec_f64 vec_fma_f64(vec_f64 a, vec_f64 b, vec_f64 c) {
     return (vec_f64)vfmaq_f64((float64x2_t)c, (float64x2_t)a, (float64x2_t)b);
 }
 
+FK_INLINE vec vec_round_to_i32(vec_f32 v) { return (vec)vcvtnq_s32_f32((float32x4_t)v); }
+
+FK_INLINE vec vec_add_halves(vec v, int factor) {
+    return (vec)(((vec_u32)v >> 16) + ((vec_u32)v & 0xffff) * (uint32_t)factor);
+}
+
 /* Every pipe both adds and multiplies, and a fused product overwrites its addend, which costs a
  * move. */
 enum { VEC_HAS_SPARE_MULTIPLIERS = false };
@@ -139,7 +145,9 @@ FK_INLINE vec vec_max(vec a, vec b, int size) {
     }
 }
 
+FK_INLINE vec vec_min_u8(vec a, vec b) { return (vec)vminq_u8((uint8x16_t)a, (uint8x16_t)b); }
 FK_INLINE vec vec_min_i16(vec a, vec b) { return (vec)vminq_s16((int16x8_t)a, (int16x8_t)b); }
+FK_INLINE vec vec_min_i32(vec a, vec b) { return (vec)vminq_s32((int32x4_t)a, (int32x4_t)b); }
 FK_INLINE vec vec_max_u16(vec a, vec b) { return (vec)vmaxq_u16((uint16x8_t)a, (uint16x8_t)b); }
 
 FK_INLINE vec vec_abs(vec v, int size) {
@@ -199,9 +207,18 @@ FK_INLINE vec_f32 vec_pack_to_f32(vec_f64 a, vec_f64 b) {
 FK_INLINE vec_u16 vec_pack_to_u16(vec_u32 a, vec_u32 b) {
     return (vec_u16)vuzp1q_u16((uint16x8_t)a, (uint16x8_t)b);
 }
-FK_INLINE vec_u8 vec_pack_to_u8(const vec_u32 v[4]) {
-    return (vec_u8)vuzp1q_u8((uint8x16_t)vec_pack_to_u16(v[0], v[1]),
-                             (uint8x16_t)vec_pack_to_u16(v[2], v[3]));
+
+FK_INLINE vec vec_pack_to_nibbles(vec a, vec b) {
+    return (vec)vsliq_n_u8(vuzp1q_u8((uint8x16_t)a, (uint8x16_t)b), vuzp2q_u8((uint8x16_t)a, (uint8x16_t)b), 4);
 }
+
+/* ---- Narrowing inside 128-bit lanes ---- */
+
+FK_INLINE vec vec_narrow(vec a, vec b, int size) {
+    return size == 2 ? (vec)vqmovn_high_s16(vqmovn_s16((int16x8_t)a), (int16x8_t)b)
+                     : (vec)vqmovn_high_s32(vqmovn_s32((int32x4_t)a), (int32x4_t)b);
+}
+
+FK_INLINE vec vec_order_narrowed(vec bytes) { return bytes; }
 
 #endif

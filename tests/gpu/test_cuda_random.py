@@ -23,8 +23,10 @@ from support.arrays import (
     pick,
     random_bits,
 )
-from support.backends import WrappingBackend, require_gpu
+from support.backends import WrappingBackend, map_parts, require_gpu
 from support.cast_reference import REALS
+from support.quantize_cases import draw_options, draw_values, has_base_matrix
+from support.quantize_reference import assert_same_parts, assert_same_values
 
 import fastkern as fk
 
@@ -166,6 +168,34 @@ def check_top_k(rng, arena):
     assert_same_bits(got.values, want.values)
 
 
+def check_quantize(rng, arena):
+    """Most cases have rows that the kernels take as they lie."""
+    size = draw_size(rng)
+    name, options, length = draw_options(rng, max(size, 70_000))
+    shape = (*draw_shape(rng, max(size // length, 1), pick(rng, [1, 1, 2])), length)
+    values, margin = draw_values(rng, shape, options), pick(rng, [0, 0, 0, 8, None])
+
+    def blank(dtype):
+        if margin is None:
+            return arena.blank(shape, dtype)
+        rows, memory = arena.dense((*shape[:-1], length + margin), dtype)
+        return rows[..., :length], memory
+
+    x, want = blank(values.dtype)[0], on_cpu("quantize", values, name, **options)
+    x[...] = values
+    assert_same_parts(CUDA.quantize(x, name, **options), want)
+    is_exact = not has_base_matrix(options)
+    out, memory = blank(pick(rng, [*FLOATS, FLOAT8S[0]]) if is_exact else FLOATS[2])
+    pinned = map_parts(lambda a: a if a is None or not a.size else arena.holding(a), want)
+    CUDA.dequantize(pinned, out.dtype, out=out)
+    decoded = on_cpu("dequantize", want, out.dtype)
+    if is_exact:
+        assert_same_values(out, decoded)
+    else:
+        np.testing.assert_allclose(out, decoded, rtol=0, atol=1e-5 * abs(decoded).max())
+    assert_only_items_written(out, memory)
+
+
 def draw_types(rng, options):
     source = np.dtype(pick(rng, [*FLOATS * 3, "c8", "c16", "i4", "i4", "u1", "i8", *FLOAT8S]))
     options["norm"] = pick(rng, [None, "ortho", "forward"])
@@ -260,6 +290,7 @@ CHECKS = [
     check_cast,
     check_reduction,
     check_top_k,
+    check_quantize,
     check_one_axis,
     check_model_rows,
     check_several_axes,

@@ -1,5 +1,6 @@
 """The backends that a test can run on, each asserting that it ran the call."""
 
+import dataclasses
 import importlib.util
 import os
 from contextlib import contextmanager
@@ -55,6 +56,11 @@ class Backend:
         return fk.get_config().isa
 
 
+def map_parts(function, q):
+    parts = ("codes", "scales", "global_scale")
+    return dataclasses.replace(q, **{part: function(getattr(q, part)) for part in parts})
+
+
 class WrappingBackend(Backend):
     """The same on the GPU. Arrays are wrapped, so the kernels meet exactly the tests' layouts."""
 
@@ -72,6 +78,8 @@ class WrappingBackend(Backend):
                     return list(map(there, value))
                 if type(value) is tuple:
                     return tuple(map(there, value))
+                if type(value) is fk.Quantized:
+                    return map_parts(there, value)
                 if type(value) is not np.ndarray:
                     return value
                 wrapped = fk.wrap(value)
@@ -83,6 +91,8 @@ class WrappingBackend(Backend):
                     return list(map(back, value))
                 if isinstance(value, tuple):
                     return type(value)(*map(back, value))
+                if type(value) is fk.Quantized:
+                    return map_parts(back, value)
                 if not isinstance(value, fk.DeviceArray):
                     return value
                 if value in originals:

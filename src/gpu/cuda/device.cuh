@@ -70,6 +70,14 @@ __device__ inline void grid_dependency_sync() {
 #endif
 }
 
+constexpr int L2_LINE_BYTES = 128;
+
+__device__ inline void prefetch_to_l2([[maybe_unused]] const void *address) {
+#ifdef __CUDA_ARCH__
+    asm volatile("prefetch.global.L2 [%0];" ::"l"(address));
+#endif
+}
+
 /* The shared memory that the launch asked for. */
 template <class T = char> __device__ T *dynamic_shared() {
     extern __shared__ __align__(128) char dynamic_shared_bytes[];

@@ -5,7 +5,7 @@
 
 /* Each takes arrays of any alignment, and returns FK_OK, FK_ALL_NAN or FK_OVERFLOW. */
 using OpFunction = fk_status(const StreamGuard &stream, const fk_call &call);
-OpFunction run_hadamard, run_reduce, run_copy, run_top_k;
+OpFunction run_hadamard, run_reduce, run_copy, run_top_k, run_quantize, run_dequantize;
 
 /* The table of operations. NULL means that CUDA has no kernel. */
 inline OpFunction *function_for(fk_op op) {
@@ -14,6 +14,8 @@ inline OpFunction *function_for(fk_op op) {
     case FK_REDUCE: return run_reduce;
     case FK_COPY: return run_copy;
     case FK_TOP_K: return run_top_k;
+    case FK_QUANTIZE: return run_quantize;
+    case FK_DEQUANTIZE: return run_dequantize;
     }
     return nullptr;
 }

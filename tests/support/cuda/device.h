@@ -66,6 +66,7 @@ template <class T> T __shfl_up_sync(unsigned mask, T value, int distance) {
 
 /* A thread is never interrupted. */
 inline uint32_t atomicAdd(uint32_t *sum, uint32_t term) { return (*sum += term) - term; }
+inline void atomicMax(int32_t *maximum, int32_t value) { *maximum = max(*maximum, value); }
 
 inline bool __syncthreads_or(bool is_true) {
     static thread_local bool is_any_true;

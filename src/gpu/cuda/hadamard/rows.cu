@@ -83,15 +83,11 @@ __device__ __forceinline__ void first_rounds(const FastPass &pass, float *tile, 
 }
 
 /* Brings into L2 the tile that a later block will load, which then waits that much less. */
-__device__ void prefetch_tile([[maybe_unused]] const FastPass &pass,
-                              [[maybe_unused]] int64_t origin, [[maybe_unused]] int items) {
-#ifdef __CUDA_ARCH__
-    const int size = pass.src_dtype == FK_FLOAT32 ? 4 : 2, per_line = 128 / size;
+__device__ void prefetch_tile(const FastPass &pass, int64_t origin, int items) {
+    const int size = pass.src_dtype == FK_FLOAT32 ? 4 : 2, per_line = L2_LINE_BYTES / size;
     for (int i = threadIdx.x * per_line; i < items && origin + i < pass.count;
          i += blockDim.x * per_line)
-        asm volatile("prefetch.global.L2 [%0];" ::"l"(static_cast<const char *>(pass.src) +
-                                                      (origin + i) * size));
-#endif
+        prefetch_to_l2(static_cast<const char *>(pass.src) + (origin + i) * size);
 }
 
 /* Returns how many tiles ahead to prefetch: the number of blocks that run at once, or half of that

@@ -1,0 +1,1 @@
+"""Quantisation to block formats, with a Hadamard rotation in the same pass."""
