@@ -40,9 +40,11 @@ FK_INLINE vec round_to_byte_floats(const vec v[4], byte_float type) {
     }
     FK_UNROLL
     for (int i = 0; i < 2; i++)
-        halves[i] = (vec)(((vec_u16)vec_narrow(codes[2 * i], codes[2 * i + 1], 4) >> (7 - type.mantissa_bits)) -
+        halves[i] = (vec)(((vec_u16)vec_narrow(codes[2 * i], codes[2 * i + 1], 4) >>
+                           (7 - type.mantissa_bits)) -
                           (uint16_t)((least_exponent + dropped) << type.mantissa_bits));
-    const vec magnitudes = vec_min_u8(vec_narrow(halves[0], halves[1], 2), vec_splat(type.largest, 1));
+    const vec magnitudes =
+        vec_min_u8(vec_narrow(halves[0], halves[1], 2), vec_splat(type.largest, 1));
     const vec signs = (vec)((vec_u16)saturate_to_bytes(v) >> (8 - type.bits));
     return vec_order_narrowed(magnitudes | (signs & vec_splat(1 << (type.bits - 1), 1)));
 }

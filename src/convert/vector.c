@@ -26,8 +26,9 @@ FK_INLINE vec_u32 round_to_bfloat16(vec_u32 bits) {
 }
 
 FK_INLINE vec round_to_float8(const vec_u32 v[4], fk_dtype_properties type) {
-    return round_to_byte_floats((vec[]){(vec)v[0], (vec)v[1], (vec)v[2], (vec)v[3]},
-                                (byte_float){8, type.mantissa_bits, fk_exponent_bias(type), (int)fk_max_finite_bits(type)});
+    return round_to_byte_floats(
+        (vec[]){(vec)v[0], (vec)v[1], (vec)v[2], (vec)v[3]},
+        (byte_float){8, type.mantissa_bits, fk_exponent_bias(type), (int)fk_max_finite_bits(type)});
 }
 
 FK_INLINE vec_u32 load_doubles(const char *src, bool to_odd) {

@@ -25,11 +25,16 @@ FK_CAST_INLINE FK_CONSTEXPR int fk_code_bits(fk_code_type type) {
 }
 
 FK_CAST_INLINE float fk_largest_code(fk_code_type type) {
-    return type == FK_INT8_CODES ? 127 : type == FK_INT4_CODES ? 7 : type == FK_E4M3_CODES ? 448 : 6;
+    return type == FK_INT8_CODES   ? 127
+           : type == FK_INT4_CODES ? 7
+           : type == FK_E4M3_CODES ? 448
+                                   : 6;
 }
 
 /* This and the bias apply to E4M3 and E2M1. */
-FK_CAST_INLINE int fk_code_mantissa_bits(fk_code_type type) { return type == FK_E4M3_CODES ? 3 : 1; }
+FK_CAST_INLINE int fk_code_mantissa_bits(fk_code_type type) {
+    return type == FK_E4M3_CODES ? 3 : 1;
+}
 FK_CAST_INLINE int fk_code_bias(fk_code_type type) { return type == FK_E4M3_CODES ? 7 : 1; }
 
 /* A sum of this and a small number is rounded to an integer, which the sum's low bits then hold. */
@@ -65,8 +70,8 @@ FK_CAST_INLINE float fk_decode_item(uint32_t word, fk_code_type type) {
     const uint32_t magnitude = (word & FK_FLOAT_MAGNITUDE) >> spare;
     const float normal = fk_float_of_bits(fk_widen_normal_code(magnitude, type)),
                 subnormal = 2 * normal - fk_least_normal_code(type);
-    const uint32_t bits = (uint32_t)fk_min32((int32_t)fk_bits_of_float(normal),
-                                             (int32_t)fk_bits_of_float(subnormal));
+    const uint32_t bits =
+        (uint32_t)fk_min32((int32_t)fk_bits_of_float(normal), (int32_t)fk_bits_of_float(subnormal));
     return fk_float_of_bits(fk_select(magnitude == 0x7f, FK_FLOAT_NAN, bits) | word >> 31 << 31);
 }
 
@@ -113,13 +118,15 @@ FK_CAST_INLINE fk_scaling fk_with_global_scale(fk_scaling scaling, float global_
     return scaling;
 }
 
-FK_CAST_INLINE fk_scaling fk_scaling_for(fk_code_type type, fk_scale_rule rule, float global_scale) {
+FK_CAST_INLINE fk_scaling fk_scaling_for(fk_code_type type, fk_scale_rule rule,
+                                         float global_scale) {
     enum { MANTISSA = 0x7fffff };
     const int32_t largest = (int32_t)fk_bits_of_float(fk_largest_code(type)),
                   carry = rule == FK_RCEIL   ? MANTISSA - (largest & MANTISSA)
                           : rule == FK_FLOOR ? 0
                                              : 1 << (22 - fk_code_mantissa_bits(type));
-    const fk_scaling scaling = {fk_largest_code(type), carry - (largest & ~MANTISSA) + (127 << 23), 0, 0};
+    const fk_scaling scaling = {fk_largest_code(type), carry - (largest & ~MANTISSA) + (127 << 23),
+                                0, 0};
     return fk_with_global_scale(scaling, global_scale);
 }
 
@@ -138,16 +145,20 @@ FK_CAST_INLINE fk_scale fk_scale_for(int32_t peak, fk_scaling scaling, fk_scale_
         multiplier = (254 - bits) << 23;
     } else if (type == FK_E4M3_SCALES) {
         const float ratio = magnitude / scaling.largest_code / scaling.global_scale;
-        const int32_t normal = fk_max32((int32_t)fk_bits_of_float(ratio),
-                                        (int32_t)fk_bits_of_float(fk_least_normal_code(FK_E4M3_CODES)));
+        const int32_t normal =
+            fk_max32((int32_t)fk_bits_of_float(ratio),
+                     (int32_t)fk_bits_of_float(fk_least_normal_code(FK_E4M3_CODES)));
         bits = fk_encode_item(fk_float_of_bits((uint32_t)normal), FK_E4M3_CODES);
         multiplier = fk_bits_of_float(1 / scaling.global_scale /
                                       fk_float_of_bits(fk_widen_normal_code(bits, FK_E4M3_CODES)));
     } else { /* The least normal float32 has a finite reciprocal. */
-        bits = (uint32_t)fk_max32((int32_t)fk_bits_of_float(magnitude / scaling.largest_code), 1 << 23);
+        bits = (uint32_t)fk_max32((int32_t)fk_bits_of_float(magnitude / scaling.largest_code),
+                                  1 << 23);
         multiplier = fk_bits_of_float(1 / fk_float_of_bits(bits));
     }
-    const uint32_t nan = type == FK_E8M0_SCALES ? 0xff : type == FK_E4M3_SCALES ? 0x7f : FK_FLOAT_NAN;
+    const uint32_t nan = type == FK_E8M0_SCALES   ? 0xff
+                         : type == FK_E4M3_SCALES ? 0x7f
+                                                  : FK_FLOAT_NAN;
     const fk_scale scale = {fk_select(is_finite, bits, nan),
                             fk_float_of_bits(fk_select(is_finite, multiplier, 0))};
     return scale;

@@ -100,8 +100,8 @@ FK_CAST_INLINE uint32_t fk_widen_small_float(uint32_t bits, fk_dtype_properties 
                      (uint32_t)((magnitude << 13) + (rebias << 23)));
 }
 
-/* Rounds a float32's magnitude, which is at most a little beyond the target's range. Adding a number
- * whose last place is the result's leaves the rounded mantissa in the sum's low bits, for
+/* Rounds a float32's magnitude, which is at most a little beyond the target's range. Adding a
+ * number whose last place is the result's leaves the rounded mantissa in the sum's low bits, for
  * subnormals too. That number also carries the result's exponent there. */
 FK_CAST_INLINE int32_t fk_round_to_mantissa(int32_t magnitude, int mantissa_bits, int bias) {
     const int dropped = 23 - mantissa_bits;
@@ -118,7 +118,8 @@ FK_CAST_INLINE uint32_t fk_narrow_to_small_float(uint32_t bits, fk_dtype_propert
                                                  bool saturates, uint32_t *overflowed) {
     const int32_t magnitude = bits & FK_FLOAT_MAGNITUDE, most = (int32_t)fk_max_finite_bits(type),
                   beyond_range = fk_min32(129 + fk_exponent_bias(type), 255) << 23,
-                  rounded = fk_round_to_mantissa(fk_min32(magnitude, beyond_range), type.mantissa_bits, fk_exponent_bias(type));
+                  rounded = fk_round_to_mantissa(fk_min32(magnitude, beyond_range),
+                                                 type.mantissa_bits, fk_exponent_bias(type));
     if (!saturates) *overflowed |= (rounded > most) & (magnitude < FK_FLOAT_INFINITY);
     const int32_t nan = fk_is_float16(type) ? 0x7c00 | fk_max32(magnitude >> 13 & 0x3ff, 1)
                                             : (most + 1) | 1 << (type.mantissa_bits - 1);

@@ -23,7 +23,8 @@ const fk_array *fk_dense_view(fk_view *view, char *data, fk_dtype dtype, const f
 const fk_array *fk_c_order_view(fk_view *view, char *data, fk_dtype dtype, const fk_array *model) {
     fk_dense_view(view, data, dtype, model);
     ptrdiff_t stride = view->array.itemsize;
-    for (int axis = model->ndim - 1; axis >= 0; stride *= view->shape[axis--]) view->strides[axis] = stride;
+    for (int axis = model->ndim - 1; axis >= 0; stride *= view->shape[axis--])
+        view->strides[axis] = stride;
     return &view->array;
 }
 

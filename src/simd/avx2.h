@@ -243,7 +243,8 @@ FK_INLINE vec_u16 vec_pack_to_u16(vec_u32 a, vec_u32 b) {
 FK_INLINE vec vec_pack_to_nibbles(vec a, vec b) {
     const vec weights = _mm256_set1_epi16(0x1001);
     return _mm256_permute4x64_epi64(
-        _mm256_packus_epi16(_mm256_maddubs_epi16(a, weights), _mm256_maddubs_epi16(b, weights)), 0xd8);
+        _mm256_packus_epi16(_mm256_maddubs_epi16(a, weights), _mm256_maddubs_epi16(b, weights)),
+        0xd8);
 }
 
 /* ---- Narrowing inside 128-bit lanes ---- */

@@ -240,7 +240,8 @@ FK_INLINE vec_u16 vec_pack_to_u16(vec_u32 a, vec_u32 b) {
 
 FK_INLINE vec vec_pack_to_nibbles(vec a, vec b) {
     const vec weights = _mm512_set1_epi16(0x1001);
-    return _mm512_permutexvar_epi64((vec){0, 2, 4, 6, 1, 3, 5, 7},
+    return _mm512_permutexvar_epi64(
+        (vec){0, 2, 4, 6, 1, 3, 5, 7},
         _mm512_packus_epi16(_mm512_maddubs_epi16(a, weights), _mm512_maddubs_epi16(b, weights)));
 }
 

@@ -209,7 +209,8 @@ FK_INLINE vec_u16 vec_pack_to_u16(vec_u32 a, vec_u32 b) {
 }
 
 FK_INLINE vec vec_pack_to_nibbles(vec a, vec b) {
-    return (vec)vsliq_n_u8(vuzp1q_u8((uint8x16_t)a, (uint8x16_t)b), vuzp2q_u8((uint8x16_t)a, (uint8x16_t)b), 4);
+    return (vec)vsliq_n_u8(vuzp1q_u8((uint8x16_t)a, (uint8x16_t)b),
+                           vuzp2q_u8((uint8x16_t)a, (uint8x16_t)b), 4);
 }
 
 /* ---- Narrowing inside 128-bit lanes ---- */

@@ -53,7 +53,11 @@ def check(backend, x, name, **options):
 
 def draw_case(rng):
     name, options, length = draw_options(rng, MOST_ITEMS)
-    rows = random_shape(rng, max(MOST_ITEMS * SIZE_DIVISOR // length, 1), 3) if rng.random() < 0.9 else ()
+    rows = (
+        random_shape(rng, max(MOST_ITEMS * SIZE_DIVISOR // length, 1), 3)
+        if rng.random() < 0.9
+        else ()
+    )
     return draw_values(rng, (*rows, length), options), name, options
 
 
@@ -183,6 +187,17 @@ def test_the_lowest_float16_does_not_come_back_as_an_infinity(cpu_or_cuda, name)
     assert (cpu_or_cuda.dequantize(q, np.float16) == -65504).all()
 
 
+@pytest.mark.parametrize("dtype", ["f4", "f8"])
+@pytest.mark.parametrize(("rotate", "step"), [(None, 1), (None, 2), (2, 1), (2**16, 1)])
+def test_values_saturate_at_the_range_of_float32(cpu_or_cuda, dtype, rotate, step):
+    codes, scales = np.zeros(2**16, np.uint8), np.full(2**11, 254, np.uint8)
+    codes[0] = 0xFE  # This is -448, and its scale is 2**127.
+    q, out = fk.Quantized(codes, scales, None, "mxfp8", rotate=rotate), np.ones(2**17, dtype)
+    values = cpu_or_cuda.dequantize(q, dtype, out=out[::step][: 2**16])
+    assert (values[: rotate or 1] == np.finfo(F32).min).all()
+    assert not values[rotate or 1 :].any()
+
+
 @pytest.mark.parametrize("name", FORMATS)
 @pytest.mark.parametrize("shape", [(0, 128), (3, 0, 256), (4, 0), (0,)])
 def test_an_empty_array_keeps_its_shape(cpu_or_cuda, name, shape):
@@ -224,7 +239,13 @@ def test_blocks_and_rotations_may_be_longer_than_a_tile(cpu_or_cuda, shape, name
 
 @pytest.mark.parametrize(
     ("rotate", "matrix"),
-    [(768, None), (40, "quarot"), (576, "kronecker"), (8, -fk.hadamard(4)), (2, fk.hadamard(2)[::-1])],
+    [
+        (768, None),
+        (40, "quarot"),
+        (576, "kronecker"),
+        (8, -fk.hadamard(4)),
+        (2, fk.hadamard(2)[::-1]),
+    ],
 )
 def test_a_base_matrix_moves_few_codes_and_by_one_step(cpu_or_cuda, rotate, matrix):
     x, options = normal(5, 2 * rotate), {"rotate": rotate, "matrix": matrix}
@@ -273,12 +294,16 @@ def test_hand_built_record_takes_the_formats_defaults(cpu_or_cuda):
 
 
 def test_batch_equals_single_calls(cpu_or_cuda):
-    arrays = [normal(rows, 64).astype(pick(np.random.default_rng(rows), FLOATS)) for rows in range(9)]
+    arrays = [
+        normal(rows, 64).astype(pick(np.random.default_rng(rows), FLOATS)) for rows in range(9)
+    ]
     options = {"rotate": 16, "signs": np.sign(normal(16))}
     records = cpu_or_cuda.batch(fk.quantize, arrays, "nvfp4", **options)
     for x, q in zip(arrays, records, strict=True):
         assert_same_parts(q, reference.quantize(x, "nvfp4", **options))
-    records.append(fk.quantize(arrays[3], "int8", rotate=64, signs=np.sign(normal(64)).astype("i1")))
+    records.append(
+        fk.quantize(arrays[3], "int8", rotate=64, signs=np.sign(normal(64)).astype("i1"))
+    )
     records.append(dataclasses.replace(records[-1], signs=np.ones(64, "i1")))
     outs = [np.empty(reference.dequantize(q).shape, "f2") for q in records]
     cpu_or_cuda.batch(fk.dequantize, records, "f2", out=outs)

@@ -25,7 +25,9 @@ def draw_options(rng, most_items):
             unit, options["rotate"] = math.lcm(unit, rotate), rotate
         else:
             options.pop("matrix", None)
-    length = unit * max(1, min(pick(rng, [1, 2, 3, 5, 8, 31, 100, 1001, 40_000]), most_items // unit))
+    length = unit * max(
+        1, min(pick(rng, [1, 2, 3, 5, 8, 31, 100, 1001, 40_000]), most_items // unit)
+    )
     if "rotate" in options and rng.random() < 0.4:
         options["signs"] = rng.choice(np.int8([-1, 1]), pick(rng, [length, options["rotate"]]))
     if name in MX_FORMATS:

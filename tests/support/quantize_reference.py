@@ -15,7 +15,9 @@ F32 = np.float32
 
 def float_magnitudes(exponent_bits, mantissa_bits, bias):
     """The value of each code without a sign."""
-    exponent, mantissa = np.divmod(np.arange(2 ** (exponent_bits + mantissa_bits)), 2**mantissa_bits)
+    exponent, mantissa = np.divmod(
+        np.arange(2 ** (exponent_bits + mantissa_bits)), 2**mantissa_bits
+    )
     return (mantissa / 2**mantissa_bits + (exponent > 0)) * 2.0 ** (np.maximum(exponent, 1) - bias)
 
 
@@ -111,7 +113,16 @@ def rotated(values, rotate, signs=None, matrix=None, *, inverse=False):
 
 @np.errstate(all="ignore")
 def quantize(
-    x, name, *, block=None, rotate=None, signs=None, matrix=None, scale_rule="rceil", global_scale=None, swizzle=False,
+    x,
+    name,
+    *,
+    block=None,
+    rotate=None,
+    signs=None,
+    matrix=None,
+    scale_rule="rceil",
+    global_scale=None,
+    swizzle=False,
 ):
     form, values = FORMATS[name], rotated(x.astype(F32), rotate, signs, matrix)
     block = block or form.block or x.shape[-1]

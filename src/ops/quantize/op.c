@@ -29,9 +29,11 @@ static ptrdiff_t count_pieces(const fk_call *call, int axis) {
     const fk_array *values = values_of(call);
     if (params->is_swizzled || computes_global_scale(call)) return 1;
     if (axis < values->ndim - 1) return values->shape[axis];
-    const bool has_equal_signs = !params->rotation.signs || params->rotation.signs_length == params->rotation.block;
+    const bool has_equal_signs =
+        !params->rotation.signs || params->rotation.signs_length == params->rotation.block;
     return has_equal_signs ? values->shape[axis] / fk_independent_items(params) : 1;
 }
 
 const fk_op_info fk_quantize_op = {init, fk_quantize, cost, count_pieces, .works_in_place = false};
-const fk_op_info fk_dequantize_op = {init, fk_dequantize, cost, count_pieces, .works_in_place = false};
+const fk_op_info fk_dequantize_op = {init, fk_dequantize, cost, count_pieces,
+                                     .works_in_place = false};

@@ -12,9 +12,6 @@
 #include "ops/copy/plan.h"
 #include "ops/hadamard/plan.h"
 #include "ops/quantize/tile.h"
-#include <stdlib.h>
-#include <stdio.h>
-extern int TUNE[8];
 
 enum {
     /* The Hadamard transform's own plan uses the cache better for a longer rotation. */
@@ -53,9 +50,11 @@ typedef struct {
 static ptrdiff_t find_runs(fk_loops *loops, const plan *p, const fk_array *values) {
     loops->count = 0;
     for (int axis = p->last_axis; axis >= 0; axis--)
-        fk_loops_add(loops, (fk_loop){values->shape[axis], {values->strides[axis], p->item_strides[axis]}});
+        fk_loops_add(
+            loops, (fk_loop){values->shape[axis], {values->strides[axis], p->item_strides[axis]}});
     fk_loops_simplify(loops, ITEM);
-    const bool is_contiguous = loops->count && loops->at[0].strides[VALUES] == values->itemsize && loops->at[0].strides[ITEM] == 1;
+    const bool is_contiguous = loops->count && loops->at[0].strides[VALUES] == values->itemsize &&
+                               loops->at[0].strides[ITEM] == 1;
     return is_contiguous ? fk_loops_take(loops, 0).extent : 1;
 }
 
@@ -85,37 +84,47 @@ static void run_tiles(plan *p, fk_quantize_phase phase, const fk_array *values, 
     pass job;
     job.plan = p, job.values = values->data, job.first = first;
     job.run_items = find_runs(&job.grid, p, values);
-    fk_loops_insert(&job.grid, 0, fk_loop_of_pieces((fk_loop){job.run_items, {values->itemsize, 1}}, p->tile_items));
+    fk_loops_insert(
+        &job.grid, 0,
+        fk_loop_of_pieces((fk_loop){job.run_items, {values->itemsize, 1}}, p->tile_items));
     p->work.phase = phase;
-    fk_parallel_for(p->cpu, run_tile_range, &job, fk_loops_size(&job.grid), fk_array_size(values) * sizeof(float));
+    fk_parallel_for(p->cpu, run_tile_range, &job, fk_loops_size(&job.grid),
+                    fk_array_size(values) * sizeof(float));
 }
 
 /* ---- Slabs ---- */
 
-static void rotate_slab(const plan *p, const fk_array *dst, const fk_array *src, const ptrdiff_t *start) {
+static void rotate_slab(const plan *p, const fk_array *dst, const fk_array *src,
+                        const ptrdiff_t *start) {
     fk_hadamard_params rotation = p->work.params->rotation;
     if (rotation.signs)
-        rotation.signs = (const float *)rotation.signs + start[p->last_axis] % rotation.signs_length;
+        rotation.signs =
+            (const float *)rotation.signs + start[p->last_axis] % rotation.signs_length;
     /* It allocates nothing for a float32 result in natural order, and so cannot fail. */
     fk_hadamard(p->cpu, &rotation, dst, src);
 }
 
-static void fill_temporary(const plan *p, const fk_array *temporary, const fk_array *slab, const ptrdiff_t *start) {
+static void fill_temporary(const plan *p, const fk_array *temporary, const fk_array *slab,
+                           const ptrdiff_t *start) {
     const bool is_swapped = p->work.params->is_swapped;
     if (!p->rotates_slabs) {
         fk_copy(p->cpu, temporary, slab);
         return;
     }
-    if (is_swapped) fk_cast(p->cpu, &(fk_copy_params){.is_cast = true, .src_is_swapped = true}, temporary, slab);
+    if (is_swapped)
+        fk_cast(p->cpu, &(fk_copy_params){.is_cast = true, .src_is_swapped = true}, temporary,
+                slab);
     rotate_slab(p, temporary, is_swapped ? temporary : slab, start);
 }
 
-static void empty_temporary(const plan *p, const fk_array *temporary, const fk_array *slab, const ptrdiff_t *start) {
+static void empty_temporary(const plan *p, const fk_array *temporary, const fk_array *slab,
+                            const ptrdiff_t *start) {
     if (!p->rotates_slabs) {
         fk_copy(p->cpu, slab, temporary);
         return;
     }
     rotate_slab(p, temporary, temporary, start);
+    if (slab->dtype == FK_FLOAT64) fk_clamp_infinities(temporary->data, fk_array_size(temporary));
     fk_cast(p->cpu, &(fk_copy_params){.is_cast = true, .saturates = true}, slab, temporary);
 }
 
@@ -125,12 +134,15 @@ static void run_pass(plan *p, fk_quantize_phase first, fk_quantize_phase last) {
     memset(start, 0, p->values->ndim * sizeof *start);
     do {
         fk_view views[2];
-        const fk_array *slab = fk_slab_at(&views[0], p->values, p->slab.shape, start), *values = slab;
+        const fk_array *slab = fk_slab_at(&views[0], p->values, p->slab.shape, start),
+                       *values = slab;
         ptrdiff_t item = 0;
-        for (int axis = 0; axis <= p->last_axis; axis++) item += start[axis] * p->item_strides[axis];
+        for (int axis = 0; axis <= p->last_axis; axis++)
+            item += start[axis] * p->item_strides[axis];
         if (p->temporary) values = fk_c_order_view(&views[1], p->temporary, p->tile_dtype, slab);
         if (p->temporary && first != FK_DECODE) fill_temporary(p, values, slab, start);
-        for (fk_quantize_phase phase = first; phase <= last; phase++) run_tiles(p, phase, values, item);
+        for (fk_quantize_phase phase = first; phase <= last; phase++)
+            run_tiles(p, phase, values, item);
         if (p->temporary && first == FK_DECODE) empty_temporary(p, values, slab, start);
     } while (fk_next_slab(p->values, p->slab.shape, start));
 }
@@ -142,14 +154,17 @@ static void choose_slab(plan *p) {
     const fk_array *values = p->values;
     const ptrdiff_t width = values->shape[p->last_axis], independent = fk_independent_items(params),
                     indivisible = fk_indivisible_items(params);
-    const ptrdiff_t most = SLAB_ITEMS * fk_thread_count(p->cpu, fk_array_size(values) * sizeof(float));
+    const ptrdiff_t most =
+        SLAB_ITEMS * fk_thread_count(p->cpu, fk_array_size(values) * sizeof(float));
     ptrdiff_t units[FK_MAX_DIMS], rows = 1;
     for (int axis = 0; axis < p->last_axis; axis++) {
         units[axis] = 1;
-        if (fk_abs(values->strides[axis]) < fk_abs(values->strides[p->last_axis])) rows *= values->shape[axis];
+        if (fk_abs(values->strides[axis]) < fk_abs(values->strides[p->last_axis]))
+            rows *= values->shape[axis];
     }
     const bool fits = independent <= most / fk_min(rows, LEAST_TRANSPOSED_ROWS);
-    units[p->last_axis] = fk_min(width, fk_round_up(2 * LEAST_RUN_ITEMS, fits ? independent : indivisible));
+    units[p->last_axis] =
+        fk_min(width, fk_round_up(2 * LEAST_RUN_ITEMS, fits ? independent : indivisible));
     fk_cut_slab(&p->slab, units, most, true);
 }
 
@@ -159,10 +174,13 @@ static void choose_slab(plan *p) {
 static void plan_tile_rotation(plan *p) {
     const fk_hadamard_params *rotation = &p->work.params->rotation;
     fk_quantize_work *w = &p->work;
-    w->stages = fk_log2(rotation->block), w->signs = rotation->signs, w->signs_length = rotation->signs_length;
+    w->stages = fk_log2(rotation->block), w->signs = rotation->signs,
+    w->signs_length = rotation->signs_length;
     if (!w->signs || w->signs_length >= LEAST_RUN_ITEMS) return;
-    for (w->signs_length = 0; w->signs_length < LEAST_RUN_ITEMS; w->signs_length += rotation->signs_length)
-        memcpy(p->repeated_signs + w->signs_length, w->signs, rotation->signs_length * sizeof(float));
+    for (w->signs_length = 0; w->signs_length < LEAST_RUN_ITEMS;
+         w->signs_length += rotation->signs_length)
+        memcpy(p->repeated_signs + w->signs_length, w->signs,
+               rotation->signs_length * sizeof(float));
     w->signs = p->repeated_signs;
 }
 
@@ -170,13 +188,16 @@ static void plan_tile_rotation(plan *p) {
 static bool start_plan(plan *p, fk_cpu_context *cpu, const fk_call *call) {
     const fk_quantize_params *params = &call->params.quantize;
     const bool decodes = call->op == FK_DEQUANTIZE;
-    const fk_array *values = decodes ? call->out : call->in, *parts = decodes ? call->in : call->out;
+    const fk_array *values = decodes ? call->out : call->in,
+                   *parts = decodes ? call->in : call->out;
     fk_quantize_work *w = &p->work;
-    if (getenv("TUNE")) sscanf(getenv("TUNE"), "%d,%d,%d,%d", TUNE, TUNE+1, TUNE+2, TUNE+3); else TUNE[0]=2, TUNE[1]=2, TUNE[2]=4096;
     p->cpu = cpu, p->values = values, p->last_axis = values->ndim - 1;
-    *w = (fk_quantize_work){params, &fk_quantize_tables[cpu->isa], &fk_hadamard_tables[cpu->isa][FK_FLOAT32],
+    *w = (fk_quantize_work){params,
+                            &fk_quantize_tables[cpu->isa],
+                            &fk_hadamard_tables[cpu->isa][FK_FLOAT32],
                             .codes = parts[FK_CODES].data,
-                            .scales = params->scale_type == FK_NO_SCALES ? NULL : parts[FK_SCALES].data,
+                            .scales =
+                                params->scale_type == FK_NO_SCALES ? NULL : parts[FK_SCALES].data,
                             .row_blocks = values->shape[p->last_axis] / params->block};
     for (ptrdiff_t axis = p->last_axis, stride = 1; axis >= 0; stride *= values->shape[axis--])
         p->item_strides[axis] = stride;
@@ -185,8 +206,9 @@ static bool start_plan(plan *p, fk_cpu_context *cpu, const fk_call *call) {
     if (!p->rotates_slabs) plan_tile_rotation(p);
     p->tile_dtype = p->rotates_slabs ? FK_FLOAT32 : values->dtype;
     w->value_size = fk_dtype_size(p->tile_dtype);
-    w->conversion = decodes ? fk_plan_conversion(cpu->isa, p->tile_dtype, FK_FLOAT32, !p->rotates_slabs)
-                            : fk_plan_conversion(cpu->isa, FK_FLOAT32, p->tile_dtype, false);
+    w->conversion = decodes
+                        ? fk_plan_conversion(cpu->isa, p->tile_dtype, FK_FLOAT32, !p->rotates_slabs)
+                        : fk_plan_conversion(cpu->isa, FK_FLOAT32, p->tile_dtype, false);
     w->conversion.swaps_src = params->is_swapped && !p->rotates_slabs;
     w->converts = p->tile_dtype != FK_FLOAT32 || w->conversion.swaps_src;
 
@@ -203,9 +225,12 @@ static bool start_plan(plan *p, fk_cpu_context *cpu, const fk_call *call) {
     fk_quantize_params in_tiles = *params;
     in_tiles.rotation.block = fk_pow2(w->stages);
     p->slabs_have_whole_blocks = p->slab.shape[p->last_axis] % params->block == 0;
-    p->splits_blocks = !p->slabs_have_whole_blocks || fk_independent_items(&in_tiles) > (decodes ? FK_USUAL_TILE_ITEMS : FK_MAX_TILE_ITEMS);
-    const ptrdiff_t unit = p->splits_blocks ? fk_indivisible_items(&in_tiles) : fk_independent_items(&in_tiles);
-    p->tile_items = fk_max(1, TUNE[2] / unit) * unit;
+    p->splits_blocks =
+        !p->slabs_have_whole_blocks ||
+        fk_independent_items(&in_tiles) > (decodes ? FK_USUAL_TILE_ITEMS : FK_MAX_TILE_ITEMS);
+    const ptrdiff_t unit =
+        p->splits_blocks ? fk_indivisible_items(&in_tiles) : fk_independent_items(&in_tiles);
+    p->tile_items = fk_max(1, FK_USUAL_TILE_ITEMS / unit) * unit;
     return true;
 }
 
@@ -226,7 +251,8 @@ fk_status fk_quantize(fk_cpu_context *cpu, const fk_call *call) {
     const ptrdiff_t blocks = fk_array_size(call->in) / params->block;
     plan p;
     if (!blocks) {
-        use_global_scale(&p, call, computes_global_scale ? fk_global_scale_for(0) : given_global_scale(call));
+        use_global_scale(&p, call,
+                         computes_global_scale ? fk_global_scale_for(0) : given_global_scale(call));
         return FK_OK;
     }
     if (!start_plan(&p, cpu, call)) return FK_NO_MEMORY;
@@ -239,9 +265,12 @@ fk_status fk_quantize(fk_cpu_context *cpu, const fk_call *call) {
         memset(p.work.scales, 0, fk_array_bytes(&call->out[FK_SCALES]));
 
     if (computes_global_scale) run_pass(&p, FK_FIND_LARGEST_PEAK, FK_FIND_LARGEST_PEAK);
-    use_global_scale(&p, call, computes_global_scale ? fk_global_scale_for(p.work.largest_peak) : given_global_scale(call));
+    use_global_scale(&p, call,
+                     computes_global_scale ? fk_global_scale_for(p.work.largest_peak)
+                                           : given_global_scale(call));
     if (!p.slabs_have_whole_blocks) run_pass(&p, FK_FIND_SPLIT_PEAKS, FK_FIND_SPLIT_PEAKS);
-    run_pass(&p, p.splits_blocks && p.slabs_have_whole_blocks ? FK_FIND_SPLIT_PEAKS : FK_ENCODE, FK_ENCODE);
+    run_pass(&p, p.splits_blocks && p.slabs_have_whole_blocks ? FK_FIND_SPLIT_PEAKS : FK_ENCODE,
+             FK_ENCODE);
     fk_free((void *)p.work.split_peaks);
     fk_free(p.temporary);
     return FK_OK;

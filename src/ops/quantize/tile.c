@@ -12,11 +12,19 @@ enum {
 _Static_assert(FK_PAGE_BYTES + FK_MAX_TILE_ITEMS * sizeof(float) <= FK_SCRATCH_BYTES,
                "a tile fits the scratch");
 
-int TUNE[8];
-
 static fk_lookahead advanced(fk_lookahead ahead, ptrdiff_t items) {
-    ahead.start = (const char *)((uintptr_t)ahead.start + (uintptr_t)(items * ahead.bytes_per_item));
+    ahead.start =
+        (const char *)((uintptr_t)ahead.start + (uintptr_t)(items * ahead.bytes_per_item));
     return ahead;
+}
+
+void fk_clamp_infinities(char *values, ptrdiff_t count) {
+    for (ptrdiff_t i = 0; i < count; i++) {
+        uint32_t bits;
+        memcpy(&bits, values + i * sizeof bits, sizeof bits);
+        bits -= (bits & FK_FLOAT_MAGNITUDE) == FK_FLOAT_INFINITY;
+        memcpy(values + i * sizeof bits, &bits, sizeof bits);
+    }
 }
 
 /* ---- The rotation ---- */
@@ -27,7 +35,8 @@ static void apply_signs(const fk_quantize_work *w, char *dst, const char *src, p
         const ptrdiff_t width = fk_min(count - done, w->signs_length - position),
                         offset = done * sizeof(float);
         w->hadamard->multiply((fk_view2d){dst + offset, 0}, (fk_view2d){(char *)src + offset, 0},
-                              (fk_view2d){(char *)(w->signs + position), 0}, sizeof(float), 1, width);
+                              (fk_view2d){(char *)(w->signs + position), 0}, sizeof(float), 1,
+                              width);
         done += width;
     }
 }
@@ -35,10 +44,16 @@ static void apply_signs(const fk_quantize_work *w, char *dst, const char *src, p
 static void transform(const fk_quantize_work *w, char *dst, const char *src, ptrdiff_t count,
                       fk_lookahead ahead) {
     const ptrdiff_t pitch = sizeof(float) << w->stages, bytes = count * ahead.bytes_per_item;
-    fk_run_stages_along(&(fk_radix_steps){w->hadamard, {dst, pitch}, {dst, pitch}, {(char *)src, pitch},
-                                          count >> w->stages, fk_pow2(w->stages), w->params->rotation.factor,
-                                          .next_input = {bytes ? ahead.start : NULL, bytes, bytes, 1}},
-                        0, w->stages);
+    fk_run_stages_along(
+        &(fk_radix_steps){w->hadamard,
+                          {dst, pitch},
+                          {dst, pitch},
+                          {(char *)src, pitch},
+                          count >> w->stages,
+                          fk_pow2(w->stages),
+                          w->params->rotation.factor,
+                          .next_input = {bytes ? ahead.start : NULL, bytes, bytes, 1}},
+        0, w->stages);
 }
 
 /* A long tile is converted and rotated in strips that stay in L1. */
@@ -62,12 +77,14 @@ static const char *load(const fk_quantize_work *w, const fk_quantize_tile *tile,
 }
 
 /* Undoes the rotation of the values in `buffer`, and writes them to the tile. */
-static void store(const fk_quantize_work *w, const fk_quantize_tile *tile, char *buffer, fk_lookahead ahead) {
+static void store(const fk_quantize_work *w, const fk_quantize_tile *tile, char *buffer,
+                  fk_lookahead ahead) {
     for (ptrdiff_t done = 0; done < tile->count; done += strip_items(w)) {
         const ptrdiff_t count = fk_min(tile->count - done, strip_items(w));
         char *strip = buffer + done * sizeof(float);
         if (w->stages) transform(w, strip, strip, count, advanced(ahead, done));
         if (w->signs) apply_signs(w, strip, strip, tile->first + done, count);
+        if (w->conversion.dst == FK_FLOAT64) fk_clamp_infinities(strip, count);
         fk_convert(&w->conversion, tile->values + done * w->value_size, strip, count);
     }
 }
@@ -113,7 +130,8 @@ static void copy_swizzled(const fk_quantize_work *w, const blocks *b, char *plai
             const bool is_whole = column % FK_SWIZZLE_COLUMNS == 0 && i + FK_SWIZZLE_COLUMNS <= end;
             char *dst = reads ? plain + i : place, *src = reads ? place : plain + i;
             if (is_whole)
-                memcpy(dst, src, FK_SWIZZLE_COLUMNS), i += FK_SWIZZLE_COLUMNS, column += FK_SWIZZLE_COLUMNS;
+                memcpy(dst, src, FK_SWIZZLE_COLUMNS), i += FK_SWIZZLE_COLUMNS,
+                    column += FK_SWIZZLE_COLUMNS;
             else
                 *dst = *src, i++, column++;
         }
@@ -128,13 +146,16 @@ static void run_kernel(const fk_quantize_work *w, const blocks *b, ptrdiff_t fir
                        fk_factors factors) {
     char *codes = b->codes + code_bytes(w, first), *values = b->values + first * sizeof(float);
     if (w->phase == FK_DECODE)
-        w->kernels->decode[w->params->code_type](values, codes, count, factors, advanced(b->ahead, first));
+        w->kernels->decode[w->params->code_type](values, codes, count, factors,
+                                                 advanced(b->ahead, first));
     else
-        w->kernels->encode[w->params->code_type](codes, values, count, factors, advanced(b->ahead, first));
+        w->kernels->encode[w->params->code_type](codes, values, count, factors,
+                                                 advanced(b->ahead, first));
 }
 
 /* For short blocks that the kernels cannot tell apart, the products are a step of their own. */
-static void run_on_short_blocks(const fk_quantize_work *w, const blocks *b, const float *factors, char *buffer) {
+static void run_on_short_blocks(const fk_quantize_work *w, const blocks *b, const float *factors,
+                                char *buffer) {
     static const float ONE = 1;
     const fk_factors unscaled = {&ONE, FK_ONE_FACTOR};
     const ptrdiff_t pitch = b->length * sizeof(float), count = b->count * b->length;
@@ -147,7 +168,8 @@ static void run_on_short_blocks(const fk_quantize_work *w, const blocks *b, cons
 }
 
 /* Encodes or decodes the blocks, with one factor for each. `buffer` is their place in scratch. */
-static void run_on_blocks(const fk_quantize_work *w, const blocks *b, const float *factors, char *buffer) {
+static void run_on_blocks(const fk_quantize_work *w, const blocks *b, const float *factors,
+                          char *buffer) {
     if (b->count > 1 && fk_is_power_of_two(b->length) && b->length >> FK_LEAST_SHIFT)
         run_kernel(w, b, 0, b->count * b->length, (fk_factors){factors, fk_log2(b->length)});
     else if (b->count > 1 && b->length < LONG_BLOCK)
@@ -175,25 +197,28 @@ static void merge_peaks(fk_quantize_work *w, const blocks *b, const int32_t *pea
     raise_to(&w->largest_peak, largest);
 }
 
-static void encode_blocks(const fk_quantize_work *w, const blocks *b, const int32_t *peaks, char *buffer) {
+static void encode_blocks(const fk_quantize_work *w, const blocks *b, const int32_t *peaks,
+                          char *buffer) {
     const fk_quantize_params *params = w->params;
     _Alignas(FK_CACHE_LINE) float multipliers[MAX_BLOCKS];
     char staged[MAX_BLOCKS];
     /* Only the tile in which a block starts stores its scale. */
     char *scales = params->is_swizzled || !b->has_start ? staged : plain_scales(w, b);
-    const bool has_nan = w->kernels->choose_scales(scales, multipliers, peaks, b->count, w->scaling, params->scale_type);
+    const bool has_nan = w->kernels->choose_scales(scales, multipliers, peaks, b->count, w->scaling,
+                                                   params->scale_type);
     if (params->is_swizzled) copy_swizzled(w, b, staged);
     run_on_blocks(w, b, multipliers, buffer);
     for (ptrdiff_t i = 0; has_nan && i < b->count; i++)
-        if (multipliers[i] == 0) memset(b->codes + code_bytes(w, i * b->length), 0, code_bytes(w, b->length));
+        if (multipliers[i] == 0)
+            memset(b->codes + code_bytes(w, i * b->length), 0, code_bytes(w, b->length));
 }
 
 static void decode_blocks(const fk_quantize_work *w, const blocks *b) {
     _Alignas(FK_CACHE_LINE) float factors[MAX_BLOCKS];
     char staged[MAX_BLOCKS];
     if (w->params->is_swizzled) copy_swizzled(w, b, staged);
-    w->kernels->decode_scales(factors, w->params->is_swizzled ? staged : plain_scales(w, b), b->count,
-                              w->scaling.global_scale, w->params->scale_type);
+    w->kernels->decode_scales(factors, w->params->is_swizzled ? staged : plain_scales(w, b),
+                              b->count, w->scaling.global_scale, w->params->scale_type);
     run_on_blocks(w, b, factors, b->values);
 }
 
@@ -204,9 +229,12 @@ typedef struct {
 
 static shares share_prefetches(const fk_quantize_work *w, const fk_quantize_tile *tile) {
     const ptrdiff_t size = w->value_size;
-    const bool finds_peaks = w->phase != FK_DECODE && w->params->scale_type != FK_NO_SCALES && !(w->split_peaks && w->phase == FK_ENCODE);
-    const ptrdiff_t rotation = w->stages ? size * TUNE[0] / 4 : 0;
-    const ptrdiff_t peaks = w->phase < FK_ENCODE ? size - rotation : finds_peaks ? (size - rotation) * TUNE[1] / 4 : 0;
+    const bool finds_peaks = w->phase != FK_DECODE && w->params->scale_type != FK_NO_SCALES &&
+                             !(w->split_peaks && w->phase == FK_ENCODE);
+    const ptrdiff_t rotation = w->stages ? size / 2 : 0;
+    const ptrdiff_t peaks = w->phase < FK_ENCODE ? size - rotation
+                            : finds_peaks        ? (size - rotation) / 2
+                                                 : 0;
     shares s = {.rotation = {tile->next_values, rotation}};
     s.peaks = (fk_lookahead){advanced(s.rotation, tile->count).start, peaks};
     s.codes = (fk_lookahead){advanced(s.peaks, tile->count).start, size - rotation - peaks};
@@ -225,7 +253,8 @@ void fk_run_quantize_tile(fk_quantize_work *w, const fk_quantize_tile *tile, cha
             break;
         }
         if (w->phase == FK_ENCODE && w->split_peaks)
-            for (ptrdiff_t i = 0; i < b.count; i++) peaks[i] = atomic_load(&w->split_peaks[b.index + i]);
+            for (ptrdiff_t i = 0; i < b.count; i++)
+                peaks[i] = atomic_load(&w->split_peaks[b.index + i]);
         else if (w->phase != FK_DECODE)
             w->kernels->find_peaks(peaks, b.values, b.count, b.length, advanced(ahead.peaks, done));
         if (w->phase == FK_DECODE)

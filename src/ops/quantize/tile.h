@@ -10,8 +10,8 @@
 #include "ops/quantize/params.h"
 
 enum {
-    /* A tile of this size stays in L1 as float32, beside its own values and those of the next. */
-    FK_USUAL_TILE_ITEMS = 2048,
+    /* A tile of this size stays in L1 as float32, and is long enough to hide its own start. */
+    FK_USUAL_TILE_ITEMS = 4096,
     /* The most that scratch memory holds as float32. A row of any usual vocabulary fits. */
     FK_MAX_TILE_ITEMS = 240 << 10,
 };
@@ -41,9 +41,13 @@ typedef struct {
 
 typedef struct {
     char *values;
-    ptrdiff_t first, count; /* `first` counts the whole array's items in C order */
+    ptrdiff_t first, count;  /* `first` counts the whole array's items in C order */
     const char *next_values; /* of the tile that follows, for prefetching */
 } fk_quantize_tile;
+
+/* Decoded values saturate at the range of float32. A cast to a narrower type sees to that, but one
+ * to float64 needs this first. */
+void fk_clamp_infinities(char *values, ptrdiff_t count);
 
 void fk_run_quantize_tile(fk_quantize_work *work, const fk_quantize_tile *tile, char *scratch);
 

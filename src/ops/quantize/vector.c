@@ -25,7 +25,8 @@ FK_INLINE vec load_magnitudes(const char *values, ptrdiff_t item) {
 }
 
 /* The largest magnitude in each lane, over the `length` items from `first` on. */
-FK_INLINE vec peaks_of_lanes(const char *values, ptrdiff_t first, ptrdiff_t length, fk_lookahead ahead) {
+FK_INLINE vec peaks_of_lanes(const char *values, ptrdiff_t first, ptrdiff_t length,
+                             fk_lookahead ahead) {
     enum { STEP = 2 * GROUP_ITEMS };
     vec peaks = load_magnitudes(values, first + length - LANES);
     ptrdiff_t at = 0;
@@ -34,11 +35,13 @@ FK_INLINE vec peaks_of_lanes(const char *values, ptrdiff_t first, ptrdiff_t leng
         FK_UNROLL
         for (int i = LANES; i < STEP; i += LANES)
             step_peaks = vec_max(step_peaks, load_magnitudes(values, first + at + i), 4);
-        peaks = __builtin_constant_p(length) && length == STEP ? step_peaks : vec_max(peaks, step_peaks, 4);
+        peaks = __builtin_constant_p(length) && length == STEP ? step_peaks
+                                                               : vec_max(peaks, step_peaks, 4);
         look_ahead(ahead, first + at, STEP);
     }
     if (at < length) look_ahead(ahead, first + at, GROUP_ITEMS);
-    for (; at + LANES < length; at += LANES) peaks = vec_max(peaks, load_magnitudes(values, first + at), 4);
+    for (; at + LANES < length; at += LANES)
+        peaks = vec_max(peaks, load_magnitudes(values, first + at), 4);
     return peaks;
 }
 
@@ -47,13 +50,15 @@ FK_INLINE vec max_of_zips(vec a, vec b, int size) {
 }
 
 /* The peaks of LANES blocks. Each level of this tree transposes as it takes maxima. */
-FK_INLINE vec peaks_of_blocks(const char *values, ptrdiff_t first, ptrdiff_t length, fk_lookahead ahead) {
+FK_INLINE vec peaks_of_blocks(const char *values, ptrdiff_t first, ptrdiff_t length,
+                              fk_lookahead ahead) {
     vec fours[VEC_V128S];
     FK_UNROLL
     for (int four = 0; four < VEC_V128S; four++) {
         vec v[4];
         FK_UNROLL
-        for (int i = 0; i < 4; i++) v[i] = peaks_of_lanes(values, first + (4 * four + i) * length, length, ahead);
+        for (int i = 0; i < 4; i++)
+            v[i] = peaks_of_lanes(values, first + (4 * four + i) * length, length, ahead);
         fours[four] = max_of_zips(max_of_zips(v[0], v[1], 4), max_of_zips(v[2], v[3], 4), 8);
     }
     FK_UNROLL
@@ -61,7 +66,8 @@ FK_INLINE vec peaks_of_blocks(const char *values, ptrdiff_t first, ptrdiff_t len
         FK_UNROLL
         for (int i = 0; i < half; i++) {
             const vec pair[2] = {fours[i], fours[i + half]};
-            fours[i] = vec_max(vec_interleave_v128s(pair, 2, 0), vec_interleave_v128s(pair, 2, 1), 4);
+            fours[i] =
+                vec_max(vec_interleave_v128s(pair, 2, 0), vec_interleave_v128s(pair, 2, 1), 4);
         }
     }
     return fours[0];
@@ -75,7 +81,8 @@ FK_INLINE void find_peaks_of_length(int32_t *peaks, const char *values, ptrdiff_
     for (; block < blocks; block++) {
         vec lanes = peaks_of_lanes(values, block * length, length, ahead);
         FK_UNROLL
-        for (int bytes = 4; bytes < VEC_BYTES; bytes *= 2) lanes = vec_max(lanes, vec_swap(lanes, bytes), 4);
+        for (int bytes = 4; bytes < VEC_BYTES; bytes *= 2)
+            lanes = vec_max(lanes, vec_swap(lanes, bytes), 4);
         peaks[block] = ((vec_i32)lanes)[0];
     }
 }
@@ -105,7 +112,8 @@ FK_INLINE byte_float byte_float_of(fk_code_type type) {
 }
 
 /* Returns a code in each byte, for the items from first + offset on. */
-FK_INLINE vec encode_bytes(const char *values, ptrdiff_t first, int offset, fk_factors factors, fk_code_type type) {
+FK_INLINE vec encode_bytes(const char *values, ptrdiff_t first, int offset, fk_factors factors,
+                           fk_code_type type) {
     vec v[4];
     FK_UNROLL
     for (int i = 0; i < 4; i++) {
@@ -113,27 +121,33 @@ FK_INLINE vec encode_bytes(const char *values, ptrdiff_t first, int offset, fk_f
         const ptrdiff_t index = __builtin_constant_p(factors.shift)
                                     ? (first >> factors.shift) + (item >> factors.shift)
                                     : (first + (item & -GROUP_ITEMS)) >> factors.shift;
-        v[i] = (vec)((vec_f32)vec_load(values + (first + item) * sizeof(float)) * factors.at[index]);
+        v[i] =
+            (vec)((vec_f32)vec_load(values + (first + item) * sizeof(float)) * factors.at[index]);
     }
     if (type == FK_INT8_CODES) return round_to_int8(v);
     if (type == FK_INT4_CODES) return round_to_int8(v) & vec_splat(15, 1);
     return round_to_byte_floats(v, byte_float_of(type));
 }
 
-FK_INLINE void encode_step(char *codes, const char *values, ptrdiff_t first, fk_factors factors, fk_code_type type) {
+FK_INLINE void encode_step(char *codes, const char *values, ptrdiff_t first, fk_factors factors,
+                           fk_code_type type) {
     codes += (size_t)first * fk_code_bits(type) / 8;
     if (type == FK_SIGN_CODES) {
         uint64_t bits = 0;
         FK_UNROLL
         for (int i = 0; i < 64; i += LANES) {
-            const vec not_negative = vec_float_max(vec_load(values + (first + i) * sizeof(float)), (vec){0}, 4);
+            const vec not_negative =
+                vec_float_max(vec_load(values + (first + i) * sizeof(float)), (vec){0}, 4);
             bits |= mask_bits(vec_greater(not_negative, (vec){0}, 4), 4) << i;
         }
         memcpy(codes, &bits, sizeof bits);
         return;
     }
     const vec bytes = encode_bytes(values, first, 0, factors, type);
-    vec_store(codes, fk_code_bits(type) == 8 ? bytes : vec_pack_to_nibbles(bytes, encode_bytes(values, first, VEC_BYTES, factors, type)));
+    vec_store(codes, fk_code_bits(type) == 8
+                         ? bytes
+                         : vec_pack_to_nibbles(
+                               bytes, encode_bytes(values, first, VEC_BYTES, factors, type)));
 }
 
 FK_INLINE void encode_steps(char *codes, const char *values, ptrdiff_t count, fk_factors factors,
@@ -190,12 +204,15 @@ FK_INLINE vec_f32 decode_lanes(vec_u32 words, fk_code_type type) {
     if (type == FK_INT8_CODES || type == FK_INT4_CODES)
         return __builtin_convertvector((vec_i32)words >> spare, vec_f32);
     const int shift = 23 - fk_code_mantissa_bits(type);
-    const vec_u32 magnitudes = words >> (spare - shift) & ((uint32_t)FK_FLOAT_MAGNITUDE >> spare << shift);
+    const vec_u32 magnitudes =
+        words >> (spare - shift) & ((uint32_t)FK_FLOAT_MAGNITUDE >> spare << shift);
     const vec_f32 normal = (vec_f32)(magnitudes + fk_widen_normal_code(0, type));
-    const vec_f32 subnormal = vec_fma_f32(normal, (vec_f32){0} + 2, (vec_f32){0} - fk_least_normal_code(type));
+    const vec_f32 subnormal =
+        vec_fma_f32(normal, (vec_f32){0} + 2, (vec_f32){0} - fk_least_normal_code(type));
     vec bits = vec_min_i32((vec)normal, (vec)subnormal);
     if (type == FK_E4M3_CODES)
-        bits = vec_select(vec_equal((vec)magnitudes, vec_splat(0x7f << shift, 4), 4), vec_splat(FK_FLOAT_NAN, 4), bits, 4);
+        bits = vec_select(vec_equal((vec)magnitudes, vec_splat(0x7f << shift, 4), 4),
+                          vec_splat(FK_FLOAT_NAN, 4), bits, 4);
     return (vec_f32)((vec_u32)bits | signs);
 }
 

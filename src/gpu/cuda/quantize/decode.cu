@@ -9,15 +9,16 @@ __device__ __noinline__ uint32_t load_bytes(const char *src, int count) {
     return word;
 }
 
-/* This is fk_decode_item. A GPU is no slower on subnormal numbers, so an E2M1 code can simply become
- * the highest bits of a float32 with the least exponents. */
+/* This is fk_decode_item. A GPU is no slower on subnormal numbers, so an E2M1 code can simply
+ * become the highest bits of a float32 with the least exponents. */
 template <fk_code_type TYPE> __device__ float decode_item(uint32_t word) {
     if (TYPE == FK_E4M3_CODES) return to_float<1>(uint8_t(word >> 24), FK_FLOAT8_E4M3, false);
     if (TYPE == FK_E2M1_CODES) return __uint_as_float(int32_t(word) >> 6 & 0x81c00000) * 0x1p126f;
     return fk_decode_item(word, TYPE);
 }
 
-template <fk_code_type TYPE> __device__ __forceinline__ void load_codes(const Tile &tile, Values &v) {
+template <fk_code_type TYPE>
+__device__ __forceinline__ void load_codes(const Tile &tile, Values &v) {
     constexpr int BITS = fk_code_bits(TYPE), PER_WORD = 32 / BITS;
     const Tile::Codes<BITS> codes(tile);
     Packed<uint32_t, BITS> words;
@@ -25,7 +26,8 @@ template <fk_code_type TYPE> __device__ __forceinline__ void load_codes(const Ti
         words = as<decltype(words)>(codes.address);
     } else {
 #pragma unroll
-        for (int k = 0; k < BITS; k++) words.items[k] = load_bytes(codes.address + 4 * k, codes.bytes - 4 * k);
+        for (int k = 0; k < BITS; k++)
+            words.items[k] = load_bytes(codes.address + 4 * k, codes.bytes - 4 * k);
     }
 #pragma unroll
     for (int i = 0; i < THREAD_ITEMS; i++)
@@ -37,7 +39,8 @@ struct ScaleReader {
     const Tile &tile;
     const QuantizeTiles &job = tile.job;
     const Tile::Blocks blocks = tile.blocks();
-    const float global_scale = job.given_global_scale ? *job.given_global_scale : job.scaling.global_scale;
+    const float global_scale =
+        job.given_global_scale ? *job.given_global_scale : job.scaling.global_scale;
 
     __device__ uint32_t bits_at(int item) const {
         uint32_t block = blocks.offset + min(item, tile.items - 1);
@@ -46,7 +49,9 @@ struct ScaleReader {
         return job.scale_type == FK_FLOAT32_SCALES ? as<uint32_t>(address) : as<uint8_t>(address);
     }
 
-    __device__ float factor_of(uint32_t bits) const { return fk_decode_scale(bits, global_scale, job.scale_type); }
+    __device__ float factor_of(uint32_t bits) const {
+        return fk_decode_scale(bits, global_scale, job.scale_type);
+    }
 };
 
 /* The scales are loaded first, so that they arrive together with the codes. */
@@ -54,7 +59,8 @@ __device__ __forceinline__ void load_values(const Tile &tile, Values &v) {
     constexpr int HALF = THREAD_ITEMS / 2;
     const QuantizeTiles &job = tile.job;
     const ScaleReader scales = {tile};
-    const bool has_scales = job.scale_type != FK_NO_SCALES, are_halves_uniform = job.uniform_items >= HALF;
+    const bool has_scales = job.scale_type != FK_NO_SCALES,
+               are_halves_uniform = job.uniform_items >= HALF;
     uint32_t bits[2] = {};
     if (has_scales && are_halves_uniform) {
         bits[1] = bits[0] = scales.bits_at(tile.own);
@@ -68,17 +74,20 @@ __device__ __forceinline__ void load_values(const Tile &tile, Values &v) {
         for (int i = 0; i < THREAD_ITEMS; i++) v[i] *= factors[i / HALF];
         return;
     }
-    /* The warp goes through its items in shared memory, so that its loads of scales are coalesced. */
+    /* The warp goes through its items in shared memory, so that its loads of scales are coalesced.
+     */
     tile.store_adjacent(v);
     __syncwarp();
 #pragma unroll 1
-    for (int i = 0, item = (tile.own & -WARP_ITEMS) + threadIdx.x % WARP; i < THREAD_ITEMS; i++, item += WARP)
+    for (int i = 0, item = (tile.own & -WARP_ITEMS) + threadIdx.x % WARP; i < THREAD_ITEMS;
+         i++, item += WARP)
         tile.shared[padded_index(item)] *= scales.factor_of(scales.bits_at(item));
     __syncwarp();
     tile.load_adjacent(v);
 }
 
-template <class Item> __device__ __noinline__ void store_last_run(Item *dst, Run<Item, RUN> run, int count) {
+template <class Item>
+__device__ __noinline__ void store_last_run(Item *dst, Run<Item, RUN> run, int count) {
 #pragma unroll
     for (int i = 0; i < RUN; i++)
         if (i < count) dst[i] = run.items[i];
@@ -103,7 +112,8 @@ __device__ __forceinline__ void store_values(const Tile &tile, Values &v) {
 }
 
 template <int STAGES>
-__global__ void __launch_bounds__(MAX_TILE_ITEMS / THREAD_ITEMS) decode_tiles(const __grid_constant__ QuantizeTiles job) {
+__global__ void __launch_bounds__(MAX_TILE_ITEMS / THREAD_ITEMS)
+    decode_tiles(const __grid_constant__ QuantizeTiles job) {
     const Tile tile(job);
     Values v;
     load_values(tile, v);
@@ -120,5 +130,6 @@ __global__ void __launch_bounds__(MAX_TILE_ITEMS / THREAD_ITEMS) decode_tiles(co
 } // namespace
 
 void launch_decode(const StreamGuard &stream, const QuantizeTiles &job) {
-    launch_tiles(stream, job, [](auto stages) { return decode_tiles<stages.value>; }, ALL_TILE_STAGES);
+    launch_tiles(
+        stream, job, [](auto stages) { return decode_tiles<stages.value>; }, ALL_TILE_STAGES);
 }

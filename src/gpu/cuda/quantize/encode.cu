@@ -60,7 +60,8 @@ __device__ int32_t max_over_lanes(int32_t peak, int lanes) {
 
 __device__ void raise_largest_peak(const QuantizeTiles &job, const Values &v) {
     auto if_finite = [](int32_t peak) { return peak < FK_FLOAT_INFINITY ? peak : 0; };
-    const int32_t largest = max_over_lanes(max(if_finite(peak_of_half(v)), if_finite(peak_of_half(v + HALF))), WARP);
+    const int32_t largest =
+        max_over_lanes(max(if_finite(peak_of_half(v)), if_finite(peak_of_half(v + HALF))), WARP);
     /* Few warps raise it, so the test spares most of the atomic operations on one address. */
     if (threadIdx.x % WARP == 0 && largest > *static_cast<volatile int32_t *>(job.largest_peak))
         atomicMax(job.largest_peak, largest);
@@ -78,7 +79,8 @@ struct Scaler {
     __device__ explicit Scaler(const Tile &tile) : tile(tile) {
         if (!job.stored_global_scale) return;
         if (job.largest_peak) scaling.global_scale = fk_global_scale_for(*job.largest_peak);
-        if (job.given_global_scale) scaling = fk_with_global_scale(scaling, *job.given_global_scale);
+        if (job.given_global_scale)
+            scaling = fk_with_global_scale(scaling, *job.given_global_scale);
         if (blockIdx.x == 0 && threadIdx.x == 0) *job.stored_global_scale = scaling.global_scale;
     }
 
@@ -112,8 +114,9 @@ struct Scaler {
     __device__ bool scale_halves(const Values &v, float (&multipliers)[2]) const {
 #pragma unroll
         for (int half = 0; half < 2; half++)
-            multipliers[half] = multiplier_for(peak_of_half(v + half * HALF), 2 * threadIdx.x + half,
-                                               tile.own + half * HALF < tile.items);
+            multipliers[half] =
+                multiplier_for(peak_of_half(v + half * HALF), 2 * threadIdx.x + half,
+                               tile.own + half * HALF < tile.items);
         return true;
     }
 
@@ -129,7 +132,8 @@ struct Scaler {
             if (!peaks || tile.own >= tile.items) return false;
             peak = peaks[block];
         }
-        multipliers[0] = multipliers[1] = multiplier_for(peak, block, starts_block && tile.own < tile.items);
+        multipliers[0] = multipliers[1] =
+            multiplier_for(peak, block, starts_block && tile.own < tile.items);
         return true;
     }
 
@@ -143,13 +147,15 @@ struct Scaler {
             uint32_t block = blocks.offset + tile.own, position = job.short_block.take_digit(block);
 #pragma unroll 1
             for (int first = 0, end; first < count; first = end, block++, position = 0)
-                body(block, first, end = min(count, first + int(job.short_block.value - position)), position == 0);
+                body(block, first, end = min(count, first + int(job.short_block.value - position)),
+                     position == 0);
         };
         const int32_t *peaks = share_peaks([&](int32_t *shared) {
             for_each_block([&](uint32_t block, int first, int end, bool) {
                 int32_t peak = 0;
 #pragma unroll 1
-                for (int i = first; i < end; i++) peak = max(peak, int32_t(__float_as_uint(fabsf(own[i]))));
+                for (int i = first; i < end; i++)
+                    peak = max(peak, int32_t(__float_as_uint(fabsf(own[i]))));
                 atomicMax(shared + block, peak);
             });
         });
@@ -171,12 +177,13 @@ struct Scaler {
  * The curve is concave, so its code is the least of them. */
 __device__ uint32_t e2m1_plus_addend(float value) {
     const float magnitude = fabsf(value);
-    return __float_as_uint(fminf(fminf(fmaf(magnitude, 2, FK_ROUNDING_ADDEND), magnitude + (FK_ROUNDING_ADDEND + 2)),
-                                 fminf(fmaf(magnitude, 0.5f, FK_ROUNDING_ADDEND + 4), FK_ROUNDING_ADDEND + 7)));
+    return __float_as_uint(
+        fminf(fminf(fmaf(magnitude, 2, FK_ROUNDING_ADDEND), magnitude + (FK_ROUNDING_ADDEND + 2)),
+              fminf(fmaf(magnitude, 0.5f, FK_ROUNDING_ADDEND + 4), FK_ROUNDING_ADDEND + 7)));
 }
 
-/* The codes of fk_encode_item that fill a word. Most are appended by a multiplication and a sum, and
- * the rounding addends that come with them are taken out once. */
+/* The codes of fk_encode_item that fill a word. Most are appended by a multiplication and a sum,
+ * and the rounding addends that come with them are taken out once. */
 template <fk_code_type TYPE> __device__ uint32_t encode_word(const float *v, float multiplier) {
     constexpr int BITS = fk_code_bits(TYPE);
     constexpr uint32_t LOWEST_BITS = ~0u / ((1u << BITS) - 1), HALF_RANGE = 1u << (BITS - 1);
@@ -187,11 +194,14 @@ template <fk_code_type TYPE> __device__ uint32_t encode_word(const float *v, flo
         if (TYPE == FK_SIGN_CODES)
             word |= uint32_t{v[i] > 0} << i;
         else if (TYPE == FK_E2M1_CODES)
-            word = __funnelshift_l(__float_as_uint(product), word, 1) * 8 + e2m1_plus_addend(product);
-        else if (TYPE != FK_E4M3_CODES) /* The offset keeps a negative code from borrowing from its neighbour. */
+            word =
+                __funnelshift_l(__float_as_uint(product), word, 1) * 8 + e2m1_plus_addend(product);
+        else if (TYPE != FK_E4M3_CODES) /* The offset keeps a negative code from borrowing from its
+                                           neighbour. */
             word = (word << BITS) + __float_as_uint(product + (FK_ROUNDING_ADDEND + HALF_RANGE));
         else if (i % 2 == 0)
-            word = word << 16 | __nv_cvt_float2_to_fp8x2({product, v[i + 1] * multiplier}, __NV_SATFINITE, __NV_E4M3);
+            word = word << 16 | __nv_cvt_float2_to_fp8x2({product, v[i + 1] * multiplier},
+                                                         __NV_SATFINITE, __NV_E4M3);
     }
     if (TYPE == FK_SIGN_CODES || TYPE == FK_E4M3_CODES) return word;
     word -= __float_as_uint(FK_ROUNDING_ADDEND) * LOWEST_BITS;
@@ -199,7 +209,8 @@ template <fk_code_type TYPE> __device__ uint32_t encode_word(const float *v, flo
 }
 
 template <fk_code_type TYPE>
-__device__ __forceinline__ void store_codes(const Tile &tile, const Values &v, const float (&multipliers)[2]) {
+__device__ __forceinline__ void store_codes(const Tile &tile, const Values &v,
+                                            const float (&multipliers)[2]) {
     constexpr int BITS = fk_code_bits(TYPE);
     const Tile::Codes<BITS> codes(tile);
     Packed<uint32_t, BITS> words;
@@ -210,11 +221,13 @@ __device__ __forceinline__ void store_codes(const Tile &tile, const Values &v, c
     }
     if (codes.are_whole()) return void(as<decltype(words)>(codes.address) = words);
 #pragma unroll
-    for (int k = 0; k < BITS; k++) store_bytes(codes.address + 4 * k, words.items[k], min(codes.bytes - 4 * k, 4));
+    for (int k = 0; k < BITS; k++)
+        store_bytes(codes.address + 4 * k, words.items[k], min(codes.bytes - 4 * k, 4));
 }
 
 template <int STAGES>
-__global__ void __launch_bounds__(MAX_TILE_ITEMS / THREAD_ITEMS) encode_tiles(const __grid_constant__ QuantizeTiles job) {
+__global__ void __launch_bounds__(MAX_TILE_ITEMS / THREAD_ITEMS)
+    encode_tiles(const __grid_constant__ QuantizeTiles job) {
     const Tile tile(job);
     Values v;
     load_values(tile, v);
@@ -223,16 +236,19 @@ __global__ void __launch_bounds__(MAX_TILE_ITEMS / THREAD_ITEMS) encode_tiles(co
     float multipliers[2] = {1, 1};
     if (job.scale_type != FK_NO_SCALES) {
         const Scaler scaler(tile);
-        const bool encodes = job.uniform_items >= THREAD_ITEMS ? scaler.scale_threads(v, multipliers)
-                             : !job.peaks_per_tile()           ? scaler.scale_halves(v, multipliers)
-                                                               : scaler.scale_items(v, multipliers);
+        const bool encodes = job.uniform_items >= THREAD_ITEMS
+                                 ? scaler.scale_threads(v, multipliers)
+                             : !job.peaks_per_tile() ? scaler.scale_halves(v, multipliers)
+                                                     : scaler.scale_items(v, multipliers);
         if (!encodes) return;
     }
-    with_code_type(job.code_type, [&](auto type) { store_codes<type.value>(tile, v, multipliers); });
+    with_code_type(job.code_type,
+                   [&](auto type) { store_codes<type.value>(tile, v, multipliers); });
 }
 
 } // namespace
 
 void launch_encode(const StreamGuard &stream, const QuantizeTiles &job) {
-    launch_tiles(stream, job, [](auto stages) { return encode_tiles<stages.value>; }, ALL_TILE_STAGES);
+    launch_tiles(
+        stream, job, [](auto stages) { return encode_tiles<stages.value>; }, ALL_TILE_STAGES);
 }

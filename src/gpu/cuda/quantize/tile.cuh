@@ -86,7 +86,8 @@ struct Tile {
         const int bytes;
 
         __device__ explicit Codes(const Tile &tile)
-            : address(tile.job.codes + uint64_t(tile.job.first + tile.origin + tile.own) * BITS / 8),
+            : address(tile.job.codes +
+                      uint64_t(tile.job.first + tile.origin + tile.own) * BITS / 8),
               bytes(min(tile.items - tile.own, THREAD_ITEMS) * BITS / 8) {}
 
         __device__ bool are_whole() const {
@@ -110,21 +111,28 @@ struct Tile {
     }
 
     /* Moves groups of WIDTH values, which are `stride` items apart from `first` on. */
-    template <bool STORES, int WIDTH> __device__ void exchange(Values &v, int first, int stride) const {
+    template <bool STORES, int WIDTH>
+    __device__ void exchange(Values &v, int first, int stride) const {
         constexpr int PIECE = WIDTH < 4 ? WIDTH : 4;
         float *const start = shared + padded_index(first);
 #pragma unroll
         for (int i = 0; i < THREAD_ITEMS; i += PIECE) {
-            auto &place = *reinterpret_cast<Run<float, PIECE> *>(start + padded_index(i / WIDTH * stride + i % WIDTH));
+            auto &place = *reinterpret_cast<Run<float, PIECE> *>(
+                start + padded_index(i / WIDTH * stride + i % WIDTH));
             Run<float, PIECE> piece;
             if (!STORES) piece = place;
-            for (int k = 0; k < PIECE; k++) STORES ? piece.items[k] = v[i + k] : v[i + k] = piece.items[k];
+            for (int k = 0; k < PIECE; k++)
+                STORES ? piece.items[k] = v[i + k] : v[i + k] = piece.items[k];
             if (STORES) place = piece;
         }
     }
 
-    __device__ void store_runs(Values &v) const { exchange<true, RUN>(v, run_start(0), WARP * RUN); }
-    __device__ void load_runs(Values &v) const { exchange<false, RUN>(v, run_start(0), WARP * RUN); }
+    __device__ void store_runs(Values &v) const {
+        exchange<true, RUN>(v, run_start(0), WARP * RUN);
+    }
+    __device__ void load_runs(Values &v) const {
+        exchange<false, RUN>(v, run_start(0), WARP * RUN);
+    }
     __device__ void store_adjacent(Values &v) const { exchange<true, THREAD_ITEMS>(v, own, 0); }
     __device__ void load_adjacent(Values &v) const { exchange<false, THREAD_ITEMS>(v, own, 0); }
 
@@ -133,15 +141,16 @@ struct Tile {
         STAGES <= WARP_BITS + THREAD_BITS ? __syncwarp() : __syncthreads();
     }
 
-    /* Does the stages from DONE up to END on the values that have just been stored in shared memory,
-     * and leaves them ready to be loaded. */
+    /* Does the stages from DONE up to END on the values that have just been stored in shared
+     * memory, and leaves them ready to be loaded. */
     template <int DONE, int END> __device__ void run_shared_stages(Values &v) const {
         if constexpr (DONE >= END) {
             sync<END>();
         } else {
             constexpr int NEXT = DONE + THREAD_BITS < END ? DONE + THREAD_BITS : END,
                           LOW = NEXT - THREAD_BITS > RUN_BITS ? NEXT - THREAD_BITS : RUN_BITS;
-            const int first = (threadIdx.x >> LOW << (LOW + THREAD_BITS)) + threadIdx.x % (1 << LOW);
+            const int first =
+                (threadIdx.x >> LOW << (LOW + THREAD_BITS)) + threadIdx.x % (1 << LOW);
             sync<NEXT>();
             exchange<false, 1>(v, first, 1 << LOW);
             register_stages<THREAD_BITS>(v, DONE - LOW, NEXT - LOW);

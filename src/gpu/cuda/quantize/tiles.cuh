@@ -36,7 +36,8 @@ struct QuantizeTiles {
     int64_t block, first_block;
     Divisor short_block; /* the block, or any length beyond a tile if the block is that long */
     int tile_blocks;     /* 0 unless each tile holds whole blocks */
-    /* A power of two up to WARP_ITEMS. No aligned run of so many items in a tile spans two blocks. */
+    /* A power of two up to WARP_ITEMS. No aligned run of so many items in a tile spans two blocks.
+     */
     int uniform_items;
     int32_t *split_peaks; /* one for each block of the whole array, or NULL */
 
@@ -52,14 +53,16 @@ struct QuantizeTiles {
     int shared_bytes() const;
 };
 
-/* Where a tile's item lies in shared memory. The padding keeps every access free of bank conflicts. */
+/* Where a tile's item lies in shared memory. The padding keeps every access free of bank conflicts.
+ */
 __host__ __device__ constexpr int padded_index(int item) {
     return item + (item >> 5 << 2) + (item >> 8 << 3);
 }
 
 /* Where threads have to share the peak of a block, the peaks follow the items in shared memory. */
 __host__ __device__ inline int QuantizeTiles::peaks_per_tile() const {
-    const bool are_in_registers = block == uniform_items && 2 * block >= THREAD_ITEMS && !split_peaks;
+    const bool are_in_registers =
+        block == uniform_items && 2 * block >= THREAD_ITEMS && !split_peaks;
     if (are_in_registers || phase == FK_DECODE || scale_type == FK_NO_SCALES) return 0;
     uint32_t blocks = tile_items;
     return short_block.take_digit(blocks), int(blocks) + 2;
