@@ -20,7 +20,8 @@ import fastkern as fk
 FLOATS = ["float16", "bfloat16", "float32", "float64"]
 INTEGERS = ["uint8", "int16", "int32", "int64"]
 MODEL_WIDTHS = [384, 768, 1280, 2304, 3072, 3584, 5120, 14336]
-KINDS = ["transform", "reduction", "copy", "cast", "top_k"]
+KINDS = ["transform", "reduction", "copy", "cast", "top_k", "quantize"]
+FORMATS = ["int8", "int4", "fp8", "mxfp8", "mxfp4", "nvfp4", "sign"]
 PERCENTILES = [10, 50, 90, 100]
 SLOWEST_SHOWN = 3
 
@@ -110,6 +111,19 @@ class Cases:
         peer = partial(self.arrays.top_k, x, k, axis)
         label = f"top_k {dtype} {shape}, axis {axis}, k {k}"
         return Case(label, x, partial(fk.top_k, x, k, axis=axis), peer)
+
+    def quantize(self) -> Case:
+        rng, dtype = self.rng, str(self.rng.choice(FLOATS[:3]))
+        width, format = int(rng.choice(MODEL_WIDTHS)), str(rng.choice(FORMATS))
+        x = self.arrays.random([*self.shape(dtype, 1, width), width], dtype)
+        options = {"rotate": [None, 32, 128][rng.integers(3)]}
+        options |= {"global_scale": 0.5} if format == "nvfp4" else {}
+
+        def call() -> tuple[Any, Any]:
+            q = fk.quantize(x, format, **options)
+            return q.codes, q.scales
+
+        return Case(f"quantize {dtype} {list(x.shape)} to {format}, {options}", x, call)
 
     def copy(self, target: str | None = None) -> Case:
         dtype = str(self.rng.choice(FLOATS + INTEGERS))

@@ -15,7 +15,7 @@ from fastkern._core.system import cpu_name
 _Case = tuple[str, Callable[[], Any], bool]
 _ORDERS: tuple[Literal["C", "F"], ...] = ("C", "F")
 # Metal leaves the cases of these names to the CPU.
-_NOT_ON_METAL = ("astype", "top_k", "skipna", "absmax")
+_NOT_ON_METAL = ("astype", "top_k", "skipna", "absmax", "quantize", "dequantize")
 
 
 def _transforms(rng: np.random.Generator) -> Iterator[_Case]:
@@ -78,7 +78,23 @@ def _casts(rng: np.random.Generator) -> Iterator[_Case]:
                 yield f"astype {source} to {target}, order {order}", cast, True
 
 
+def _quantisations(rng: np.random.Generator) -> Iterator[_Case]:
+    for dtype in ("float16", "float32"):
+        x = rng.standard_normal((37, 1280)).astype(dtype)
+        x[3, 700] = np.inf
+        for format in ("int8", "int4", "fp8", "mxfp8", "mxfp4", "nvfp4", "sign"):
+            for rotate in (None, 16, 256):
+                name = f"{dtype} {format}, rotate {rotate}"
+                encode = partial(fk.quantize, x, format, rotate=rotate)
+                with fk.config(device="cpu", isa="scalar"):
+                    decode = partial(fk.dequantize, encode(), dtype)
+                yield f"quantize {name}", encode, True
+                yield f"dequantize {name}", decode, True
+
+
 def _agree(got: Any, want: Any, is_exact: bool) -> bool:
+    if isinstance(want, fk.Quantized):
+        return _agree((got.codes, got.scales), (want.codes, want.scales), is_exact)
     if isinstance(want, tuple):
         return all(map(partial(_agree, is_exact=is_exact), got, want))
     if (got.shape, got.dtype) != (want.shape, want.dtype):
@@ -120,7 +136,8 @@ def selftest() -> bool:
     print(info)
     print(f"{'cpu':11}{cpu_name()}\n{'system':11}{platform.platform()}")
     print(f"{'python':11}{platform.python_version()}, NumPy {np.__version__}\n", flush=True)
-    cases = [*_transforms(rng), *_reductions(rng), *_selections(rng), *_copies(rng), *_casts(rng)]
+    groups = (_transforms, _reductions, _selections, _copies, _casts, _quantisations)
+    cases = [case for group in groups for case in group(rng)]
     with fk.config(device="cpu", isa="scalar"):
         answers = [call() for _, call, _ in cases]
     backends = [*info.isas[1:], *{gpu.device.partition(":")[0] for gpu in info.gpus}]

@@ -17,6 +17,7 @@ from fastkern._driver.chunks import (
     rechunked,
     require_known_shape,
     with_chunks,
+    without_empty_chunks,
 )
 from fastkern._interop.containers import to_plain
 from fastkern._interop.context import tensor_as_array
@@ -36,6 +37,7 @@ def _is_lazy(value: Any) -> bool:
 
 def _in_whole_units(x: Any, unit: int) -> Any:
     """Chunks that have to grow along the last axis shrink along the others."""
+    x = without_empty_chunks(x)
     if not any(length % unit for length in x.chunks[-1]):
         return x
     longest = max(x.chunks[-1])

@@ -48,6 +48,11 @@ cdef dict FORMAT_POSITIONS = {format.name: position for position, format in enum
 cdef dict SCALE_RULES = {"rceil": FK_RCEIL, "floor": FK_FLOOR, "even": FK_EVEN}
 
 
+cdef tuple with_last_length(shape, length):
+    # With a starred item, Cython 3.3 frees `length` twice if it runs out of memory.
+    return tuple(shape[:-1]) + (length,)
+
+
 cdef int check_dtype(part, str what, Format format, expected) except -1:
     dtype = as_dtype(part.dtype)
     if code_of(dtype) == code_of(expected):
@@ -78,13 +83,13 @@ cdef class Encoding:
     cpdef tuple codes_shape(self, shape):
         """`shape` is that of the values."""
         self.block_for(shape[-1])
-        return (*shape[:-1], shape[-1] // self.format.items_per_byte)
+        return with_last_length(shape, shape[-1] // self.format.items_per_byte)
 
     cpdef tuple scales_shape(self, shape):
         columns = 0 if self.format.scale_type == FK_NO_SCALES else (
             shape[-1] // self.block_for(shape[-1]))
         if not self.swizzle:
-            return (*shape[:-1], columns)
+            return with_last_length(shape, columns)
         rows = math.prod(shape[:-1])
         return ((rows + -rows % FK_SWIZZLE_ROWS) * (columns + -columns % FK_SWIZZLE_COLUMNS),)
 
@@ -95,7 +100,7 @@ cdef class Encoding:
         shape = tuple(codes.shape)
         if not shape:
             raise ValueError("the codes must have at least one axis")
-        shape = (*shape[:-1], shape[-1] * format.items_per_byte)
+        shape = with_last_length(shape, shape[-1] * format.items_per_byte)
         expected = self.scales_shape(shape)
         if scales is None and format.scale_type == FK_NO_SCALES:
             return shape

@@ -183,7 +183,7 @@ cdef class Quantize(Op):
         cdef c.fk_array *values = &frame.inputs[0]
         values[0] = describe_operand(call, x)
         check_values(self.name, dtype_of(x), values.ndim)
-        shape = tuple([values.shape[axis] for axis in range(values.ndim)])
+        shape = cnp.PyArray_IntTupleFromIntp(values.ndim, <cnp.npy_intp *>values.shape)
         signs, matrix, scale = <object>given.signs, <object>given.matrix, <object>given.global_scale
         _base_owner = start_params(self.name, call, encoding, values.shape, matrix)
         cdef fk_quantize_params *params = params_of(call)

@@ -3,6 +3,7 @@
 The `backend` fixture runs the other files' cases on the GPU too.
 """
 
+import dataclasses
 import gc
 import os
 import sys
@@ -245,6 +246,12 @@ def test_each_library_gets_its_own_type_back(cuda, library):
         (cuda.asfortranarray(x), GRID),
         (cuda.astype(x.T, np.float16), GRID.T.astype(np.float16)),
         (cuda.copy(x.T, "C"), GRID.T),
+        (
+            (q := cuda.quantize(x, "nvfp4")).codes,
+            (plain := on_cpu(fk.quantize, GRID, "nvfp4")).codes,
+        ),
+        (q.global_scale, plain.global_scale),
+        (cuda.dequantize(q), on_cpu(fk.dequantize, plain)),
     ]:
         assert type(got) is type(x)
         assert got.device == x.device
@@ -274,6 +281,7 @@ def test_work_follows_a_slow_producer_on_its_stream_without_waiting(cuda, torch)
     x, own = torch.zeros(4096, device="cuda"), fk.to_device(np.zeros(4096, "f4"))
     signs = np.ones(4096, "f4")
     fk.fwht(x, signs=signs, out=own), fk.argmax(x), x[77].fill_(1), torch.cuda._sleep(1)
+    fk.dequantize(fk.quantize(x, "nvfp4", rotate=4096, signs=signs))
     x.zero_()
     torch.cuda.synchronize()
     with torch.cuda.stream(side := torch.cuda.Stream()):
@@ -281,8 +289,10 @@ def test_work_follows_a_slow_producer_on_its_stream_without_waiting(cuda, torch)
         x[77].fill_(1)
         index = cuda.argmax(x)
         cuda.fwht(x, signs=signs, out=own)
+        decoded = cuda.dequantize(cuda.quantize(x, "nvfp4", rotate=4096, signs=signs))
         assert not side.query()
     assert np.abs(own.to_numpy()).min() == 1
+    assert decoded[77] > 0.9
     assert index == 77
 
 
@@ -293,6 +303,9 @@ def test_calls_can_be_captured_in_a_graph(cuda, torch):
         y = cuda.fwht(x, signs=signs.copy())
         best = [cuda.top_k(y, k, axis=axis).indices for k, axis in ((4, 0), (50, 1), (9000, None))]
         best += [cuda.argmax(y), cuda.max_with_index(y, 0, skipna=True).indices]
+        for name, rotate in (("nvfp4", 16), ("int8", 14336)):
+            q = cuda.quantize(x, name, rotate=rotate, signs=signs)
+            best += [q.codes, q.scales, cuda.dequantize(q)]
         return y, *best, cuda.ascontiguousarray(y.T), cuda.astype(y.T, y.half().dtype)
 
     step()
@@ -325,6 +338,53 @@ def test_top_k_of_a_few_takes_less_than_a_tenth_of_the_input(cuda, torch, shape,
     scratch = torch.cuda.max_memory_allocated() - torch.cuda.memory_allocated()
     assert result.values.equal(x.topk(20, axis).values)
     assert scratch < x.nbytes / 10
+
+
+@pytest.mark.parametrize(
+    ("name", "options"),
+    [
+        ("nvfp4", {"rotate": 16, "swizzle": True}),
+        ("int8", {"rotate": 8192}),
+        ("int4", {"rotate": 2**16}),
+        ("fp8", {}),
+    ],
+)
+@pytest.mark.parametrize("order", "CF")
+def test_quantize_of_a_large_array_takes_little_memory(cuda, torch, name, options, order):
+    x = torch.randn(2**16, 1024, device="cuda").T
+    x = x.contiguous() if order == "C" else x
+    torch.cuda.reset_peak_memory_stats()
+    q = cuda.quantize(x, name, **options)
+    decoded = cuda.dequantize(q)
+    assert torch.cuda.max_memory_allocated() - torch.cuda.memory_allocated() < x.nbytes / 8
+    want = on_cpu(fk.quantize, x.cpu(), name, **options)
+    assert q.codes.cpu().equal(want.codes)
+    assert q.scales.cpu().equal(want.scales)
+    assert decoded.cpu().equal(on_cpu(fk.dequantize, want))
+
+
+def test_quantize_counts_items_past_32_bits(cuda, torch):
+    x = torch.zeros(2**20 + 1, 4096, dtype=torch.bfloat16, device="cuda")
+    x[-1] = torch.arange(4096) % 7 == 0
+    q = cuda.quantize(x, "mxfp4", rotate=32)
+    want = on_cpu(fk.quantize, x[-1].cpu(), "mxfp4", rotate=32)
+    assert q.codes[-1].cpu().equal(want.codes)
+    assert cuda.dequantize(q, x.dtype, out=x)[-1].cpu().equal(fk.dequantize(want, x.dtype))
+
+
+def test_parts_on_different_devices_are_refused(cuda, torch):
+    q = cuda.quantize(torch.tensor(GRID, device="cuda"), "nvfp4")
+    for part in ("codes", "scales"):
+        with pytest.raises(ValueError, match="different devices"):
+            fk.dequantize(dataclasses.replace(q, **{part: getattr(q, part).cpu()}))
+    with pytest.raises(ValueError, match="different devices"):
+        fk.quantize(GRID, "nvfp4", global_scale=q.global_scale)
+
+
+def test_an_invalid_global_scale_on_the_gpu_gives_nan(cuda, torch):
+    x = torch.tensor(GRID, device="cuda")
+    for scale in x.new_tensor([0, -1, np.inf, np.nan]):
+        assert cuda.dequantize(cuda.quantize(x, "nvfp4", global_scale=scale)).isnan().all()
 
 
 def test_a_pair_of_outs_on_the_gpu_is_checked_before_either_is_written(cuda, torch):

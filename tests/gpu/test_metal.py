@@ -70,6 +70,7 @@ def test_calls_that_have_no_shader_run_on_the_cpu(library):
             (lambda: fk.top_k(a, 2).indices, [3, 0]),
             (lambda: fk.top_k(fk.wrap(a), 2).indices.to_numpy(), [3, 0]),
             (lambda: fk.max_with_index(a, skipna=True).indices, 3),
+            (lambda: fk.dequantize(fk.quantize(a[2:], "int4", block=2)), [-7, 5]),
             (lambda: fk.absmax(a[2:]), 7),
             (lambda: fk.argmax(a[2:].astype(">f4")), 1),
         ]:

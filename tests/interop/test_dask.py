@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import dask
 import dask.array as da
 import numpy as np
@@ -5,6 +7,8 @@ import pytest
 from hypothesis import given, settings
 from support.arrays import FLOAT8S, assert_same, contest_values, generators, pick
 from support.interpreters import python
+from support.quantize_cases import draw_options, draw_values
+from support.quantize_reference import assert_same_parts
 from support.reduce_reference import random_axes
 
 import fastkern as fk
@@ -149,6 +153,20 @@ def test_no_task_of_top_k_holds_more_than_a_chunk():
     assert 0 < max(sizes) <= 500
 
 
+@settings(max_examples=100)
+@given(rng=generators)
+def test_quantize_and_dequantize_have_the_bytes_of_a_single_call(rng):
+    name, options, length = draw_options(rng, 600)
+    a = draw_values(rng, (*pick(rng, [(), (5,), (140,), (3, 50)]), length), options)
+    want = fk.quantize(a, name, **options)
+    q = fk.quantize(chunked(rng, a), name, **options)
+    parts = dask.compute(q.codes, q.scales, q.global_scale)
+    assert (q.codes.shape, q.scales.shape) == (want.codes.shape, want.scales.shape)
+    assert_same_parts(replace(q, codes=parts[0], scales=parts[1], global_scale=parts[2]), want)
+    stored = replace(want, codes=chunked(rng, want.codes), scales=chunked(rng, want.scales))
+    assert_lazily_same(fk.dequantize(pick(rng, [q, stored]), "f2"), fk.dequantize(want, "f2"))
+
+
 def test_copies_stay_lazy_and_bad_arguments_raise_at_once():
     x = da.arange(24, chunks=12).reshape(4, 6).T
     for function in (fk.ascontiguousarray, fk.asfortranarray, fk.copy):
@@ -158,6 +176,16 @@ def test_copies_stay_lazy_and_bad_arguments_raise_at_once():
         (np.exceptions.AxisError, "axis 2", lambda: fk.fwht(x, axis=2)),
         (np.exceptions.AxisError, "axis 2", lambda: fk.argmax(x, 2)),
         (ValueError, "more than the 4", lambda: fk.top_k(x, 5)),
+        (TypeError, "real floats", lambda: fk.quantize(x, "int8")),
+        (ValueError, "block of 32", lambda: fk.quantize(x / 2, "mxfp4")),
+        (ValueError, "at least 2", lambda: fk.quantize(da.ones(16), "nvfp4", global_scale=0)),
+        (
+            ValueError,
+            "need",
+            lambda: fk.dequantize(
+                fk.Quantized(x.astype("i1"), da.ones(6, dtype="f4"), None, "int8")
+            ),
+        ),
         (TypeError, "lazy", lambda: fk.fwht(x, out=np.empty((6, 4)))),
         (ValueError, "compute_chunk_sizes", lambda: fk.argmax(x[x > 3])),
     ]:

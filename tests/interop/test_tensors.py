@@ -2,6 +2,7 @@
 file without ml_dtypes, so it does not use support/arrays.py."""
 
 import itertools
+import pickle
 from contextlib import nullcontext
 
 import numpy as np
@@ -192,3 +193,17 @@ def test_top_k_and_absmax_of_bfloat16_and_integer_tensors(torch):
     )
     assert fk.absmax(x.bfloat16()).equal(torch.tensor(128).bfloat16())
     assert (fk.absmax(x.char()).dtype, fk.absmax(x.char())) == (torch.uint8, 128)
+
+
+@pytest.mark.parametrize("dtype", ["bfloat16", "float16", "float32"])
+def test_quantized_parts_are_tensors_on_the_inputs_device(torch, x, dtype):
+    values, signs = x.repeat(1, 8).to(getattr(torch, dtype)), x[0].cos().sign().repeat(4)
+    options = {"rotate": 16, "signs": signs, "global_scale": x.max() / 512}
+    q = fk.quantize(values, "nvfp4", **options)
+    plain = {name: np.asarray(value.cpu()) for name, value in options.items() if name != "rotate"}
+    want = fk.quantize(values.float().cpu().numpy(), "nvfp4", rotate=16, **plain)
+    for name in ("codes", "scales", "global_scale", "signs"):
+        assert getattr(q, name).device == x.device
+        assert getattr(q, name).tolist() == getattr(want, name).tolist()
+    decoded = fk.dequantize(pickle.loads(pickle.dumps(q)), values.dtype)
+    assert decoded.equal(torch.from_numpy(fk.dequantize(want)).to(values))

@@ -28,6 +28,7 @@ int main(int count, char **arguments) {
         check_convert_kernels(&h);
         check_copy_kernels(&h);
         check_hadamard_kernels(&h);
+        check_quantize_kernels(&h);
         check_reduce_kernels(&h);
         check_top_k_kernels(&h);
         printf("%s: %ld cases agree\n", fk_backend_names[h.isa], h.cases);

@@ -31,6 +31,7 @@ typedef struct {
 void check_convert_kernels(harness *h);
 void check_copy_kernels(harness *h);
 void check_hadamard_kernels(harness *h);
+void check_quantize_kernels(harness *h);
 void check_reduce_kernels(harness *h);
 void check_top_k_kernels(harness *h);
 

@@ -42,6 +42,19 @@ def test_specs_of_top_k(axis, shape):
     assert [(spec.dtype, spec.shape(SHAPE)) for spec in specs] == [("f2", shape), (np.intp, shape)]
 
 
+@pytest.mark.parametrize(
+    ("name", "options", "want"),
+    [
+        ("int8", {}, [("i1", (3, 96)), ("f4", (3, 1))]),
+        ("sign", {}, [("u1", (3, 12)), ("f4", (3, 0))]),
+        ("nvfp4", {"swizzle": True}, [("u1", (3, 48)), ("u1", (1024,)), ("f4", ())]),
+    ],
+)
+def test_specs_of_quantize(name, options, want):
+    specs = bind(fk.quantize, name, **options).result_specs(2, np.dtype("f2"))
+    assert [(spec.dtype, spec.shape((3, 96))) for spec in specs] == want
+
+
 def test_sizes_pass_through_without_becoming_integers():
     (spec,) = bind(fk.argmax, 1).result_specs(3, np.dtype("f4"))
     assert spec.shape(("batch", "time", "vocabulary")) == ("batch", "vocabulary")

@@ -77,6 +77,8 @@ def test_each_failed_allocation_is_a_memory_error_that_leaves_out_unwritten(run)
             lambda: fk.nanargmax(long.reshape(-1, 2), 0),
             lambda: fk.max_with_index(long),
             lambda: fk.top_k(long, 2**16).indices,
+            lambda: fk.quantize(long[::2], "int8", rotate=64, signs=[1] * 64).codes,
+            lambda: fk.dequantize(fk.quantize(long, "nvfp4", rotate=2**16), "f2", out=out),
             lambda: fk.batch(fk.fwht, [a, long], norm="ortho", out=[None, out])[0],
             lambda: fk.tobytes(a.T),
         ]

@@ -1,13 +1,16 @@
 """Huge indices and strides, the ends of arrays, and how much memory a call takes."""
 
 import ctypes
+import dataclasses
 import mmap
 
 import numpy as np
 import pytest
 from hypothesis import given
+from support import quantize_reference
 from support.arrays import generators, pick, random_bits, random_shape
 from support.interpreters import run_script
+from support.quantize_cases import draw_options
 from support.top_k_reference import assert_top_k
 
 import fastkern as fk
@@ -65,7 +68,7 @@ def fenced():
             == 0
         )
 
-    def place(rng, values):
+    def place(rng, values, permutes=True):
         """A view that holds `values` with its innermost axis stepped, and no gap after the last."""
         step = pick(rng, [1, 1, 2, 3, 4])
         span = (values.size * step - step + 1) * values.itemsize
@@ -75,7 +78,7 @@ def fenced():
         )
         array[...] = values
         flips = tuple(slice(None, None, pick(rng, [1, 1, -1])) for _ in values.shape)
-        return array[flips].transpose(rng.permutation(values.ndim))
+        return array[flips].transpose(rng.permutation(values.ndim)) if permutes else array[flips]
 
     return place
 
@@ -109,6 +112,39 @@ def test_top_k_reads_nothing_beyond_either_end(cpu_or_cuda, fenced, rng):
     a = fenced(rng, random_bits(rng, random_shape(rng, 20_000, 3), pick(rng, ["u1", "i2", "i8"])))
     axis = int(np.argmax(a.shape))
     assert_top_k(cpu_or_cuda, a, min(a.shape[axis], pick(rng, [2, 8, 30])), axis)
+
+
+@given(rng=generators)
+def test_quantize_and_dequantize_stay_within_their_arrays(cpu_or_cuda, fenced, rng):
+    name, options, length = draw_options(rng, 2000)
+    values = rng.integers(-3, 4, (pick(rng, [1, 3]), length)).astype(pick(rng, ["f2", "f4"]))
+    x = fenced(rng, values, permutes=False)
+    q = cpu_or_cuda.quantize(x, name, **options)
+    quantize_reference.assert_same_parts(q, quantize_reference.quantize(x, name, **options))
+    for part in ("codes", "scales")[: 1 + bool(q.scales.size)]:
+        moved = dataclasses.replace(q, **{part: fenced(rng, getattr(q, part), permutes=False)})
+        plain = dataclasses.replace(q, **{part: getattr(moved, part).copy()})
+        assert cpu_or_cuda.dequantize(moved).tobytes() == cpu_or_cuda.dequantize(plain).tobytes()
+
+
+@pytest.mark.linux
+@pytest.mark.parametrize("view", ["mapped", "mapped.T"])
+def test_a_mapped_file_is_quantised_in_the_memory_of_its_result(tmp_path, view):
+    """The file has 512 MiB, its codes have 16 MiB, and the process may take 48 MiB more."""
+    run_script(
+        f"""
+        from support.memory_limit import limit_memory
+        mapped = np.memmap({str(tmp_path / "weights")!r}, np.float32, "w+", shape=(2**13, 2**14))
+        x = {view}
+        x[-1, -256] = 16
+        limit_memory(48)
+        q = fk.quantize(x, "sign", rotate=256)
+        assert fk.last_route().backend == fk.get_config().isa
+        assert q.codes[-1, -32:].min() == 255 and np.count_nonzero(q.codes) == 32
+        """,
+        FASTKERN_NUM_THREADS=2,
+        FASTKERN_DEVICE="cpu",
+    )
 
 
 @pytest.mark.linux

@@ -32,6 +32,7 @@ FUNCTIONS = {name: getattr(fk, name) for name in NAMES.split()} | {
     "argmax of two axes": lambda a: fk.argmax(a, (0, 1)),
     "min_with_index with skipna": lambda a: fk.min_with_index(a, 1, skipna=True),
     "top_k": lambda a: fk.top_k(a, 2),
+    "quantize and dequantize": lambda a: fk.dequantize(fk.quantize(a, "int8", rotate=4)),
     "copyto": copied_out,
     "batch": lambda a: fk.batch(fk.fwht, [a])[0],
 }

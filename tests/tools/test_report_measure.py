@@ -22,7 +22,7 @@ def test_quick_run_measures_every_contender_and_renders_again_from_json(plugin, 
     run = json.loads(saved.read_text())
     assert run["format_version"] == 1
     assert "Test GPU" in run["machine"]["gpu"]
-    assert len(run["results"]) == 28
+    assert len(run["results"]) == 32
     for result in run["results"]:
         timings = result["timings"]
         assert all(timing["is_right"] for timing in timings.values())
@@ -30,7 +30,7 @@ def test_quick_run_measures_every_contender_and_renders_again_from_json(plugin, 
         assert backends == ["scalar", fk.info().isa, "cuda"]
         assert timings["threads limit"]["route"].startswith(fk.info().isa)
         assert min(timings["gpu"]["phases"]) > 0
-    assert "Measuring 24 of 28: CHW to HWC, uint8, 3x1080x1920\n" in done.stderr
+    assert "Measuring 28 of 32: CHW to HWC, uint8, 3x1080x1920\n" in done.stderr
     assert "could skip bytes" not in done.stdout
     again = python("-m", "fastkern", "report", "--from-json", saved).stdout
     assert done.stdout == f"{again}Wrote {saved}\n"

@@ -100,6 +100,34 @@ def _top_k(name: str, k: int, shapes: list[tuple[int, ...]]) -> Operation:
     )
 
 
+def _numpy_mxfp4(rotate: int | None, x: NDArray[Any], out: NDArray[Any]) -> tuple[Any, Any]:
+    """NumPy has no such function, so this is what its users write."""
+    if rotate:
+        x = _numpy_fwht(x.reshape(-1, rotate), out.reshape(-1, rotate)) * np.float32(rotate**-0.5)
+    blocks = x.reshape(len(out), -1, 32)
+    fractions, exponents = np.frexp(np.abs(blocks).max(-1))
+    exponents += (fractions > 0.75) - 3  # The largest code, 6, is 0.75 times 2**3.
+    scaled = np.abs(np.ldexp(blocks, -exponents[..., None]))
+    rounded = np.minimum(
+        np.rint(2 * scaled), np.minimum(np.rint(scaled) + 2, np.rint(scaled / 2) + 4)
+    )
+    codes = (rounded.astype(np.uint8) + np.signbit(blocks) * np.uint8(8)).reshape(len(out), -1)
+    return codes[:, ::2] | codes[:, 1::2] << 4, (exponents + 127).astype(np.uint8)
+
+
+def _mxfp4(name: str, rotate: int | None, shapes: list[tuple[int, ...]]) -> Operation:
+    """torchao has no rotation whose rounding would give the same bytes."""
+
+    def by_fastkern(x: Any, _: Any) -> tuple[Any, Any]:
+        q = fk.quantize(x, "mxfp4", rotate=rotate)
+        return q.codes, q.scales
+
+    rivals = dict if rotate else peers.mxfp4_encoders
+    return Operation(
+        name, "float32", shapes, "read", partial(_numpy_mxfp4, rotate), by_fastkern, rivals
+    )
+
+
 def _copy_by(library: Any, x: Any, out: Any) -> Any:
     library.copyto(out, x)
     return out
@@ -142,6 +170,9 @@ def operations() -> Iterator[Operation]:
         )
     yield _top_k("top 50, float32 rows of 151936", 50, [(rows, 151936) for rows in (1, 8, 64)])
     yield _top_k("top 8, float32 rows of 256", 8, [(rows, 256) for rows in (256, 16384)])
+    weights: list[tuple[int, ...]] = [(rows, 4096) for rows in (16, 256, 2048)]
+    yield _mxfp4("quantise float32 to mxfp4", None, weights)
+    yield _mxfp4("rotate by 64 and quantise", 64, weights)
     yield _copy("transpose, float32", "float32", [(256, 256), (1000, 1000), (4096, 4096)], (1, 0))
     yield _copy(
         "CHW to HWC, uint8", "uint8", [(3, 224, 224), (3, 1080, 1920), (3, 2160, 3840)], (1, 2, 0)

@@ -27,6 +27,7 @@ PEERS = {
     "numkong": Contender("NumKong", "#b0b010", "^-"),
     "cv2": Contender("OpenCV", "#10c0d8", "^-"),
     "torch": Contender("PyTorch", "#f070b8", "^-"),
+    "torchao": Contender("torchao", "#c0489c", "^-"),
 }
 LIMITS = {
     "limit": Contender("memory limit, 1 thread", "#000000", "--"),

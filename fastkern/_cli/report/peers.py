@@ -50,6 +50,17 @@ def top_values(k: int) -> Peers:
     return _installed({"torch": lambda x, _: load("torch").from_numpy(x).topk(k).values})
 
 
+def mxfp4_encoders() -> Peers:
+    def by_torchao(x: Any, _: Any) -> Any:
+        scales, codes = formats.to_mx(
+            torch.from_numpy(x), torch.float4_e2m1fn_x2, 32, formats.ScaleCalculationMode.RCEIL
+        )
+        return codes.view(torch.uint8), scales.view(torch.uint8)
+
+    torch, formats = load("torch"), load("torchao.prototype.mx_formats.mx_tensor")
+    return {"torchao": by_torchao} if formats else {}
+
+
 def copies(ndim: int) -> Peers:
     def by_opencv(x: Any, out: Any) -> Any:
         return (
