@@ -112,6 +112,9 @@ inline float __double2float_rz(double value) {
     return std::abs(nearest) > std::abs(value) ? std::nextafter(nearest, 0.f) : nearest;
 }
 
+inline float __saturatef(float value) { return value > 0 ? std::min(value, 1.f) : 0; }
+inline uint32_t __vimin3_u32(uint32_t a, uint32_t b, uint32_t c) { return min(min(a, b), c); }
+
 inline uint32_t __funnelshift_lc(uint32_t low, uint32_t high, uint32_t shift) {
     return uint32_t((uint64_t{high} << 32 | low) << min(shift, 32u) >> 32);
 }

@@ -93,20 +93,38 @@ __device__ __noinline__ void store_last_run(Item *dst, Run<Item, RUN> run, int c
         if (i < count) dst[i] = run.items[i];
 }
 
+/* A NaN stays one. */
+__device__ float clamp_magnitude(float value, float top) {
+#if __CUDA_ARCH__ >= 860
+    asm("min.NaN.xorsign.abs.f32 %0, %0, %1;" : "+f"(value) : "f"(top));
+    return value;
+#else
+    return fabsf(value) > top ? copysignf(top, value) : value;
+#endif
+}
+
 __device__ __forceinline__ void store_values(const Tile &tile, Values &v) {
     const QuantizeTiles &job = tile.job;
 #pragma unroll
-    for (int i = 0; i < THREAD_ITEMS; i++) v[i] = min_or_nan(max_or_nan(v[i], -job.top), job.top);
+    for (int i = 0; i < THREAD_ITEMS; i++) v[i] = clamp_magnitude(v[i], job.top);
     with_type(job.values, job.dtype, [&](auto *values) {
+        using Items = Run<ItemOf<decltype(values)>, RUN>;
+        Items runs[RUNS];
+#pragma unroll
+        for (int r = 0; r < RUNS; r++) narrow_items(runs[r].items, v + r * RUN);
+        if (tile.is_plain()) {
+#pragma unroll
+            for (int r = 0; r < RUNS; r++)
+                *reinterpret_cast<Items *>(tile.plain_address(values, r)) = runs[r];
+            return;
+        }
 #pragma unroll
         for (int r = 0; r < RUNS; r++) {
-            Run<ItemOf<decltype(values)>, RUN> run;
-            narrow_items(run.items, v + r * RUN);
             const int left = tile.items - tile.run_start(r);
             if (left >= RUN)
-                *reinterpret_cast<decltype(run) *>(tile.run_address(values, r)) = run;
+                *reinterpret_cast<Items *>(tile.run_address(values, r)) = runs[r];
             else if (left > 0)
-                store_last_run(tile.run_address(values, r), run, left);
+                store_last_run(tile.run_address(values, r), runs[r], left);
         }
     });
 }
@@ -121,8 +139,7 @@ __global__ void __launch_bounds__(MAX_TILE_ITEMS / THREAD_ITEMS)
     tile.store_adjacent(v);
     tile.run_shared_stages<THREAD_BITS, STAGES>(v);
     tile.load_runs(v);
-#pragma unroll
-    for (int i = 0; i < THREAD_ITEMS && STAGES; i++) v[i] *= job.factor;
+    if (STAGES) tile.apply_factor(v);
     if (STAGES >= RUN_BITS) tile.apply_signs(v);
     store_values(tile, v);
 }

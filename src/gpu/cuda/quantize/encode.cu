@@ -5,31 +5,46 @@ namespace {
 
 constexpr int HALF = THREAD_ITEMS / 2;
 
-/* Items beyond the tile's end are zeros. */
-__device__ __forceinline__ void load_values(const Tile &tile, Values &v) {
+template <class Item>
+__device__ __forceinline__ void load_plain_runs(const Tile &tile, Item *values,
+                                                RunWords<Item> (&runs)[RUNS]) {
     const QuantizeTiles &job = tile.job;
-    with_type(job.values, job.dtype, [&](auto *values) {
+#pragma unroll
+    for (int r = 0; r < RUNS; r++)
+        runs[r] = *reinterpret_cast<RunWords<Item> *>(tile.plain_address(values, r));
+    /* The last tile is left out, because it may be short. */
+    if (blockIdx.x + job.tiles_ahead + 1 < gridDim.x)
+        prefetch_to_l2(values + tile.origin + (job.tiles_ahead * job.tile_items + tile.own));
+}
+
+/* Items beyond the tile's end are zeros. */
+template <class Item>
+__device__ __forceinline__ void load_any_runs(const Tile &tile, Item *values,
+                                              RunWords<Item> (&runs)[RUNS]) {
+#pragma unroll
+    for (int r = 0; r < RUNS; r++) {
+        runs[r] = {};
+        if (tile.run_start(r) + RUN <= tile.items)
+            runs[r] = *reinterpret_cast<RunWords<Item> *>(tile.run_address(values, r));
+    }
+    if (tile.items % RUN == 0) return;
+#pragma unroll
+    for (int r = 0; r < RUNS; r++)
+        if (tile.run_start(r) == (tile.items & -RUN))
+            runs[r] = load_last_run(tile.run_address(values, r), tile.items % RUN);
+}
+
+__device__ __forceinline__ void load_values(const Tile &tile, Values &v) {
+    with_type(tile.job.values, tile.job.dtype, [&](auto *values) {
         using Item = ItemOf<decltype(values)>;
-        RunWords<Item> runs[RUNS] = {};
-#pragma unroll
-        for (int r = 0; r < RUNS; r++)
-            if (tile.run_start(r) + RUN <= tile.items)
-                runs[r] = *reinterpret_cast<RunWords<Item> *>(tile.run_address(values, r));
-        const int64_t later = tile.origin + int64_t{job.tiles_ahead} * job.tile_items + tile.own;
-        if (job.tiles_ahead && later < job.count && tile.own * sizeof(Item) % L2_LINE_BYTES == 0)
-            prefetch_to_l2(values + later);
-        if (tile.items % RUN) {
-#pragma unroll
-            for (int r = 0; r < RUNS; r++)
-                if (tile.run_start(r) == (tile.items & -RUN))
-                    runs[r] = load_last_run(tile.run_address(values, r), tile.items % RUN);
-        }
+        RunWords<Item> runs[RUNS];
+        tile.is_plain() ? load_plain_runs(tile, values, runs) : load_any_runs(tile, values, runs);
 #pragma unroll
         for (int i = 0; i < THREAD_ITEMS; i++) v[i] = item_of<Item>(runs[i / RUN], i % RUN);
     });
 }
 
-/* From the layout of runs to that of adjacent items. */
+/* From the layout of runs to that of adjacent items. The rotation's factor is left out. */
 template <int STAGES> __device__ __forceinline__ void rotate(const Tile &tile, Values &v) {
     constexpr bool FITS_THREAD = STAGES <= THREAD_BITS;
     if (STAGES >= RUN_BITS) tile.apply_signs(v);
@@ -38,21 +53,32 @@ template <int STAGES> __device__ __forceinline__ void rotate(const Tile &tile, V
     tile.run_shared_stages<RUN_BITS, FITS_THREAD ? 0 : STAGES>(v);
     tile.load_adjacent(v);
     if (FITS_THREAD) register_stages<THREAD_BITS>(v, RUN_BITS, STAGES);
-#pragma unroll
-    for (int i = 0; i < THREAD_ITEMS && STAGES; i++) v[i] *= tile.job.factor;
 }
 
 /* ---- Scales ---- */
 
-__device__ int32_t peak_of_half(const float *v) {
-    float peak = fabsf(v[0]);
+__device__ float max_or_nan(float a, float b) {
+#if __CUDA_ARCH__ >= 800
+    asm("max.NaN.f32 %0, %0, %1;" : "+f"(a) : "f"(b));
+    return a;
+#else
+    return a > b || a != a ? a : b;
+#endif
+}
+
+/* Rounding keeps the order of products, so the factor can be applied to the peak alone. */
+__device__ int32_t peak_of_half(const QuantizeTiles &job, const Values &v, int half) {
+    float peak = fabsf(v[half * HALF]);
 #pragma unroll
-    for (int i = 1; i < HALF; i++) peak = max_or_nan(peak, fabsf(v[i]));
-    return __float_as_uint(peak);
+    for (int i = 1; i < HALF; i++) peak = max_or_nan(peak, fabsf(v[half * HALF + i]));
+    return __float_as_uint(fabsf(peak * job.factor));
 }
 
 /* The largest among the `lanes` neighbouring lanes that this is one of. */
 __device__ int32_t max_over_lanes(int32_t peak, int lanes) {
+#if __CUDA_ARCH__ >= 800
+    if (lanes == WARP) return __reduce_max_sync(~0u, peak);
+#endif
     for (int distance = 1; distance < lanes; distance *= 2)
         peak = max(peak, __shfl_xor_sync(~0u, peak, distance));
     return peak;
@@ -60,8 +86,8 @@ __device__ int32_t max_over_lanes(int32_t peak, int lanes) {
 
 __device__ void raise_largest_peak(const QuantizeTiles &job, const Values &v) {
     auto if_finite = [](int32_t peak) { return peak < FK_FLOAT_INFINITY ? peak : 0; };
-    const int32_t largest =
-        max_over_lanes(max(if_finite(peak_of_half(v)), if_finite(peak_of_half(v + HALF))), WARP);
+    const int32_t largest = max_over_lanes(
+        max(if_finite(peak_of_half(job, v, 0)), if_finite(peak_of_half(job, v, 1))), WARP);
     /* Few warps raise it, so the test spares most of the atomic operations on one address. */
     if (threadIdx.x % WARP == 0 && largest > *static_cast<volatile int32_t *>(job.largest_peak))
         atomicMax(job.largest_peak, largest);
@@ -99,33 +125,30 @@ struct Scaler {
      * the complete peaks, or NULL if this pass has only to merge them with other tiles'. */
     template <class Find> __device__ const int32_t *share_peaks(Find find) const {
         if (job.split_peaks && job.phase == FK_ENCODE) return job.split_peaks + blocks.first;
-        for (int i = threadIdx.x; i < job.peaks_per_tile(); i += blockDim.x) shared_peaks[i] = 0;
+        for (int i = threadIdx.x; i < job.shared_peaks; i += blockDim.x) shared_peaks[i] = 0;
         __syncthreads();
         if (tile.own < tile.items) find(shared_peaks);
         __syncthreads();
         if (job.phase == FK_ENCODE) return shared_peaks;
-        for (int i = threadIdx.x; i < job.peaks_per_tile(); i += blockDim.x)
+        for (int i = threadIdx.x; i < job.shared_peaks; i += blockDim.x)
             if (shared_peaks[i]) atomicMax(job.split_peaks + blocks.first + i, shared_peaks[i]);
         return nullptr;
     }
 
-    /* These return false if there is nothing to encode. */
-
-    __device__ bool scale_halves(const Values &v, float (&multipliers)[2]) const {
+    __device__ void scale_halves(const Values &v, float (&multipliers)[2]) const {
 #pragma unroll
         for (int half = 0; half < 2; half++)
-            multipliers[half] =
-                multiplier_for(peak_of_half(v + half * HALF), 2 * threadIdx.x + half,
-                               tile.own + half * HALF < tile.items);
-        return true;
+            multipliers[half] = multiplier_for(peak_of_half(job, v, half), 2 * threadIdx.x + half,
+                                               tile.own + half * HALF < tile.items);
     }
 
+    /* This and the next return false if there is nothing to encode. */
     __device__ bool scale_threads(const Values &v, float (&multipliers)[2]) const {
-        int32_t peak = max_over_lanes(max(peak_of_half(v), peak_of_half(v + HALF)),
+        int32_t peak = max_over_lanes(max(peak_of_half(job, v, 0), peak_of_half(job, v, 1)),
                                       job.uniform_items >> THREAD_BITS);
         uint32_t block = blocks.offset + tile.own;
         const bool starts_block = job.short_block.take_digit(block) == 0;
-        if (job.peaks_per_tile()) {
+        if (job.shared_peaks) {
             const int32_t *peaks = share_peaks([&](int32_t *shared) {
                 if ((tile.own & (job.uniform_items - 1)) == 0) atomicMax(shared + block, peak);
             });
@@ -139,7 +162,8 @@ struct Scaler {
 
     /* A thread's items lie in any number of blocks. Its loops over those work in shared memory,
      * where they also leave the products. */
-    __device__ bool scale_items(Values &v, float (&multipliers)[2]) const {
+    __device__ bool scale_items(Values &v) const {
+        tile.apply_factor(v);
         tile.store_adjacent(v);
         float *const own = tile.shared + padded_index(tile.own);
         auto for_each_block = [&](auto body) {
@@ -166,7 +190,6 @@ struct Scaler {
             for (int i = first; i < end; i++) own[i] = multiplier ? own[i] * multiplier : 0;
         });
         tile.load_adjacent(v);
-        multipliers[0] = multipliers[1] = 1;
         return true;
     }
 };
@@ -174,12 +197,14 @@ struct Scaler {
 /* ---- Codes ---- */
 
 /* Each of the three straight pieces of E2M1's curve is rounded by a sum with FK_ROUNDING_ADDEND.
- * The curve is concave, so its code is the least of them. */
+ * The curve is concave, so its code is the least of them. The last piece is clamped to the codes 6
+ * and 7, which costs no instruction. */
 __device__ uint32_t e2m1_plus_addend(float value) {
     const float magnitude = fabsf(value);
-    return __float_as_uint(
-        fminf(fminf(fmaf(magnitude, 2, FK_ROUNDING_ADDEND), magnitude + (FK_ROUNDING_ADDEND + 2)),
-              fminf(fmaf(magnitude, 0.5f, FK_ROUNDING_ADDEND + 4), FK_ROUNDING_ADDEND + 7)));
+    const float low = fmaf(magnitude, 2, FK_ROUNDING_ADDEND),
+                middle = magnitude + (FK_ROUNDING_ADDEND + 2),
+                high = __saturatef(fmaf(magnitude, 0.5f, -2)) + (FK_ROUNDING_ADDEND + 6);
+    return __vimin3_u32(__float_as_uint(low), __float_as_uint(middle), __float_as_uint(high));
 }
 
 /* The codes of fk_encode_item that fill a word. Most are appended by a multiplication and a sum,
@@ -225,6 +250,21 @@ __device__ __forceinline__ void store_codes(const Tile &tile, const Values &v,
         store_bytes(codes.address + 4 * k, words.items[k], min(codes.bytes - 4 * k, 4));
 }
 
+/* Applies the rotation's factor to the multipliers if that gives the same codes, and otherwise to
+ * the values. The codes are the same if one of the two is a power of two, and if the multiplier is
+ * so moderate that it stays normal and that a subnormal value becomes a zero. */
+template <int STAGES>
+__device__ __forceinline__ void merge_factor(const Tile &tile, Values &v, float (&multipliers)[2]) {
+    auto is_moderate = [](float multiplier) {
+        return multiplier > 0x1p-100f && multiplier < 0x1p100f;
+    };
+    const bool is_exact = STAGES % 2 == 0 || tile.job.scale_type == FK_E8M0_SCALES;
+    if (is_exact && is_moderate(multipliers[0]) && is_moderate(multipliers[1]))
+        multipliers[0] *= tile.job.factor, multipliers[1] *= tile.job.factor;
+    else
+        tile.apply_factor(v);
+}
+
 template <int STAGES>
 __global__ void __launch_bounds__(MAX_TILE_ITEMS / THREAD_ITEMS)
     encode_tiles(const __grid_constant__ QuantizeTiles job) {
@@ -234,13 +274,17 @@ __global__ void __launch_bounds__(MAX_TILE_ITEMS / THREAD_ITEMS)
     rotate<STAGES>(tile, v);
     if (job.phase == FK_FIND_LARGEST_PEAK) return raise_largest_peak(job, v);
     float multipliers[2] = {1, 1};
-    if (job.scale_type != FK_NO_SCALES) {
+    if (job.scale_type == FK_NO_SCALES) {
+        if (STAGES) tile.apply_factor(v);
+    } else if (job.uniform_items < THREAD_ITEMS && job.shared_peaks) {
+        if (!Scaler(tile).scale_items(v)) return;
+    } else {
         const Scaler scaler(tile);
-        const bool encodes = job.uniform_items >= THREAD_ITEMS
-                                 ? scaler.scale_threads(v, multipliers)
-                             : !job.peaks_per_tile() ? scaler.scale_halves(v, multipliers)
-                                                     : scaler.scale_items(v, multipliers);
-        if (!encodes) return;
+        if (job.uniform_items < THREAD_ITEMS)
+            scaler.scale_halves(v, multipliers);
+        else if (!scaler.scale_threads(v, multipliers))
+            return;
+        if (STAGES) merge_factor<STAGES>(tile, v, multipliers);
     }
     with_code_type(job.code_type,
                    [&](auto type) { store_codes<type.value>(tile, v, multipliers); });

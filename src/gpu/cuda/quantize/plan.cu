@@ -13,7 +13,8 @@
 namespace {
 
 constexpr int64_t VECTOR_BYTES = 16;
-int tune(const char *name, int usual) { return getenv(name) ? atoi(getenv(name)) : usual; }
+/* For each multiprocessor. It is half of what one works on at a time. */
+constexpr int PREFETCHED_ITEMS = 16 * WARP_ITEMS;
 
 bool suits_kernels(fk_dtype dtype) {
     return dtype == FK_FLOAT32 || dtype == FK_FLOAT16 || dtype == FK_BFLOAT16;
@@ -49,7 +50,7 @@ bool fits_tile(const DeviceProps &props, int64_t items, int64_t block) {
 /* A multiple of `unit` that leaves few threads idle, and is no larger than it has to be for that.
  */
 int choose_tile_items(int64_t unit) {
-    const int64_t LEAST = tune("Q_TILE", 4096), MOST = LEAST * 3 / 2;
+    constexpr int64_t LEAST = 2 * WARP_ITEMS, MOST = 6 * WARP_ITEMS;
     auto use = [](int64_t items) { return double(items) / double(round_up(items, WARP_ITEMS)); };
     int64_t best = std::max<int64_t>(LEAST / unit, 1) * unit;
     for (int64_t items = best + unit; items <= MOST && use(best) < 0.95; items += unit)
@@ -108,7 +109,7 @@ class Plan {
             job.given_global_scale = reinterpret_cast<const float *>(call.in[call.n_in - 1].data);
         if (call.n_out > FK_GLOBAL_SCALE)
             job.stored_global_scale = reinterpret_cast<float *>(parts[FK_GLOBAL_SCALE].data);
-        job.tile_items = WARP_ITEMS, job.top = INFINITY;
+        job.tile_items = WARP_ITEMS, job.factor = 1, job.top = INFINITY;
     }
 
     void plan_rotation() {
@@ -131,9 +132,9 @@ class Plan {
     /* A slab is a range of the array's C order. It is large enough to hide its launches, and small
      * beside the array. */
     void plan_slabs() {
-        constexpr int64_t LEAST_ITEMS = 1 << 21, MOST_ITEMS = 1 << 23, SHARE = 16;
-        const int64_t most = tune(
-            "Q_SLAB", std::clamp<int64_t>(fk_array_size(&values) / SHARE, LEAST_ITEMS, MOST_ITEMS));
+        constexpr int64_t LEAST_ITEMS = 1 << 21, MOST_ITEMS = 1 << 24, SHARE = 16;
+        const int64_t most =
+            std::clamp<int64_t>(fk_array_size(&values) / SHARE, LEAST_ITEMS, MOST_ITEMS);
         const int64_t independent = fk_independent_items(&params);
         ptrdiff_t units[FK_MAX_DIMS];
         std::fill_n(units, last_axis, 1);
@@ -154,8 +155,8 @@ class Plan {
         job.tile_items =
             choose_tile_items(splits_blocks ? std::max<int64_t>(least, WARP_ITEMS) : whole);
         job.tile_blocks = splits_blocks ? 0 : int(job.tile_items / params.block);
-        job.tiles_ahead = tune("Q_AHEAD", 0) * stream.props().multiprocessors *
-                          std::max(1, 1024 / job.threads()) / 4;
+        job.tiles_ahead =
+            stream.props().multiprocessors * std::max(1, PREFETCHED_ITEMS / job.tile_items);
         const fk_dtype_properties type = fk_dtype_info[slab_memory ? slab_dtype : values.dtype];
         if (!rotates_slabs)
             job.top = fk_float_of_bits(
@@ -170,7 +171,11 @@ class Plan {
             job.first = job.first * values.shape[axis] + start[axis];
         job.first_block = job.first / job.block;
         job.uniform_items = int(lowest_bit(job.block | job.first | job.tile_items | WARP_ITEMS));
-        if (job.pitch) job.tiles_ahead = 0;
+        const bool peaks_stay_in_registers =
+            job.block == job.uniform_items && 2 * job.block >= THREAD_ITEMS && !splits_blocks;
+        const bool shares_peaks =
+            !peaks_stay_in_registers && !decodes && job.scale_type != FK_NO_SCALES;
+        job.shared_peaks = shares_peaks ? int(job.tile_items / job.block) + 2 : 0;
     }
 
     void rotate_slab(const fk_array &dst, const fk_array &src, const ptrdiff_t *start) const {

@@ -13,25 +13,6 @@
 constexpr int RUNS = THREAD_ITEMS / RUN;
 using Values = float[THREAD_ITEMS];
 
-/* The greater or the lesser of two floats, or a NaN if either is one. */
-__device__ inline float max_or_nan(float a, float b) {
-#if __CUDA_ARCH__ >= 800
-    asm("max.NaN.f32 %0, %0, %1;" : "+f"(a) : "f"(b));
-    return a;
-#else
-    return a > b || a != a ? a : b;
-#endif
-}
-
-__device__ inline float min_or_nan(float a, float b) {
-#if __CUDA_ARCH__ >= 800
-    asm("min.NaN.f32 %0, %0, %1;" : "+f"(a) : "f"(b));
-    return a;
-#else
-    return a < b || a != a ? a : b;
-#endif
-}
-
 /* Positions count from the start of the tile. */
 struct Tile {
     const QuantizeTiles &job;
@@ -51,8 +32,15 @@ struct Tile {
         return (own & -WARP_ITEMS) + (r * WARP + threadIdx.x % WARP) * RUN;
     }
 
+    /* Whether the values are contiguous, and all of this warp's exist. */
+    __device__ bool is_plain() const { return !job.pitch && (own | (WARP_ITEMS - 1)) < items; }
+
+    template <class Item> __device__ Item *plain_address(Item *values, int r) const {
+        return values + origin + run_start(0) + r * WARP * RUN;
+    }
+
     template <class Item> __device__ Item *run_address(Item *values, int r) const {
-        if (!job.pitch) return values + origin + run_start(0) + r * WARP * RUN;
+        if (!job.pitch) return plain_address(values, r);
         uint32_t row = uint32_t((origin + run_start(r)) / RUN);
         const uint32_t column = job.row_runs.take_digit(row);
         return reinterpret_cast<Item *>(job.values + row * job.pitch) + int64_t{column} * RUN;
@@ -96,6 +84,11 @@ struct Tile {
     };
 
     /* ---- The rotation ---- */
+
+    __device__ void apply_factor(Values &v) const {
+#pragma unroll
+        for (int i = 0; i < THREAD_ITEMS; i++) v[i] *= job.factor;
+    }
 
     /* For the layout of runs. */
     __device__ void apply_signs(Values &v) const {
@@ -147,14 +140,16 @@ struct Tile {
         if constexpr (DONE >= END) {
             sync<END>();
         } else {
+            /* A round of fewer stages leaves room for adjacent items, which move as vectors. */
             constexpr int NEXT = DONE + THREAD_BITS < END ? DONE + THREAD_BITS : END,
-                          LOW = NEXT - THREAD_BITS > RUN_BITS ? NEXT - THREAD_BITS : RUN_BITS;
+                          SPARE = THREAD_BITS - (NEXT - DONE), ADJACENT = SPARE < 2 ? SPARE : 2,
+                          SHIFT = NEXT - THREAD_BITS, STRIDE = 1 << (SHIFT + ADJACENT);
             const int first =
-                (threadIdx.x >> LOW << (LOW + THREAD_BITS)) + threadIdx.x % (1 << LOW);
+                (threadIdx.x >> SHIFT << NEXT) + (threadIdx.x % (1 << SHIFT) << ADJACENT);
             sync<NEXT>();
-            exchange<false, 1>(v, first, 1 << LOW);
-            register_stages<THREAD_BITS>(v, DONE - LOW, NEXT - LOW);
-            exchange<true, 1>(v, first, 1 << LOW);
+            exchange<false, 1 << ADJACENT>(v, first, STRIDE);
+            register_stages<THREAD_BITS>(v, SPARE, THREAD_BITS);
+            exchange<true, 1 << ADJACENT>(v, first, STRIDE);
             run_shared_stages<NEXT, END>(v);
         }
     }

@@ -12,7 +12,7 @@ struct QuantizeTiles {
     fk_quantize_phase phase;
     int64_t first, count; /* `first` counts the whole array's items */
     int tile_items;       /* a multiple of THREAD_ITEMS and of the rotation */
-    int tiles_ahead;      /* the distance to the tile that a tile prefetches, or 0 */
+    int tiles_ahead;      /* the distance to the tile that a tile prefetches */
 
     /* The values are float32, float16 or bfloat16, and are aligned to 16 bytes. Unless `pitch` is
      * 0, they lie in rows of `row_runs` runs, which are that many bytes apart. */
@@ -39,6 +39,9 @@ struct QuantizeTiles {
     /* A power of two up to WARP_ITEMS. No aligned run of so many items in a tile spans two blocks.
      */
     int uniform_items;
+    /* Where threads have to share the peak of a block, so many peaks follow the items in shared
+     * memory. */
+    int shared_peaks;
     int32_t *split_peaks; /* one for each block of the whole array, or NULL */
 
     /* The global scale is that of `scaling`, unless one of the next two is not NULL. */
@@ -49,7 +52,6 @@ struct QuantizeTiles {
 
     int64_t tiles() const { return std::max<int64_t>(ceil_div(count, tile_items), 1); }
     int threads() const { return int(round_up(tile_items, WARP_ITEMS)) / THREAD_ITEMS; }
-    __host__ __device__ int peaks_per_tile() const;
     int shared_bytes() const;
 };
 
@@ -59,17 +61,8 @@ __host__ __device__ constexpr int padded_index(int item) {
     return item + (item >> 5 << 2) + (item >> 8 << 3);
 }
 
-/* Where threads have to share the peak of a block, the peaks follow the items in shared memory. */
-__host__ __device__ inline int QuantizeTiles::peaks_per_tile() const {
-    const bool are_in_registers =
-        block == uniform_items && 2 * block >= THREAD_ITEMS && !split_peaks;
-    if (are_in_registers || phase == FK_DECODE || scale_type == FK_NO_SCALES) return 0;
-    uint32_t blocks = tile_items;
-    return short_block.take_digit(blocks), int(blocks) + 2;
-}
-
 inline int QuantizeTiles::shared_bytes() const {
-    return (padded_index(threads() * THREAD_ITEMS) + peaks_per_tile()) * int(sizeof(float));
+    return (padded_index(threads() * THREAD_ITEMS) + shared_peaks) * int(sizeof(float));
 }
 
 void launch_encode(const StreamGuard &stream, const QuantizeTiles &job);
