@@ -94,13 +94,12 @@ __device__ void raise_largest_peak(const QuantizeTiles &job, const Values &v) {
 }
 
 /* Turns the peaks of a tile's blocks into multipliers, and stores their scales. */
-struct Scaler {
+template <int STAGES> struct Scaler {
     const Tile &tile;
     const QuantizeTiles &job = tile.job;
     const Tile::Blocks blocks = tile.blocks();
     fk_scaling scaling = job.scaling;
-    int32_t *const shared_peaks =
-        reinterpret_cast<int32_t *>(tile.shared + padded_index(blockDim.x * THREAD_ITEMS));
+    int32_t *const shared_peaks = tile.shared_peaks();
 
     __device__ explicit Scaler(const Tile &tile) : tile(tile) {
         if (!job.stored_global_scale) return;
@@ -125,8 +124,8 @@ struct Scaler {
      * the complete peaks, or NULL if this pass has only to merge them with other tiles'. */
     template <class Find> __device__ const int32_t *share_peaks(Find find) const {
         if (job.split_peaks && job.phase == FK_ENCODE) return job.split_peaks + blocks.first;
-        for (int i = threadIdx.x; i < job.shared_peaks; i += blockDim.x) shared_peaks[i] = 0;
-        __syncthreads();
+        /* The peaks have been cleared. A long rotation has since waited for every thread. */
+        if (STAGES <= WARP_BITS + THREAD_BITS) __syncthreads();
         if (tile.own < tile.items) find(shared_peaks);
         __syncthreads();
         if (job.phase == FK_ENCODE) return shared_peaks;
@@ -207,8 +206,8 @@ __device__ uint32_t e2m1_plus_addend(float value) {
     return __vimin3_u32(__float_as_uint(low), __float_as_uint(middle), __float_as_uint(high));
 }
 
-/* The codes of fk_encode_item that fill a word. Most are appended by a multiplication and a sum,
- * and the rounding addends that come with them are taken out once. */
+/* The codes of fk_encode_item that fill a word. Those of 4 bits are appended by a multiplication
+ * and a sum, and the rounding addends that come with them are taken out once. */
 template <fk_code_type TYPE> __device__ uint32_t encode_word(const float *v, float multiplier) {
     constexpr int BITS = fk_code_bits(TYPE);
     constexpr uint32_t LOWEST_BITS = ~0u / ((1u << BITS) - 1), HALF_RANGE = 1u << (BITS - 1);
@@ -221,14 +220,16 @@ template <fk_code_type TYPE> __device__ uint32_t encode_word(const float *v, flo
         else if (TYPE == FK_E2M1_CODES)
             word =
                 __funnelshift_l(__float_as_uint(product), word, 1) * 8 + e2m1_plus_addend(product);
-        else if (TYPE != FK_E4M3_CODES) /* The offset keeps a negative code from borrowing from its
-                                           neighbour. */
+        else if (TYPE == FK_INT4_CODES) /* The offset keeps a negative code from borrowing. */
             word = (word << BITS) + __float_as_uint(product + (FK_ROUNDING_ADDEND + HALF_RANGE));
+        else if (TYPE == FK_INT8_CODES)
+            word = i == 3 ? fk_encode_item(product, TYPE)
+                          : __byte_perm(fk_encode_item(product, TYPE), word, 0x6540);
         else if (i % 2 == 0)
             word = word << 16 | __nv_cvt_float2_to_fp8x2({product, v[i + 1] * multiplier},
                                                          __NV_SATFINITE, __NV_E4M3);
     }
-    if (TYPE == FK_SIGN_CODES || TYPE == FK_E4M3_CODES) return word;
+    if (BITS != 4) return word;
     word -= __float_as_uint(FK_ROUNDING_ADDEND) * LOWEST_BITS;
     return TYPE == FK_E2M1_CODES ? word : word ^ HALF_RANGE * LOWEST_BITS;
 }
@@ -240,29 +241,32 @@ __device__ __forceinline__ void store_codes(const Tile &tile, const Values &v,
     const Tile::Codes<BITS> codes(tile);
     Packed<uint32_t, BITS> words;
 #pragma unroll
-    for (int k = 0; k < BITS; k++) {
-        const float multiplier = multipliers[2 * k / BITS];
-        words.items[k] = encode_word<TYPE>(v + k * 32 / BITS, multiplier) & (multiplier ? ~0u : 0);
-    }
+    for (int k = 0; k < BITS; k++)
+        words.items[k] = encode_word<TYPE>(v + k * 32 / BITS, multipliers[2 * k / BITS]);
     if (codes.are_whole()) return void(as<decltype(words)>(codes.address) = words);
 #pragma unroll
     for (int k = 0; k < BITS; k++)
         store_bytes(codes.address + 4 * k, words.items[k], min(codes.bytes - 4 * k, 4));
 }
 
-/* Applies the rotation's factor to the multipliers if that gives the same codes, and otherwise to
- * the values. The codes are the same if one of the two is a power of two, and if the multiplier is
- * so moderate that it stays normal and that a subnormal value becomes a zero. */
+/* Replaces the values of a block whose scale is NaN by zeros, and applies the rotation's factor.
+ * That goes to the multiplier if the codes stay the same. They do if one of the two is a power of
+ * two, and if the multiplier is so moderate that it stays normal and that a subnormal value becomes
+ * a zero. */
 template <int STAGES>
-__device__ __forceinline__ void merge_factor(const Tile &tile, Values &v, float (&multipliers)[2]) {
-    auto is_moderate = [](float multiplier) {
-        return multiplier > 0x1p-100f && multiplier < 0x1p100f;
-    };
-    const bool is_exact = STAGES % 2 == 0 || tile.job.scale_type == FK_E8M0_SCALES;
-    if (is_exact && is_moderate(multipliers[0]) && is_moderate(multipliers[1]))
+__device__ __forceinline__ void finish_scaling(const Tile &tile, Values &v,
+                                               float (&multipliers)[2]) {
+    const bool are_moderate = fminf(multipliers[0], multipliers[1]) > 0x1p-100f &&
+                              fmaxf(multipliers[0], multipliers[1]) < 0x1p100f;
+    if (!are_moderate) {
+#pragma unroll
+        for (int i = 0; i < THREAD_ITEMS; i++)
+            v[i] = multipliers[i / HALF] ? v[i] * tile.job.factor : 0;
+    } else if (STAGES % 2 == 0 || tile.job.scale_type == FK_E8M0_SCALES) {
         multipliers[0] *= tile.job.factor, multipliers[1] *= tile.job.factor;
-    else
+    } else {
         tile.apply_factor(v);
+    }
 }
 
 template <int STAGES>
@@ -271,20 +275,22 @@ __global__ void __launch_bounds__(MAX_TILE_ITEMS / THREAD_ITEMS)
     const Tile tile(job);
     Values v;
     load_values(tile, v);
+#pragma unroll 1
+    for (int i = threadIdx.x; i < job.shared_peaks; i += blockDim.x) tile.shared_peaks()[i] = 0;
     rotate<STAGES>(tile, v);
     if (job.phase == FK_FIND_LARGEST_PEAK) return raise_largest_peak(job, v);
     float multipliers[2] = {1, 1};
     if (job.scale_type == FK_NO_SCALES) {
         if (STAGES) tile.apply_factor(v);
     } else if (job.uniform_items < THREAD_ITEMS && job.shared_peaks) {
-        if (!Scaler(tile).scale_items(v)) return;
+        if (!Scaler<STAGES>(tile).scale_items(v)) return;
     } else {
-        const Scaler scaler(tile);
+        const Scaler<STAGES> scaler(tile);
         if (job.uniform_items < THREAD_ITEMS)
             scaler.scale_halves(v, multipliers);
         else if (!scaler.scale_threads(v, multipliers))
             return;
-        if (STAGES) merge_factor<STAGES>(tile, v, multipliers);
+        finish_scaling<STAGES>(tile, v, multipliers);
     }
     with_code_type(job.code_type,
                    [&](auto type) { store_codes<type.value>(tile, v, multipliers); });

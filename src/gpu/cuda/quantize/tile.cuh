@@ -60,6 +60,10 @@ struct Tile {
         return {first, uint32_t(length - min(left, length))};
     }
 
+    __device__ int32_t *shared_peaks() const {
+        return reinterpret_cast<int32_t *>(shared + padded_index(blockDim.x * THREAD_ITEMS));
+    }
+
     __device__ char *scale_address(int64_t block) const {
         if (!job.swizzled_columns) return job.scales + block * fk_scale_bytes(job.scale_type);
         const uint64_t columns = job.swizzled_columns, row = uint64_t(block) / columns;

@@ -57,7 +57,7 @@ struct QuantizeTiles {
 
 /* Where a tile's item lies in shared memory. The padding keeps every access free of bank conflicts.
  */
-__host__ __device__ constexpr int padded_index(int item) {
+__host__ __device__ constexpr int padded_index(unsigned item) {
     return item + (item >> 5 << 2) + (item >> 8 << 3);
 }
 
