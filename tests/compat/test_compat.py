@@ -50,6 +50,13 @@ def test_pickled_records_open_with_all_their_fields():
     assert unpickled("info") == Info("0.1.0", ("scalar", "avx2"), "scalar", 3, "cpu", (), missing)
 
 
+def test_pickled_quantized_opens_with_everything_that_decoding_needs():
+    q = unpickled("quantized")
+    assert type(q) is fk.Quantized
+    assert (q.format, q.block, q.rotate, q.matrix, q.swizzle) == ("nvfp4", 16, 16, "quarot", True)
+    np.testing.assert_allclose(fk.dequantize(q), [[0] * 5 + [3] + [0] * 10], atol=1e-6)
+
+
 def test_pickled_functions_open_as_the_public_functions():
     functions = unpickled("functions")
     assert len(functions) == 34

@@ -112,6 +112,73 @@ static fk_dtype choose_call(fk_call *call, fk_dtype dtype, int ndim, ptrdiff_t *
     return FK_INT32 + take(2);
 }
 
+/* Codes with float32 scales, whose blocks and rotations may have any lengths. Decoding takes any
+ * bytes as its parts. */
+static fk_call draw_quantize_call(fk_call call, const fk_array *values, view parts[2]) {
+    fk_quantize_params *params = &call.params.quantize;
+    const int last = values->ndim - 1;
+    const ptrdiff_t length = values->shape[last];
+    ptrdiff_t block = fk_min(1 + take(256), length),
+              rotation = fk_min(fk_pow2(take(15)), length & -length);
+    while (length % block) block++;
+    *params = (fk_quantize_params){{(uint64_t)(rotation > 1) << last, rotation, .factor = 0.3f,
+                                    .divisor = 1, .work = FK_FLOAT32,
+                                    .inverse = call.op == FK_DEQUANTIZE},
+                                   block,
+                                   1,
+                                   block % 2 || take(2) ? FK_INT8_CODES : FK_INT4_CODES,
+                                   .scale_type = FK_FLOAT32_SCALES};
+    for (int i = FK_CODES; i <= FK_SCALES; i++) {
+        view *v = &parts[i];
+        memcpy(v->shape, values->shape, sizeof v->shape);
+        v->shape[last] =
+            i == FK_CODES ? length * fk_code_bits(params->code_type) / 8 : length / block;
+        v->array = (fk_array){NULL,         v->shape,
+                              v->strides,   i == FK_CODES ? 1 : 4,
+                              values->ndim, i == FK_CODES ? FK_UINT8 : FK_FLOAT32};
+        for (ptrdiff_t axis = last, stride = v->array.itemsize; axis >= 0;
+             stride *= v->shape[axis--])
+            v->strides[axis] = stride;
+    }
+    return call;
+}
+
+/* The values lie in the first half of `memory`, and the parts in the second. */
+static void run_quantize_call(fk_call call, view *values, view parts[2], char *memory, fk_isa isa,
+                              int threads) {
+    const bool decodes = call.op == FK_DEQUANTIZE;
+    values->array.data = memory + values->offset;
+    *(decodes ? call.out : call.in) = values->array, *(decodes ? &call.n_in : &call.n_out) = 2;
+    for (int i = FK_CODES; i <= FK_SCALES; i++) {
+        parts[i].array.data = memory + MEMORY_BYTES + i * MAX_ITEMS;
+        (decodes ? call.in : call.out)[i] = parts[i].array;
+    }
+    if (run_on(call, call.in->data, call.out->data, isa, threads) != FK_OK) abort();
+}
+
+static int fuzz_quantize(fk_call call, int ndim, const char *pristine, fk_isa isa, int threads) {
+    static _Alignas(4) char memory[2][2 * MEMORY_BYTES];
+    const fk_dtype dtype = take(2) ? FK_FLOAT32 : FK_BFLOAT16;
+    ptrdiff_t shape[MAX_DIMS];
+    for (int axis = 0; axis < ndim; axis++)
+        shape[axis] = (1 + take(256)) << take(axis == ndim - 1 ? 12 : 1);
+    view values, parts[2];
+    if (!lay_out(&values, ndim, shape, dtype, fk_dtype_size(dtype)) ||
+        fk_may_overlap_itself(&values.array))
+        return -1;
+    call = draw_quantize_call(call, &values.array, parts);
+    for (int run = 0; run < 2; run++) {
+        /* Without the bits 0x40 every float is small, so no NaN, whose bits may differ, can arise.
+         */
+        for (int i = 0; i < 2 * MEMORY_BYTES; i++)
+            memory[run][i] = pristine[i % MEMORY_BYTES] & ~0x40;
+        run_quantize_call(call, &values, parts, memory[run], run ? FK_SCALAR : isa,
+                          run ? 1 : threads);
+    }
+    if (memcmp(memory[0], memory[1], sizeof memory[0]) != 0) abort();
+    return 0;
+}
+
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
     static char *pristine, *got, *want;
     static fk_isa best = FK_ISA_COUNT;
@@ -125,6 +192,8 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
     unread = data, end = data + size;
     fk_call call = {.op = take(FK_OP_COUNT), .place = {FK_HOST, NULL}, .n_in = 1, .n_out = 1};
     const int ndim = 1 + take(MAX_DIMS), threads = 1 + take(5);
+    if (call.op == FK_QUANTIZE || call.op == FK_DEQUANTIZE)
+        return fuzz_quantize(call, ndim, pristine, best, threads);
     const fk_dtype dtype = call.op == FK_COPY && take(2)
                                ? FK_BYTES
                                : take(call.op == FK_HADAMARD ? FK_UINT64 + 1 : FK_COMPLEX64);

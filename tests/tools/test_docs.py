@@ -32,7 +32,7 @@ def public_function(name):
 
 
 def run_examples(text, source):
-    for framework in re.findall(r"import (torch|jax)", text):
+    for framework in re.findall(r"import (torchao|torch|jax|mlx)", text):
         require_module(framework)
     examples = doctest.DocTestParser().get_doctest(text, {"np": np, "fk": fk}, source, None, 0)
     failed, attempted = doctest.DocTestRunner().run(examples)
@@ -81,7 +81,7 @@ def test_support_matrix_names_the_backends_that_run(backend, name, cells):
     device = "cpu" if label == "CPU" else backend.name
     target = {"complex64": "c16", "complex128": "c8", "int8": "f4"}.get(name, "i1")
     functions = (fk.fwht, fk.argmax, fk.copy, lambda a: fk.astype(a, target))
-    functions += (lambda a: fk.top_k(a, 2),)
+    functions += (lambda a: fk.top_k(a, 2), lambda a: fk.quantize(a, "int8"))
     for function, cell in zip(functions, cells.split(" | "), strict=True):
         try:
             with fk.config(device=device):

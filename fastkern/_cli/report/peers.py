@@ -1,6 +1,7 @@
 """Other libraries' ways to the same results, on one thread, for those that are installed."""
 
 import importlib
+import logging
 import warnings
 from collections.abc import Callable
 from functools import cache
@@ -12,12 +13,15 @@ Peers = dict[str, Callable[[Any, Any], Any]]
 @cache
 def load(name: str) -> Any:
     """The module, or None."""
+    logging.disable(logging.WARNING)  # torchao lists the GPU kernels that it cannot load.
     try:
         with warnings.catch_warnings():
             warnings.simplefilter("ignore")
             module = importlib.import_module(name)
     except (ImportError, OSError):
         return None
+    finally:
+        logging.disable(logging.NOTSET)
     if name in ("cv2", "torch"):
         (module.setNumThreads if name == "cv2" else module.set_num_threads)(1)
     return module
