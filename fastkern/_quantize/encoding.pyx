@@ -27,7 +27,7 @@ SWIZZLE_ROWS, SWIZZLE_COLUMNS = FK_SWIZZLE_ROWS, FK_SWIZZLE_COLUMNS
 cdef class Format:
     """A default block of None is a whole row. Only a format with float32 scales takes another."""
 
-    def __init__(self, str name, fk_code_type code_type, fk_scale_type scale_type, default_block):
+    def __cinit__(self, str name, fk_code_type code_type, fk_scale_type scale_type, default_block):
         self.name, self.code_type, self.scale_type = name, code_type, scale_type
         self.default_block, self.items_per_byte = default_block, 8 // fk_code_bits(code_type)
         self.codes_dtype = dtype_of_code(c.FK_INT8 if code_type == FK_INT8_CODES else c.FK_UINT8)
