@@ -76,24 +76,34 @@ cdef bint has_conflict(Access *accesses, Py_ssize_t count) noexcept:
     return False
 
 
+cdef inline bint add_access(Access *accesses, Py_ssize_t *count, value, Py_ssize_t call,
+                            bint writes) except -1:
+    count[0] += 1
+    return locate(&accesses[count[0] - 1], value, call, writes)
+
+
 cdef bint are_independent(Op op, tuple arrays, tuple outs, tuple shared) except -1:
     """True only if each `out` is known not to overlap any other call's arguments. Every call reads
     the `shared` arguments."""
-    cdef Py_ssize_t i, calls = len(arrays)
-    cdef list reads = [(EVERY_CALL, value) for value in shared]
-    for i in range(calls):
-        for value in op.arrays_in(arrays[i]) or (arrays[i],):
-            reads.append((i, value))
-    cdef Access *accesses = <Access *>PyMem_RawMalloc((calls + len(reads)) * sizeof(Access))
+    cdef Py_ssize_t i, calls = len(arrays), count = 0
+    # Records of one operation all hold the same number of arrays.
+    cdef tuple parts = op.arrays_in(arrays[0]) if calls else None
+    cdef Py_ssize_t most = calls * (2 if parts is None else 1 + len(parts)) + len(shared)
+    cdef Access *accesses = <Access *>PyMem_RawMalloc(most * sizeof(Access))
     if accesses == NULL:
         raise MemoryError(f"no room to compare {calls} arrays")
     try:
         for i in range(calls):
-            if not locate(&accesses[i], outs[i], i, True):
+            if not add_access(accesses, &count, outs[i], i, True):
                 return False
-        for i, (call, value) in enumerate(reads):
-            if not locate(&accesses[calls + i], value, call, False):
+            if parts is None and not add_access(accesses, &count, arrays[i], i, False):
                 return False
-        return not has_conflict(accesses, calls + len(reads))
+            for value in () if parts is None else op.arrays_in(arrays[i]):
+                if not add_access(accesses, &count, value, i, False):
+                    return False
+        for value in shared:
+            if not add_access(accesses, &count, value, EVERY_CALL, False):
+                return False
+        return not has_conflict(accesses, count)
     finally:
         PyMem_RawFree(accesses)
