@@ -27,6 +27,8 @@ from functools import partial
 
 import numpy as np
 
+from fastkern._copy import primitive
+from fastkern._copy.dask import compute_first_items
 from fastkern._driver.specs import InputAxis, ResultSpec
 from fastkern._interop.containers import is_masked, to_plain
 
@@ -95,6 +97,10 @@ cdef class Copy(Op):
         (spec,) = self.result_specs(a.ndim, a.dtype, arguments)
         return a.map_blocks(self.function, <object>given.order, bool(<object>given.subok),
                             dtype=spec.dtype)
+
+    cdef object trace(self, tracer, a, void *arguments):
+        order = <object>(<CopyArguments *>arguments).order
+        return primitive.cast(tracer, self.name, a, None, order)
 
     cdef list result_specs(self, int ndim, dtype, void *arguments):
         read_order(<object>(<CopyArguments *>arguments).order, cnp.NPY_KEEPORDER)
@@ -196,6 +202,13 @@ cdef class AsType(CastingOp):
                               <object>given.dtype, device=<object>given.device, **options)
         return a.map_blocks(partial(self.function, **options), empty.dtype, meta=empty)
 
+    cdef object trace(self, tracer, a, void *arguments):
+        cdef const CastArguments *given = <CastArguments *>arguments
+        dtype = <object>given.dtype
+        return primitive.cast(tracer, self.name, a, float if dtype is None else dtype,
+                              <object>given.order, <object>given.saturate, <object>given.copy,
+                              <object>given.device)
+
     cdef list result_specs(self, int ndim, dtype, void *arguments):
         cdef const CastArguments *given = <CastArguments *>arguments
         read_order(<object>given.order, cnp.NPY_KEEPORDER)
@@ -255,6 +268,13 @@ cdef class MakeContiguous(CastingOp):
         (spec,) = self.result_specs(a.ndim, a.dtype, arguments)
         return (a if a.ndim else a.reshape(1)).map_blocks(
             self.function, spec.dtype, dtype=spec.dtype)
+
+    cdef object trace(self, tracer, a, void *arguments):
+        cdef const ContiguousArguments *given = <ContiguousArguments *>arguments
+        if <object>given.like is not None:
+            raise NotImplementedError(f"{self.name} cannot be traced with `like`; leave it out")
+        return primitive.cast(tracer, self.name, a if a.ndim else a.reshape(1), <object>given.dtype,
+                              "F" if self.order == cnp.NPY_FORTRANORDER else "C")
 
     cdef list result_specs(self, int ndim, dtype, void *arguments):
         given = <object>(<ContiguousArguments *>arguments).dtype
@@ -353,7 +373,11 @@ cdef class ToBytes(Op):
         cdef cnp.NPY_ORDER order = read_bytes_order(given)
         limit = <object>given.limit
         items_within(limit, 0)  # A bad limit is refused before a Dask array is computed.
-        a = a.compute() if is_dask_array(a) else a
+        if is_dask_array(a) and limit is not None and a.npartitions > 1:
+            order = order if order == cnp.NPY_FORTRANORDER else cnp.NPY_CORDER
+            a = compute_first_items(a, operator.index(limit), order == cnp.NPY_FORTRANORDER)
+        elif is_dask_array(a):
+            a = a.compute()
         array = a if is_masked(a) else to_plain(a, "tobytes", "a")
         if array.dtype.hasobject and not isinstance(a, np.ndarray):
             raise TypeError(f"tobytes would give the addresses of the objects in this "

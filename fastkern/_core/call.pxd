@@ -13,7 +13,7 @@ cdef extern from "fastkern.h" nogil:
     # Only the dtypes that the bindings name are listed.
     ctypedef enum fk_dtype:
         FK_BOOL, FK_INT8, FK_INT32, FK_INT64, FK_UINT8, FK_UINT64
-        FK_FLOAT32, FK_FLOAT64, FK_TIME, FK_BYTES
+        FK_BFLOAT16, FK_FLOAT32, FK_FLOAT64, FK_TIME, FK_BYTES
 
     ctypedef struct fk_dtype_properties:
         const char *name

@@ -50,7 +50,8 @@ cdef extern from "runtime/gpu_library.h" nogil:
 
 cdef extern from "runtime/dispatch.h" nogil:
     enum:
-        FK_BACKEND_CUDA, FK_BACKEND_NUMPY, FK_BACKEND_DASK, FK_BACKEND_COUNT, FK_MAX_THREADS
+        FK_BACKEND_CUDA, FK_BACKEND_NUMPY, FK_BACKEND_DASK, FK_BACKEND_JAX, FK_BACKEND_COUNT
+        FK_MAX_THREADS
 
     struct fk_atomic_config:
         int threads, device, isa
@@ -411,6 +412,11 @@ cdef void record_dask_route() noexcept:
         0, 0)
 
 
+def record_jax_route():
+    fk_this_thread().route = fk_route(
+        FK_BACKEND_JAX, 1, b"XLA will run the kernels, on a thread that it chooses", 0, 0)
+
+
 cdef int record_noop_route(bint on_gpu, const char *reason) except -1:
     """For a call that ran no kernel. The backend is that of the device that holds the data."""
     cdef c.fk_config config
@@ -428,6 +434,28 @@ def last_route():
         return None
     return BACKENDS[route.backend], route.threads, text_of(route.reason), (
         (route.gpu_seconds, route.cpu_seconds) if route.cpu_seconds else None)
+
+
+# ---- The floating-point environment ----
+
+cdef extern from "<fenv.h>" nogil:
+    ctypedef struct fenv_t:
+        pass
+
+    const fenv_t *FE_DFL_ENV
+    int fegetenv(fenv_t *environment)
+    int fesetenv(const fenv_t *environment)
+
+
+def call_with_default_floats(function, *args):
+    """Calls the function with rounding to nearest, and with subnormal numbers."""
+    cdef fenv_t outer
+    fegetenv(&outer)
+    fesetenv(FE_DFL_ENV)
+    try:
+        return function(*args)
+    finally:
+        fesetenv(&outer)
 
 
 # ---- Layouts ----

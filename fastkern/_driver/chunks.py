@@ -2,6 +2,7 @@
 
 import math
 import sys
+from collections.abc import Iterable
 from itertools import accumulate
 from typing import Any
 
@@ -24,13 +25,25 @@ def plain_chunk(chunk: Any, name: str) -> Any:
     return to_plain(chunk, name, "a Dask chunk")
 
 
-def require_known_shape(x: Any) -> None:
-    if any(math.isnan(extent) for extent in x.shape):
-        raise ValueError("the Dask array's chunk sizes are unknown; call its compute_chunk_sizes()")
+def require_known_lengths(x: Any, name: str, axes: Iterable[int]) -> None:
+    for axis in axes:
+        if math.isnan(x.shape[axis]):
+            raise ValueError(
+                f"{name} has to know the chunk sizes along axis {axis % x.ndim}; call the Dask "
+                "array's "
+                "compute_chunk_sizes()"
+            )
 
 
 def without_empty_chunks(x: Any) -> Any:
-    return x.rechunk([tuple(filter(None, sizes)) or (0,) for sizes in x.chunks])
+    """An axis whose chunk sizes are unknown stays as it is."""
+    known = {axis: sizes for axis, sizes in enumerate(x.chunks) if not math.isnan(x.shape[axis])}
+    return x.rechunk({axis: tuple(filter(None, sizes)) or (0,) for axis, sizes in known.items()})
+
+
+def chunk_bytes(x: Any) -> int:
+    """Those of the largest chunk. An unknown length counts as 1."""
+    return int(x.itemsize * math.prod(size for size in x.chunksize if not math.isnan(size)))
 
 
 def starts_of(chunks: tuple[int, ...]) -> tuple[int, ...]:
@@ -41,11 +54,6 @@ def with_chunks(x: Any, axis: int, chunks: Any) -> tuple[Any, ...]:
     return (*x.chunks[:axis], chunks, *x.chunks[axis + 1 :])
 
 
-def indexed_item_type(dtype: np.dtype[Any]) -> np.dtype[Any]:
-    """The record in which a chunk reports an item with its index in the whole array."""
-    return np.dtype([("index", np.intp), ("value", dtype)], align=not dtype.hasobject)
-
-
 def meta_for(ndim: int, dtype: Any) -> Any:
     """Tells Dask what a result's chunks are, which it would otherwise find by a trial call."""
     return np.empty((0,) * ndim, dtype)
@@ -53,4 +61,4 @@ def meta_for(ndim: int, dtype: Any) -> Any:
 
 def rechunked(x: Any, chunks: Any) -> Any:
     """Left to itself, Dask goes through chunks of 128 MiB, however small the user's are."""
-    return x.rechunk(chunks, block_size_limit=max(1, math.prod(x.chunksize) * x.itemsize))
+    return x.rechunk(chunks, block_size_limit=max(1, chunk_bytes(x)))

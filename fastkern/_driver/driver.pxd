@@ -36,9 +36,11 @@ cdef class Op:
     cdef object run(self, Call *call, InteropContext context, a, out)
     cdef object complete(self, const c.fk_call *frame, c.fk_status status, result)
     cdef object export(self, InteropContext context, result)
+    cdef tuple parts_of(self, result)
     cdef object fallback(self, a, out, void *arguments)
     cdef int refuse_on_gpu(self, a, out, void *arguments) except -1
     cdef object lazy(self, a, out, void *arguments)
+    cdef object trace(self, tracer, a, void *arguments)
     cdef list result_specs(self, int ndim, dtype, void *arguments)
 
 
@@ -70,6 +72,7 @@ cdef object apply_to_other(Op op, Call *call, a, out)
 cdef object fall_back(Op op, Call *call, a, out)
 cdef int copy_to_out(Call *call, InteropContext context, c.fk_array dst, out, staged) except -1
 cdef int fill_with_zeros(InteropContext context, c.fk_array dst) except -1
+cdef object tracer_of(InteropContext context)
 cdef Op op_of(function)
 cdef BoundOp bind_arguments(function, tuple args, dict kwargs)
 

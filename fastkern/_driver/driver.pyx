@@ -15,16 +15,24 @@ from libc.string cimport memset
 
 from fastkern._core.arrays cimport ArrayView, as_ndarray, describe
 from fastkern._core.dtypes cimport as_dtype, dtype_of_code
-from fastkern._core.runtime cimport record_dask_route, run_batch
+from fastkern._core.runtime cimport prefer_huge_pages, record_dask_route, run_batch
 from fastkern._interop.context cimport is_on_gpu, open_context
-from fastkern._interop.frameworks cimport is_dask_array
+from fastkern._interop.frameworks cimport JAX, TORCH, XlaBuffer, is_dask_array, unless_mlx
 from fastkern._interop.streams cimport memcpy_and_sync
+from fastkern._interop.torch_tensors cimport READ, WRITE
+
+from importlib import import_module
+
+import numpy as np
+
+from fastkern._core.errors import TracedArrayError
+from fastkern._core.fork_lock import fork_lock
 
 cnp.import_array()
 
 # Given in place of the array, this makes `apply` return the operation with its arguments.
 cdef object UNBOUND = object()
-cdef dict ops_by_function = {}
+cdef dict ops_by_function = {}, functions_by_name = {}
 
 
 cdef class Op:
@@ -56,6 +64,10 @@ cdef class Op:
         """Closes the context, and returns the final result in the caller's type of array."""
         return context.close(result)
 
+    cdef tuple parts_of(self, result):
+        """Returns the arrays in a result, in the order of `result_specs`."""
+        return tuple(result) if isinstance(result, tuple) else (result,)
+
     cdef object fallback(self, a, out, void *arguments):
         """Computes on the host, with NumPy, what `run` declined. No argument is an ArrayView."""
         raise NotImplementedError(f"{self.name} has no kernel for these arguments")
@@ -69,6 +81,11 @@ cdef class Op:
         """Returns the result for a Dask array, or NotImplemented to treat that as any container."""
         return NotImplemented
 
+    cdef object trace(self, tracer, a, void *arguments):
+        """Has a Tracer record the call, and returns the result. Returns NotImplemented if the
+        operation has no Primitive."""
+        return NotImplemented
+
     cdef list result_specs(self, int ndim, dtype, void *arguments):
         """Returns a ResultSpec for each result. It raises for arguments that suit no such input."""
         return []
@@ -79,10 +96,16 @@ def implements(Op op not None):
 
     def register(function):
         op.function, ops_by_function[function] = function, op
+        functions_by_name[op.name] = function
         op.takes_out = "out" in function.__code__.co_varnames
         return function
 
     return register
+
+
+def function_named(str name):
+    """For the modules of an operation, which cannot import its public functions."""
+    return functions_by_name[name]
 
 
 cdef Op op_of(function):
@@ -97,6 +120,36 @@ cdef class BoundOp:
     def result_specs(self, int ndim, dtype):
         """Returns a ResultSpec for each result. The input's dtype may be PyTorch's."""
         return self.op.result_specs(ndim, as_dtype(dtype), PySequence_Fast_ITEMS(self.arguments))
+
+    def run_into(self, a, destinations):
+        """Runs the call on a framework's array. The results go to `destinations`, which are new
+        arrays of that framework with the shapes of `result_specs`. A result is computed in its
+        destination, unless JAX has narrowed its dtype."""
+        cdef c.fk_call frame
+        cdef ptrdiff_t words[CALL_WORDS]
+        cdef Call call = Call(&frame, &words[0], PySequence_Fast_ITEMS(self.arguments), NULL, NULL)
+        cdef ArrayView target
+        first = first_array(self.op, &call, a)
+        cdef InteropContext context = open_context(first, None)
+        first = context.import_argument(first, self.op.use)
+        context.destinations = [context.import_argument(array, WRITE) for array in destinations]
+        if not is_on_gpu(context):
+            for target in context.destinations:
+                prefer_huge_pages(target.array.data, c.fk_array_bytes(&target.array))
+        parts = self.op.parts_of(run_imported(self.op, &call, context, first, None))
+        for part, target in zip(parts, context.destinations):
+            if part is not target:
+                part = part if type(part) is ArrayView else np.asarray(part)
+                start_copy(&frame, context, target.array, describe(part)).params.copy.is_cast = True
+                run_frame(&frame)
+        context.written_tensors = None  # They are new, so autograd has no change to notice.
+        context.close(None)
+
+    def trace(self, tracer, a):
+        """Has a Tracer record the call."""
+        if self.out is not None:
+            raise TypeError("a JAX array is immutable, so a traced call takes no `out`")
+        return self.op.trace(tracer, a, PySequence_Fast_ITEMS(self.arguments))
 
 
 def bind(function, /, *args, **kwargs):
@@ -120,34 +173,75 @@ cdef BoundOp new_bound_op(Op op, out, PyObject **arguments):
 
 # ---- One call ----
 
+cdef inline object first_array(Op op, Call *call, a):
+    arrays = op.arrays_in(a)
+    if arrays is None:
+        return unless_mlx(a)
+    call.record = <PyObject *>a
+    return arrays[0]
+
+
+cdef inline object run_imported(Op op, Call *call, InteropContext context, a, out):
+    result = op.run(call, context, a, out)
+    if result is not NotImplemented:
+        return result
+    if is_on_gpu(context):
+        op.refuse_on_gpu(a, out, call.arguments)
+    if type(a) is ArrayView:  # A bad argument is reported before a missing ml_dtypes is.
+        op.result_specs(a.ndim, a.dtype, call.arguments)
+    out = tuple([as_ndarray(item) for item in out]) if type(out) is tuple else as_ndarray(out)
+    return fall_back(op, call, as_ndarray(a), out)
+
+
+cdef object tracer_of(InteropContext context):
+    """Returns None for a framework that does not trace. A Tracer's module imports its framework,
+    and so is imported only now."""
+    if context is None or context.framework.kind not in (TORCH, JAX):
+        return None
+    name = "torch_tracer" if context.framework.kind == TORCH else "jax_tracer"
+    with fork_lock:
+        return import_module(f"fastkern._driver.{name}").TRACER
+
+
 cdef object apply_to_other(Op op, Call *call, a, out):
     """For arguments that are not both exact NumPy arrays."""
     if a is UNBOUND:
         return new_bound_op(op, out, <PyObject **>call.arguments)
-    whole, arrays = a, op.arrays_in(a)
-    if arrays is not None:
-        call.record, a = <PyObject *>whole, arrays[0]
+    whole, a = a, first_array(op, call, a)
     if is_dask_array(a):
         result = op.lazy(whole, out, call.arguments)
         if result is not NotImplemented:
             record_dask_route()
             return result
     cdef InteropContext context = open_context(a, out)
-    if context is not None:
-        a, out = context.import_input_and_out(a, op.use, out)
-    result = op.run(call, context, a, out)
-    if result is NotImplemented:
-        if is_on_gpu(context):
-            op.refuse_on_gpu(a, out, call.arguments)
-        if type(a) is ArrayView:  # A bad argument is reported before a missing ml_dtypes is.
-            op.result_specs(a.ndim, a.dtype, call.arguments)
-        out = tuple([as_ndarray(item) for item in out]) if type(out) is tuple else as_ndarray(out)
-        result = fall_back(op, call, as_ndarray(a), out)
     if context is None:
+        keep_alive(call, a)
+        return run_imported(op, call, None, a, out)
+    try:
+        a, target = context.import_input_and_out(a, op.use, out)
+        result = run_imported(op, call, context, a, target)
+    except TracedArrayError as error:
+        refusal = error.with_traceback(None)
+    else:
+        if call.batch == NULL:
+            return op.export(context, result)
+        (<Batch>call.batch).contexts.append(((<Batch>call.batch).count, context))
         return result
-    if call.batch == NULL:
-        return op.export(context, result)
-    (<Batch>call.batch).contexts.append(((<Batch>call.batch).count, context))
+    tracer = tracer_of(context) if out is None else None
+    result = NotImplemented if tracer is None else op.trace(tracer, whole, call.arguments)
+    if result is NotImplemented:
+        raise refusal
+    return result
+
+
+def read_on_host(XlaBuffer buffer):
+    """Returns a copy as a NumPy array. On a GPU, this waits for XLA's stream."""
+    cdef InteropContext context = open_context(buffer, None)
+    cdef ArrayView view = context.import_argument(buffer, READ)
+    if not view.is_on_gpu:
+        return as_ndarray(view).copy()
+    cdef cnp.ndarray result = np.empty(view.shape, buffer.dtype)
+    memcpy_and_sync(context.place, cnp.PyArray_DATA(result), view.array.data, result.nbytes)
     return result
 
 

@@ -1,8 +1,9 @@
 """Hadamard transforms of Dask arrays.
 
 An axis that spans chunks is split by H_(a*b) = kron(H_a, H_b). The first stages run inside each
-chunk, and the later ones run after a rechunk. The stages keep their order, and the values keep
-their working type, so for a power of two the result is bit-identical to that of a single call.
+chunk, and the later ones in rounds over a few chunks at a time. The stages keep their order, and
+the values keep their working type, so for a power of two the result is bit-identical to that of a
+single call.
 """
 
 from __future__ import annotations
@@ -16,14 +17,16 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from fastkern._driver.chunks import (
+    chunk_bytes,
     dask_array_module,
     meta_for,
     plain_chunk,
     rechunked,
-    require_known_shape,
+    require_known_lengths,
     with_chunks,
 )
 from fastkern._hadamard import dask_integers as integers
+from fastkern._hadamard import dask_rounds as rounds
 from fastkern._hadamard import matrices, rules
 from fastkern._interop.containers import to_plain
 from fastkern._interop.context import tensor_as_array
@@ -32,19 +35,35 @@ if TYPE_CHECKING:
     from fastkern._hadamard.frame import Transform
 
 
+# A task takes at most so many chunks at once, or as many bytes as twice that many input chunks
+# have.
+_MOST_RADIX = 4
+# Zeros for padding come in chunks of at least this size, however small the user's are.
+_LEAST_PADDING_BYTES = 1 << 20
+# A base matrix that spans so many chunks or fewer is applied to one chunk's worth of items at a
+# time.
+_USUAL_PIECES = 32
+
+
 def _unscaled(inverse: bool) -> str:
     """The norm under which a transform in this direction is not scaled."""
     return "forward" if inverse else "backward"
 
 
-def _resized(x: Any, axis: int, length: int) -> Any:
-    missing = length - x.shape[axis]
+def _resized(x: Any, name: str, axis: int, length: int) -> Any:
+    missing, longest = length - x.shape[axis], max(x.chunks[axis])
     if missing <= 0:
         return x[(slice(None),) * axis + (slice(length),)]
+    require_known_lengths(x, f"to pad, {name}", range(x.ndim))
     shape = (*x.shape[:axis], missing, *x.shape[axis + 1 :])
-    chunks = with_chunks(x, axis, max(x.chunks[axis]) or "auto")
+    enough = longest * _LEAST_PADDING_BYTES // max(chunk_bytes(x), 1)
+    chunks = with_chunks(x, axis, max(longest, enough) or "auto")
     da = dask_array_module()
     return da.concatenate([x, da.zeros(shape, dtype=x.dtype, chunks=chunks)], axis)
+
+
+def _call_with_repeated_signs(chunk: Any, signs: Any, axis: int, function: Any) -> Any:
+    return function(chunk, signs=np.resize(signs, chunk.shape[axis]))
 
 
 def _call_with_signs(chunk: Any, signs: Any, function: Any) -> Any:
@@ -57,6 +76,10 @@ def _in_each_chunk(x: Any, transform: Any, signs: Any, **options: Any) -> Any:
     meta = meta_for(x.ndim, options["dtype"])
     if signs is None or len(signs) == options.get("block"):
         return x.map_blocks(partial(function, signs=signs), meta=meta)
+    if not any(length % len(signs) for length in x.chunks[axis]):
+        return x.map_blocks(
+            partial(_call_with_repeated_signs, signs=signs, axis=axis, function=function), meta=meta
+        )
     da = dask_array_module()
     repeated = da.tile(da.from_array(signs, max(x.chunks[axis])), x.shape[axis] // len(signs))
     aligned = repeated.rechunk((x.chunks[axis],))[(slice(None),) + (None,) * (x.ndim - 1 - axis)]
@@ -75,29 +98,51 @@ def _stages(
 ) -> Any:
     """The unscaled transform in the working type."""
     length, longest = block or x.shape[axis], max(x.chunks[axis])
-    common = {"axis": axis, "norm": _unscaled(op.inverse), "dtype": work}
-    transform = op.one_axis_function(op.inverse)
-    low = min(matrices.power_of_two_part(length, matrix), 1 << longest.bit_length() - 1)
-    if length <= longest or low == 1 or order not in ("natural", "hadamard"):
-        whole_transforms = rechunked(x, {axis: max(1, longest // length) * length})
+    radix = _MOST_RADIX if work.itemsize <= 2 * x.itemsize else 2
+    transform = partial(op.one_axis_function(op.inverse), axis=axis, norm=_unscaled(op.inverse))
+    if length <= radix * longest:
+        x = rechunked(x, {axis: max(1, longest // length) * length})
         return _in_each_chunk(
-            whole_transforms, transform, signs, order=order, block=length, matrix=matrix, **common
+            x, transform, signs, axis=axis, dtype=work, order=order, block=length, matrix=matrix
         )
-    x = _in_each_chunk(rechunked(x, {axis: low}), transform, signs, **common)
-    before, rows, after = x.chunks[:axis], x.numblocks[axis], x.chunks[axis + 1 :]
-    by_rows = x.map_blocks(
-        np.expand_dims,
-        axis,
-        new_axis=axis + 1,
-        chunks=(*before, (1,) * rows, (low,), *after),
-        meta=meta_for(x.ndim + 1, work),
-    )
-    high = length // low
-    by_columns = rechunked(by_rows, {axis: high, axis + 1: max(1, low // high)})
-    transformed = _in_each_chunk(by_columns, transform, None, matrix=matrix, **common)
-    return rechunked(transformed, by_rows.chunks).map_blocks(
-        np.squeeze, axis, drop_axis=axis + 1, chunks=x.chunks, meta=meta_for(x.ndim, work)
-    )
+
+    # Each chunk gets `width` items of a power of two, or several whole ones.
+    power = matrices.power_of_two_part(length, matrix)
+    width = min(power, 1 << longest.bit_length() - 1)
+    size = longest // width * width
+    sizes = (size,) * (length // size) + (length % size,) * bool(length % size)
+    x = rechunked(x, {axis: sizes * (x.shape[axis] // length)})
+    if op.inverse:
+        x = _reordered(x, axis, length, order, radix, is_inverse=True)
+    x = _in_each_chunk(x, transform, signs, axis=axis, dtype=work, block=width)
+    in_place = partial(_transform_in_place, partial(transform, dtype=work))
+    distance = 1
+    while distance < power // width:
+        count = min(radix, power // width // distance)
+        x = rounds.in_groups(x, axis, in_place, width, count, distance)
+        distance *= count
+    if length > power or not (matrix is None or isinstance(matrix, str)):
+        count = len(sizes) // distance
+        pieces = max(min(count, _USUAL_PIECES), count // _MOST_RADIX)
+        x = rounds.in_groups(
+            x, axis, partial(in_place, matrix=matrix), width, count, distance, pieces
+        )
+    return x if op.inverse else _reordered(x, axis, length, order, radix, is_inverse=False)
+
+
+def _transform_in_place(transform: Callable[..., Any], group: Any, **options: Any) -> Any:
+    return transform(group, out=group, **options)
+
+
+def _reordered(x: Any, axis: int, length: int, order: str, radix: int, is_inverse: bool) -> Any:
+    """From natural order to the given one, or back."""
+    if order == "sequency" and is_inverse:
+        x = rounds.in_gray_code_order(x, axis, length, is_inverse)
+    if order in ("sequency", "dyadic"):
+        x = rounds.in_bit_reversed_order(x, axis, length, radix)
+    if order == "sequency" and not is_inverse:
+        x = rounds.in_gray_code_order(x, axis, length, is_inverse)
+    return x
 
 
 def _scaled_sums(
@@ -143,7 +188,7 @@ def _scaled_sums(
 def _plain_and_resized(x: Any, name: str, lengths: dict[int, int]) -> Any:
     x = x.map_blocks(plain_chunk, name, meta=meta_for(x.ndim, x.dtype))
     for axis, length in lengths.items():
-        x = _resized(x, axis, length)
+        x = _resized(x, name, axis, length)
     return x
 
 
@@ -161,13 +206,18 @@ def _frozen(name: str, options: dict[str, Any]) -> dict[str, Any]:
     return {what: copied(what, value) for what, value in options.items()}
 
 
+def _known_shape(x: Any) -> list[int]:
+    return [1 if math.isnan(length) else length for length in x.shape]
+
+
 def transform_lazily(
     op: Transform, x: Any, n: int | None, axis: int, options: dict[str, Any]
 ) -> Any:
-    require_known_shape(x)
     axis, function = rules.axis_position(axis, x.ndim), op.function
+    if x.numblocks[axis] > 1 or n is None:
+        require_known_lengths(x, op.name, [axis])
     # Transforming an empty array checks every argument, and gives the result's length and dtype.
-    probe = function(np.empty((0, x.shape[axis]), x.dtype), n, **options)
+    probe = function(np.empty((0, _known_shape(x)[axis]), x.dtype), n, **options)
     length, options = probe.shape[1], _frozen(op.name, options)
     if x.numblocks[axis] == 1:
         return x.map_blocks(
@@ -185,12 +235,14 @@ def transform_lazily(
 
 
 def transform_axes_lazily(op: Transform, x: Any, s: Any, axes: Any, options: dict[str, Any]) -> Any:
-    require_known_shape(x)
     function = op.function
     axes = [
         rules.axis_position(axis, x.ndim) for axis, _ in rules.axes_and_lengths(s, axes, x.ndim)
     ]
-    probe = function(np.empty((0, *x.shape), x.dtype), s, [axis + 1 for axis in axes], **options)
+    require_known_lengths(x, op.name, axes)
+    probe = function(
+        np.empty((0, *_known_shape(x)), x.dtype), s, [axis + 1 for axis in axes], **options
+    )
     shape, options = probe.shape[1:], _frozen(op.name, options)
     lengths = {axis: shape[axis] for axis in axes}
     if all(x.numblocks[axis] == 1 for axis in axes):
@@ -207,4 +259,4 @@ def transform_axes_lazily(op: Transform, x: Any, s: Any, axes: Any, options: dic
         return y
 
     x = _plain_and_resized(x, op.name, lengths)
-    return _scaled_sums(op, x, sum_in, 0, math.prod(lengths.values()), probe.dtype, options)
+    return _scaled_sums(op, x, sum_in, axes[0], math.prod(lengths.values()), probe.dtype, options)

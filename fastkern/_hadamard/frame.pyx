@@ -26,13 +26,13 @@ from fastkern._hadamard.rules cimport (
     axes_and_lengths, check_signs_shape, norm_exponent_x2, norm_factor, read_axis, read_choice,
     read_length, result_dtype, working_code)
 from fastkern._interop.context cimport InteropContext, allocate, tensor_as_array
-from fastkern._interop.torch_tensors cimport SIGNS, TRANSFORMED
+from fastkern._interop.torch_tensors cimport DIFFERENTIABLE, SIGNS
 
 import numpy as np
 
 from fastkern._core.float_errors import report_sum_overflow
 from fastkern._driver.specs import InputAxis, ResultSpec
-from fastkern._hadamard import matrices
+from fastkern._hadamard import matrices, primitive
 from fastkern._hadamard.dask import transform_axes_lazily, transform_lazily
 from fastkern._interop.containers import (
     check_subclass, declared_shape, to_plain, with_attributes_of)
@@ -244,7 +244,7 @@ cdef object plan_integers(c.fk_call *frame, const ptrdiff_t *shape, InteropConte
     if <object>given.dtype is None:
         check_uint64(frame, shape, context, signs)
     if context is not None and not has_out:
-        kept = context.framework.kept_dtype(result)
+        kept = context.kept_dtype(result)
     if divides or kept.itemsize != result.itemsize:
         params.work = code_of(kept)
         plan_exact_sums(frame, shape, context, signs, count_terms(frame, shape),
@@ -299,7 +299,7 @@ cdef int run_real_to_complex(c.fk_call *frame) except -1:
 
 cdef int refuse_overflow(str name, InteropContext context, dtype) except -1:
     advice = "use dtype=int64 or float64" if dtype.itemsize == 4 else "use dtype=float64"
-    if context is not None and context.framework.kept_dtype(np.dtype(np.int64)).itemsize == 4:
+    if context is not None and context.kept_dtype(np.dtype(np.int64)).itemsize == 4:
         advice = "set jax_enable_x64 for int64 results, or use dtype=float32"
     raise ValueError(f"{name} has a result that {dtype} cannot hold; {advice}")
 
@@ -400,7 +400,7 @@ cdef class Transform(Op):
     def __init__(self, str name, *, bint inverse=False, bint several_axes=False):
         self.name, self.inverse, self.has_several_axes = name, inverse, several_axes
         self.n_arguments, self.n_array_arguments = sizeof(Arguments) // sizeof(PyObject *), 3
-        self.use = TRANSFORMED
+        self.use = DIFFERENTIABLE
         if not several_axes:
             one_axis_transforms.setdefault(inverse, self)
 
@@ -434,6 +434,15 @@ cdef class Transform(Op):
         options |= {"scale": <object>given.scale, "signs": <object>given.signs,
                     "block": <object>given.block}
         return transform_lazily(self, x, <object>given.n, <object>given.axis, options)
+
+    cdef object trace(self, tracer, x, void *arguments):
+        cdef const Arguments *given = <Arguments *>arguments
+        shared = (tracer, self.name, x, <object>given.n, <object>given.axis, <object>given.norm,
+                  <object>given.order)
+        if self.has_several_axes:
+            return primitive.transform_axes(*shared, <object>given.matrix, <object>given.dtype)
+        return primitive.transform(*shared, <object>given.scale, <object>given.signs,
+                                   <object>given.block, <object>given.matrix, <object>given.dtype)
 
     cdef list result_specs(self, int ndim, dtype, void *arguments):
         cdef const Arguments *given = <Arguments *>arguments

@@ -20,6 +20,9 @@ cdef class InteropContext:
     cdef list other_streams
     cdef list numpy_outs
     cdef list written_tensors  # each with PyTorch's module
+    # The arrays that the caller has allocated for the results, in their order, or None.
+    cdef list destinations
+    cdef Py_ssize_t used_destinations
     cdef bint needs_sync, needs_keep_alive
 
     cdef object import_argument(self, a, Use use)
@@ -30,6 +33,7 @@ cdef class InteropContext:
                                  fk_device_stream *place)
     cdef int join(self, Framework framework, fk_device_stream place) except -1
     cdef bint gives_numpy_results(self, dtype) except -1
+    cdef object kept_dtype(self, dtype)
     cdef object allocate(self, dtype, int ndim, const ptrdiff_t *shape, const ptrdiff_t *strides)
     cdef ArrayView allocate_scratch(self, dtype, int ndim, const ptrdiff_t *shape)
     cdef ArrayView allocate_own(self, ArrayView layout)

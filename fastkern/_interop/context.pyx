@@ -4,15 +4,16 @@ orders their streams, and returns the results in their type."""
 cimport cython
 from libc.stdint cimport int64_t, uintptr_t
 
-from fastkern._core.arrays cimport as_ndarray, is_gpu_array, new_view
+from fastkern._core.arrays cimport as_ndarray, has_shape, is_gpu_array, new_view
 from fastkern._core.call cimport FK_UINT8, fk_array_bytes
-from fastkern._core.dtypes cimport ExtensionDType, dtype_of_code, optional_numpy_dtype
+from fastkern._core.dtypes cimport ExtensionDType, code_of, dtype_of_code, optional_numpy_dtype
 from fastkern._interop.cuda_array_interface cimport from_cuda_array_interface
 from fastkern._interop.device_array cimport DeviceArray, new_device_array
 from fastkern._interop.dlpack cimport (
     ManagedTensorRef, from_dlpack_capsule, from_dlpack_exchange, kDLCPU, kDLCUDA, kDLCUDAHost,
     kDLCUDAManaged)
-from fastkern._interop.frameworks cimport CUPY, FASTKERN, JAX, TORCH, framework_of
+from fastkern._interop.frameworks cimport (
+    CUPY, FASTKERN, JAX, TORCH, XLA, XlaBuffer, framework_of)
 from fastkern._interop.streams cimport (
     LEGACY_STREAM, is_capturing, keep_alive_until_done, release_completed, stream_sync, stream_wait)
 from fastkern._interop.torch_tensors cimport DIFFERENTIABLE, SIGNS, WRITE
@@ -44,6 +45,8 @@ cpdef object tensor_as_array(value):
     """For an argument that is read on the host wherever the input is. Returns a PyTorch tensor as a
     NumPy array, after the checks that an input gets. Any other value is returned as it is."""
     cdef InteropContext context = open_context(value, None)
+    if context is not None and context.framework.kind == JAX:
+        context.framework.prepare(value, DIFFERENTIABLE)
     if context is None or context.framework.kind != TORCH:
         return value
     cdef ArrayView view = context.import_argument(value, DIFFERENTIABLE)
@@ -113,6 +116,10 @@ cdef class InteropContext:
             place[0] = (<DeviceArray>a).memory.place
             self.needs_sync |= (<DeviceArray>a).layout is None
             return (<DeviceArray>a).view()
+        if framework.kind == XLA:
+            imported = from_dlpack_capsule((<XlaBuffer>a).buffer, None, False)
+            place.gpu, place.stream = gpu_of_tensor(imported, a), (<XlaBuffer>a).stream
+            return imported.view()
         if framework.api:
             imported = from_dlpack_exchange(framework.api, a)
             place.gpu = gpu_of_tensor(imported, a)
@@ -205,10 +212,26 @@ cdef class InteropContext:
 
     cdef bint gives_numpy_results(self, dtype) except -1:
         """Whether results are computed in NumPy arrays, which the framework then imports."""
-        return (self.place.gpu == FK_HOST and self.framework.kind != TORCH
+        return (self.place.gpu == FK_HOST and self.framework.kind not in (TORCH, XLA)
                 and (type(dtype) is not ExtensionDType or optional_numpy_dtype(dtype) is not None))
 
+    cdef object kept_dtype(self, dtype):
+        """What the last result becomes in the framework, if it is of this integer dtype. JAX
+        narrows 64 bits by default."""
+        if self.framework.kind == XLA:
+            return (<ArrayView>self.destinations[-1]).dtype
+        if self.framework.kind == JAX:
+            return self.framework.module.dtypes.canonicalize_dtype(dtype)
+        return dtype
+
     cdef object allocate(self, dtype, int ndim, const ptrdiff_t *shape, const ptrdiff_t *strides):
+        cdef ArrayView destination
+        if self.destinations is not None and self.used_destinations < len(self.destinations):
+            destination = self.destinations[self.used_destinations]
+            if (destination.array.dtype == code_of(dtype)
+                    and has_shape(&destination.array, ndim, shape)):
+                self.used_destinations += 1
+                return destination
         if self.gives_numpy_results(dtype):
             return new_ndarray(optional_numpy_dtype(dtype), ndim, shape, strides)
         if self.framework.kind == JAX:  # It has no other layout than C order.
@@ -273,7 +296,7 @@ cdef class InteropContext:
         legacy stream, which first waits for that one."""
         cdef ArrayView view
         cdef bint has_waited = False
-        if self.place.stream == <void *>LEGACY_STREAM:
+        if self.place.stream == <void *>LEGACY_STREAM or self.destinations is not None:
             return 0
         for view in self.views:
             if view.original is None and type(view.owner) is DeviceArray:
@@ -303,7 +326,7 @@ cdef class InteropContext:
         else:
             array = np.asarray(result)
             if array.dtype.kind in "iu":
-                check_narrowing(array, self.framework.kept_dtype(array.dtype))
+                check_narrowing(array, self.kept_dtype(array.dtype))
             exporter = HostExport(array)
         imported = self.framework.from_dlpack(exporter, (<ArrayView>self.views[0]).original)
         return as_ndarray(result) if imported is None else imported

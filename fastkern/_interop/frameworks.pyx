@@ -1,10 +1,11 @@
 """What fastkern knows of each array framework, beyond the protocols. It imports none of them."""
 
+cimport cython
 cimport numpy as cnp
 from libc.stdint cimport uintptr_t
 
-from fastkern._core.call cimport fk_array_bytes
-from fastkern._core.dtypes cimport numpy_dtype
+from fastkern._core.call cimport FK_BFLOAT16, fk_array_bytes
+from fastkern._core.dtypes cimport dtype_of_code, numpy_dtype
 from fastkern._interop.device_array cimport DeviceArray
 from fastkern._interop.dlpack cimport allocate_by_exchange, exchange_api_of, kDLCPU, kDLCUDA
 from fastkern._interop.streams cimport LEGACY_STREAM
@@ -14,19 +15,22 @@ import sys
 
 import numpy as np
 
+from fastkern._core.errors import TracedArrayError
+
 cnp.import_array()
 
 cdef dict KINDS_BY_PACKAGE = {"torch": TORCH, "cupy": CUPY, "jax": JAX, "jaxlib": JAX}
 # Each access is a single dict operation, and a race only detects a type twice.
 cdef dict known_types = {}
-# This stands for Dask's array types, which have no memory to import.
-cdef Framework DASK = Framework.__new__(Framework)
+# These stand for Dask's array types, which have no memory to import, and for MLX's.
+cdef Framework DASK = Framework.__new__(Framework), MLX = Framework.__new__(Framework)
 
 
 cdef int check_jax_array(jax, a, Use use) except -1:
     if isinstance(a, jax.core.Tracer):
-        raise TypeError("JAX is tracing, so this array has no values yet; call fastkern outside "
-                        "jit, vmap and grad, or through jax.pure_callback")
+        raise TracedArrayError(
+            "JAX is tracing, so this array has no values yet; give a JAX array as the input of a "
+            "function that returns arrays, and leave out `out`")
     if not isinstance(a, jax.Array) or not isinstance(a.dtype, np.dtype):
         raise TypeError(f"a {type(a).__name__} is no dense JAX array of numbers; convert it to one")
     if use == WRITE:
@@ -34,9 +38,21 @@ cdef int check_jax_array(jax, a, Use use) except -1:
     if a.is_deleted():
         raise ValueError("this JAX array was deleted or donated; pass one that still has its data")
     if len(a.devices()) != 1:
-        raise NotImplementedError("this JAX array is spread over several devices; move it to one "
-                                  "with jax.device_put")
+        raise TracedArrayError("this JAX array is spread over several devices; move it to one with "
+                               "jax.device_put")
     return 0
+
+
+@cython.final
+cdef class XlaBuffer:
+    """One of the buffers that XLA gives to a callback. `stream` is 0 on the CPU."""
+
+    def __init__(self, uintptr_t stream, buffer):
+        self.stream, self.buffer = <void *>stream, buffer
+
+    @property
+    def dtype(self):
+        return self.buffer.dtype
 
 
 cdef class Framework:
@@ -74,10 +90,6 @@ cdef class Framework:
                 view.array.data = <char *><uintptr_t>memory.ptr
             return self.module.ndarray(view.shape, numpy_dtype(view.dtype), memory, view.strides)
 
-    cdef object kept_dtype(self, dtype):
-        """What a result of this dtype becomes in the framework. JAX narrows 64 bits by default."""
-        return self.module.dtypes.canonicalize_dtype(dtype) if self.kind == JAX else dtype
-
     cdef object from_dlpack(self, exporter, model):
         """`exporter` as the type of `model`, or None if that type has no `from_dlpack`."""
         if self.kind == JAX:
@@ -101,11 +113,13 @@ cdef Framework detect_framework(type cls):
         return None
     if hasattr(cls, "__dask_graph__") and hasattr(cls, "map_blocks") and hasattr(cls, "blocks"):
         return DASK
+    if cls.__module__ == "mlx.core" and hasattr(cls, "__array__"):
+        return MLX
     if hasattr(cls, "__array__") and not has_array_protocol(cls):
         return None
     cdef Framework framework = Framework.__new__(Framework)
     framework.api = exchange_api_of(cls)
-    framework.kind = FASTKERN if cls is DeviceArray else UNKNOWN
+    framework.kind = FASTKERN if cls is DeviceArray else XLA if cls is XlaBuffer else UNKNOWN
     for base in cls.__mro__:
         package = str(base.__module__).partition(".")[0]
         if package in KINDS_BY_PACKAGE:
@@ -131,6 +145,17 @@ cdef bint is_dask_array(a) except -1:
     return look_up(type(a)) is DASK
 
 
+cdef object unless_mlx(a):
+    """Returns an array of MLX as a NumPy array over its memory, and any other value as it is. The
+    buffer protocol, which also works on a Mac's GPU, has no bfloat16."""
+    if look_up(type(a)) is not MLX:
+        return a
+    core = sys.modules["mlx.core"]
+    if a.dtype != core.bfloat16:
+        return np.asarray(a)
+    return np.asarray(a.view(core.uint16)).view(numpy_dtype(dtype_of_code(FK_BFLOAT16)))
+
+
 cdef const char *why_not_plain(a) except NULL:
     """The reason for a route through NumPy, where an argument is no plain NumPy array."""
     if cnp.PyArray_Check(a):
@@ -145,7 +170,7 @@ cdef const char *why_not_plain(a) except NULL:
 cdef Framework framework_of(a):
     """None unless `a` is to be read through DLPack or the CUDA array interface."""
     cdef Framework framework = look_up(type(a))
-    if framework is DASK:
+    if framework is DASK or framework is MLX:
         return None
     if framework is None or framework.kind != UNKNOWN or framework.api:
         return framework

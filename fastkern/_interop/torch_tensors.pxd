@@ -7,7 +7,6 @@ from fastkern._core.arrays cimport ArrayView
 cdef enum Use:
     READ  # It is read, and no gradient could flow through the result.
     DIFFERENTIABLE  # It is read, and a gradient would be lost.
-    TRANSFORMED  # The same, but fastkern.torch has the gradient.
     SIGNS  # The same, and it may stay on the host while the input is on a GPU.
     WRITE
 

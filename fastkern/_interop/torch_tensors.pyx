@@ -7,16 +7,14 @@ from libc.stdint cimport uintptr_t
 from fastkern._core cimport call as c
 from fastkern._core.runtime cimport prefer_huge_pages, span_of
 
+from fastkern._core.errors import TracedArrayError
+
 cnp.import_array()
 
 
 def reduce_memory_error(error):
     """The class is made at run time, so a pickle names its built-in base."""
     return MemoryError, error.args
-
-
-cdef str way_to_keep_gradient(Use use):
-    return "fastkern.torch" if use == TRANSFORMED or use == SIGNS else "PyTorch's own function"
 
 
 @cython.final
@@ -54,30 +52,30 @@ cdef class TorchTensors:
         if self.is_in_functorch() and self.torch._C._functorch.is_functorch_wrapped_tensor(tensor):
             raise NotImplementedError(
                 "a tensor inside one of torch.func's transforms has no memory of its own; call "
-                f"fastkern outside the transform, or use {way_to_keep_gradient(READ)}")
+                "fastkern outside the transform, or use fastkern.torch")
         return 0
 
     cdef object prepare(self, tensor, Use use):
         """Refuses a tensor that must not be used so, and returns the one to import."""
+        if self.is_traced():
+            raise TracedArrayError(
+                "PyTorch is tracing, and would record this result as a constant; give a tensor as "
+                "the input of a function that returns tensors, and leave out `out`")
         if self.has_own_dispatch:
             raise TypeError(
                 f"a {type(tensor).__name__} defines its own operations, so its memory is not its "
-                f"value; pass a plain tensor, or use {way_to_keep_gradient(READ)}")
-        if self.is_traced():
-            raise NotImplementedError(
-                "PyTorch is tracing, and would record this result as a constant; "
-                f"use {way_to_keep_gradient(use)}")
+                "value; pass a plain tensor, or use PyTorch's own function")
         if use != READ:
             self.refuse_functorch(tensor)
         if (use != READ and self.forward_ad._current_level >= 0
                 and self.forward_ad.unpack_dual(tensor).tangent is not None):
             raise NotImplementedError("this tensor has a forward-mode tangent, which the result "
-                                      "would lose; pass its primal, or tensor.detach()")
+                                      "would lose; use fastkern.torch, or tensor.detach()")
         if tensor.requires_grad:
             if use != READ and self.torch.is_grad_enabled():
                 raise NotImplementedError(
                     "this tensor requires grad, which the result would lose; "
-                    f"use {way_to_keep_gradient(use)}, tensor.detach() or torch.no_grad()")
+                    "use fastkern.torch, tensor.detach() or torch.no_grad()")
             tensor = tensor.detach()
         if tensor.is_neg() or tensor.is_conj():  # DLPack cannot tell of these pending operations
             if use == WRITE:

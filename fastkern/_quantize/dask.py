@@ -5,20 +5,23 @@ import math
 from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
+from importlib import import_module
 from operator import attrgetter
 from typing import Any
 
 import numpy as np
 
+from fastkern._core.fork_lock import fork_lock
 from fastkern._driver.chunks import (
     dask_array_module,
     meta_for,
     plain_chunk,
     rechunked,
-    require_known_shape,
+    require_known_lengths,
     with_chunks,
     without_empty_chunks,
 )
+from fastkern._driver.primitives import ArraySpec
 from fastkern._interop.containers import to_plain
 from fastkern._interop.context import tensor_as_array
 from fastkern._quantize.encoding import SWIZZLE_COLUMNS, SWIZZLE_ROWS, Encoding, encoding_of
@@ -41,7 +44,7 @@ def _in_whole_units(x: Any, unit: int) -> Any:
     if not any(length % unit for length in x.chunks[-1]):
         return x
     longest = max(x.chunks[-1])
-    others = dict.fromkeys(range(x.ndim - 1), "auto") if longest < unit and x.size else {}
+    others = dict.fromkeys(range(x.ndim - 1), "auto") if longest < unit and x.size > 0 else {}
     return rechunked(x, others | {x.ndim - 1: max(1, longest // unit) * unit})
 
 
@@ -117,7 +120,7 @@ def quantize_lazily(
     matrix: Any,
     global_scale: Any,
 ) -> Quantized:
-    require_known_shape(x)
+    require_known_lengths(x, "quantize", range(x.ndim) if encoding.swizzle else [-1])
     da, name, rotate = dask_array_module(), encoding.format.name, encoding.rotate
     block = encoding.block_for(x.shape[-1])
     encode = partial(function, format=name, block=block, rotate=rotate, scale_rule=scale_rule)
@@ -145,6 +148,9 @@ def quantize_lazily(
             chunks=(1,) * x.ndim,
             meta=meta_for(x.ndim, np.float32),
         ).max()
+        # Each chunk is made again once the scale is known, so that none has to be kept until then.
+        with fork_lock:
+            x = import_module("dask.graph_manipulation").bind(x, global_scale)
 
     records = da.map_blocks(
         partial(_quantize_chunk, encode), x, signs, global_scale, meta=meta_for(x.ndim, object)
@@ -186,12 +192,29 @@ def _copy_of(value: Any, what: str) -> Any:
     return to_plain(tensor_as_array(value), "dequantize", what).copy()
 
 
+def _no_scales(dtype: Any, block_bytes: int, codes: Any) -> Any:
+    """For empty codes, or for a format without scales, whose `block_bytes` is 0."""
+    return np.empty((*codes.shape[:-1], block_bytes and codes.shape[-1] // block_bytes), dtype)
+
+
+def _described(part: Any) -> ArraySpec | None:
+    """An unknown length stands as minus its number of chunks, in which the parts have to agree."""
+    if not _is_lazy(part):
+        return None if part is None else ArraySpec(part.shape, part.dtype)
+    lengths = zip(part.shape, part.numblocks, strict=True)
+    return ArraySpec(
+        tuple(-count if math.isnan(length) else length for length, count in lengths), part.dtype
+    )
+
+
 def dequantize_lazily(function: Callable[..., Any], q: Quantized, dtype: np.dtype[Any]) -> Any:
     da, encoding = dask_array_module(), encoding_of(q)
     scales = q.scales if q.scales is None or _is_lazy(q.scales) else _copy_of(q.scales, "scales")
     for part in filter(_is_lazy, (q.codes, scales)):
-        require_known_shape(part)
-    shape = encoding.check_parts(q.codes, scales)
+        require_known_lengths(
+            part, "dequantize", range(part.ndim) if encoding.swizzle else range(part.ndim)[-1:]
+        )
+    shape = encoding.check_parts(_described(q.codes), _described(scales))
     block, per_byte = encoding.block_for(shape[-1]), encoding.format.items_per_byte
     (columns,) = _chunks_of_scales(encoding, block, shape[-1:])
     is_scale_lazy = _is_lazy(q.global_scale)
@@ -213,9 +236,16 @@ def dequantize_lazily(function: Callable[..., Any], q: Quantized, dtype: np.dtyp
         scales = _unswizzled(da.asarray(scales), (*shape[:-1], columns))
     chunks = with_chunks(codes, codes.ndim - 1, _chunks_of_scales(encoding, block, widths))
     if math.prod(shape) * columns:
-        scales = rechunked(da.asarray(scales), chunks)
+        scales = rechunked(
+            da.asarray(scales),
+            {axis: sizes for axis, sizes in enumerate(chunks) if shape[axis] > 0},
+        )
     else:
-        scales = da.zeros((*shape[:-1], columns), dtype=model.scales.dtype, chunks=chunks)
+        scales = codes.map_blocks(
+            partial(_no_scales, model.scales.dtype, columns and block // per_byte),
+            chunks=chunks,
+            meta=meta_for(codes.ndim, model.scales.dtype),
+        )
     return da.map_blocks(
         partial(_dequantize_chunk, partial(function, dtype=dtype), replace(model, signs=None)),
         codes,

@@ -3,6 +3,7 @@ from typing import Any, final
 
 from fastkern._quantize.quantized import Quantized
 
+DEFAULT_BLOCKS: dict[str, int | None]
 SWIZZLE_ROWS: int
 SWIZZLE_COLUMNS: int
 

@@ -45,6 +45,7 @@ cdef tuple FORMATS = (
     Format("sign", FK_SIGN_CODES, FK_NO_SCALES, 8),
 )
 cdef dict FORMAT_POSITIONS = {format.name: position for position, format in enumerate(FORMATS)}
+DEFAULT_BLOCKS = {format.name: format.default_block for format in FORMATS}
 cdef dict SCALE_RULES = {"rceil": FK_RCEIL, "floor": FK_FLOOR, "even": FK_EVEN}
 
 

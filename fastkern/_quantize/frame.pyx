@@ -14,11 +14,12 @@ from fastkern._core.arrays cimport (
 from fastkern._core.dtypes cimport ExtensionDType, as_dtype, code_of, dtype_of_code, numpy_dtype
 from fastkern._core.runtime cimport may_overlap, run_frame
 from fastkern._driver.driver cimport (
-    Call, describe_operand, keep_alive, start_copy, start_frame, submit, take_words)
+    Call, describe_operand, keep_alive, start_copy, start_frame, submit, take_words, tracer_of)
 from fastkern._hadamard.frame cimport (
     cast_copy, describe_out, find_base, read_signs, to_native_array)
 from fastkern._interop.context cimport InteropContext, allocate, is_on_gpu, open_context
-from fastkern._interop.torch_tensors cimport READ
+from fastkern._interop.frameworks cimport JAX
+from fastkern._interop.torch_tensors cimport DIFFERENTIABLE, READ
 from fastkern._quantize.encoding cimport Encoding, check_values, encoding_of, read_encoding
 from fastkern._quantize.params cimport (
     FK_CODES, FK_DEQUANTIZE, FK_E4M3_SCALES, FK_GLOBAL_SCALE, FK_NO_SCALES, FK_QUANTIZE, FK_SCALES,
@@ -30,6 +31,7 @@ import numpy as np
 
 from fastkern._driver.specs import InputAxis, ResultSpec
 from fastkern._interop.containers import declared_shape, to_plain
+from fastkern._quantize import primitive
 from fastkern._quantize.dask import dequantize_lazily, quantize_lazily
 from fastkern._quantize.quantized import Quantized
 
@@ -68,7 +70,8 @@ cdef object import_array(str name, InteropContext context, value, str what):
         return value
     cdef InteropContext importer = context if is_on_gpu(context) else open_context(value, None)
     if importer is not None:
-        value = importer.import_argument(value, READ)
+        # The result of quantize has no gradient that could be lost.
+        value = importer.import_argument(value, READ if name == "quantize" else DIFFERENTIABLE)
     if is_gpu_array(value) and not is_on_gpu(context):
         raise ValueError(f"the arrays are on different devices: {what} on "
                          f"cuda:{importer.place.gpu}, and the others on the cpu")
@@ -217,7 +220,12 @@ cdef class Quantize(Op):
             codes, scales, global_scale, encoding.format.name, params.block, encoding.rotate, signs,
             matrix, encoding.swizzle))
 
+    cdef tuple parts_of(self, q):
+        return q.codes, q.scales, q.global_scale
+
     cdef object export(self, InteropContext context, q):
+        if context.framework.kind == JAX:
+            tracer_of(context)  # It teaches JAX to pass a Quantized to a compiled function.
         has_foreign_signs = type(q.signs) is ArrayView
         codes, scales, global_scale, signs = context.close(
             (q.codes, q.scales, q.global_scale, q.signs if has_foreign_signs else None))
@@ -231,6 +239,13 @@ cdef class Quantize(Op):
         return quantize_lazily(self.function, x, encoding, <object>given.scale_rule,
                                <object>given.signs, <object>given.matrix,
                                <object>given.global_scale)
+
+    cdef object trace(self, tracer, x, void *arguments):
+        cdef const Arguments *given = <Arguments *>arguments
+        return primitive.quantize(
+            tracer, x, <object>given.format, <object>given.block, <object>given.rotate,
+            <object>given.signs, <object>given.matrix, <object>given.scale_rule,
+            <object>given.global_scale, <object>given.swizzle)
 
     cdef list result_specs(self, int ndim, dtype, void *arguments):
         """For the codes, the scales and, if the format has one, the global scale."""
@@ -313,6 +328,9 @@ cdef class Dequantize(Op):
         if out is not None:
             raise TypeError("a Dask array gives a lazy result, which cannot be written to out")
         return dequantize_lazily(self.function, q, numpy_dtype(read_dtype(arguments)))
+
+    cdef object trace(self, tracer, q, void *arguments):
+        return primitive.dequantize(tracer, q, read_dtype(arguments))
 
     cdef list result_specs(self, int ndim, dtype, void *arguments):
         """The input's shape is the one that Encoding.check_parts returns."""

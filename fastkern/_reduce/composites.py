@@ -151,12 +151,16 @@ def _over_several_axes(
     reduced = sorted(axis % a.ndim for axis in axes)
     merged = merge_into_last_axis(a, reduced)
     function = op.numpy_function
-    found = compose(op, merged, -1, {}, skipna) if function is None else function(merged, -1)
     if not options.get("keepdims"):
-        return found
+        return compose(op, merged, -1, {}, skipna) if function is None else function(merged, -1)
+    # The axis is kept, because a masked scalar would lose the dtype.
+    shape = [1 if axis in reduced else extent for axis, extent in enumerate(a.shape)]
+    if function is not None:
+        return function(merged, -1, keepdims=True).reshape(shape)
+    found = compose(op, merged, -1, {"keepdims": True}, skipna)
     if op.result_type is None:
-        return np.expand_dims(found, reduced)
-    return op.result_type(*(np.expand_dims(part, reduced) for part in found))
+        return found.reshape(shape)
+    return op.result_type(*(part.reshape(shape) for part in found))
 
 
 def compose(op: Reduction, a: Any, axis: Any, options: _Options, skipna: bool) -> Any:

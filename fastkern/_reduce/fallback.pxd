@@ -15,5 +15,5 @@ cdef inline int check_framework_indices(InteropContext context, Py_ssize_t lengt
     """Refuses a length whose indices the caller's framework would narrow."""
     if context is None or length <= INT32_MAX:
         return 0
-    dtype = context.framework.kept_dtype(cnp.PyArray_DescrFromType(cnp.NPY_INTP))
+    dtype = context.kept_dtype(cnp.PyArray_DescrFromType(cnp.NPY_INTP))
     return check_index_type(length, dtype, "without jax_enable_x64, JAX")

@@ -27,7 +27,7 @@ import warnings
 import numpy as np
 
 from fastkern._driver.specs import InputAxis, ResultSpec
-from fastkern._reduce import ArgMinMax, MinMax, ValuesAndIndices
+from fastkern._reduce import ArgMinMax, MinMax, ValuesAndIndices, primitive
 from fastkern._reduce.dask import reduce_lazily
 
 cnp.import_array()
@@ -363,6 +363,16 @@ cdef class Reduction(Op):
             return NotImplemented
         return reduce_lazily(self, a, <object>given.axis,
                              keepdims is not NO_VALUE and bool(keepdims), <object>given.skipna)
+
+    cdef object trace(self, tracer, a, void *arguments):
+        cdef const Arguments *given = <Arguments *>arguments
+        keepdims = <object>given.keepdims
+        if <object>given.initial is not NO_VALUE or <object>given.where is not NO_VALUE:
+            raise NotImplementedError(
+                f"no kernel takes initial or where, so {self.name} cannot be traced with them; "
+                "apply the framework's own `where` to the input, or its `maximum` to the result")
+        return primitive.reduce(tracer, self.name, self.result_type, a, <object>given.axis,
+                                keepdims is not NO_VALUE and keepdims, <object>given.skipna)
 
     cdef list result_specs(self, int ndim, dtype, void *arguments):
         cdef const Arguments *given = <Arguments *>arguments

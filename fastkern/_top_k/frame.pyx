@@ -21,6 +21,7 @@ import numpy as np
 from fastkern._driver.specs import InputAxis, ResultSpec
 from fastkern._interop.containers import to_plain, with_attributes_of
 from fastkern._reduce import ValuesAndIndices
+from fastkern._top_k import primitive
 from fastkern._top_k.dask import top_k_lazily
 from fastkern._top_k.fallback import top_k_by_sorting
 
@@ -150,10 +151,15 @@ cdef class TopK(Op):
         return ValuesAndIndices(with_attributes_of(a, values), indices)
 
     cdef object lazy(self, a, out, void *arguments):
-        cdef Request request = check_request(<Arguments *>arguments, a.shape)
+        shape = tuple([math.inf if math.isnan(length) else length for length in a.shape])
+        cdef Request request = check_request(<Arguments *>arguments, shape)
         return top_k_lazily(self.function, a, request.k,
                             None if request.axis == FLAT else request.axis,
                             "largest" if request.is_largest else "smallest")
+
+    cdef object trace(self, tracer, a, void *arguments):
+        cdef const Arguments *given = <Arguments *>arguments
+        return primitive.top_k(tracer, a, <object>given.k, <object>given.axis, <object>given.mode)
 
     cdef list result_specs(self, int ndim, dtype, void *arguments):
         cdef Request request = read_request(<Arguments *>arguments, ndim)

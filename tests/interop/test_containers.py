@@ -5,6 +5,7 @@ import pandas as pd
 import pytest
 import scipy.sparse
 import xarray
+from support.backends import require_module
 from support.interpreters import run_script
 
 import fastkern as fk
@@ -155,3 +156,15 @@ def test_sizes_are_checked_before_anything_of_that_size_is_made():
                 call()
         """
     )
+
+
+@pytest.mark.framework
+@pytest.mark.parametrize("dtype", ["bfloat16", "float32"])
+def test_an_array_of_mlx_gives_numpy_results(dtype):
+    require_module("mlx")
+    import mlx.core as mx
+
+    x = mx.array([1, 2, 3, 4]).astype(getattr(mx, dtype))
+    assert (fk.fwht(x).dtype.name, fk.fwht(x).tolist()) == (dtype, [10, -2, -4, 0])
+    assert fk.max_with_index(x) == (4, 3)
+    assert fk.last_route().backend == fk.get_config().isa

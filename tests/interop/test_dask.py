@@ -1,5 +1,7 @@
+import weakref
 from dataclasses import replace
 
+import cloudpickle
 import dask
 import dask.array as da
 import numpy as np
@@ -187,15 +189,15 @@ def test_copies_stay_lazy_and_bad_arguments_raise_at_once():
             ),
         ),
         (TypeError, "lazy", lambda: fk.fwht(x, out=np.empty((6, 4)))),
-        (ValueError, "compute_chunk_sizes", lambda: fk.argmax(x[x > 3])),
+        (ValueError, "compute_chunk_sizes", lambda: fk.fwht(x[x > 3])),
     ]:
         with pytest.raises(error, match=message):
             call()
 
 
 @pytest.mark.slow
-def test_cluster_transforms_an_axis_larger_than_its_memory(tmp_path):
-    """1 GiB in one transform, on two workers of 450 MB."""
+def test_cluster_handles_arrays_several_times_its_memory(tmp_path):
+    """On two workers of 450 MB, one transform has 2 GiB, and the other arrays have 4 GiB."""
     (tmp_path / "cluster.py").write_text(
         """
 import dask.array as da, distributed, numpy as np, fastkern as fk
@@ -205,13 +207,21 @@ def one_at(block_id=None):
     chunk[12345] = block_id[0] == 77
     return chunk
 
+def plane(block_id=None):
+    return np.eye(1024, k=block_id[0], dtype="f4")[None] * 1.5
+
 if __name__ == "__main__":
     options = {"host": "127.0.0.1", "dashboard_address": None, "threads_per_worker": 1}
     cluster = distributed.LocalCluster(n_workers=2, memory_limit="450MB", **options)
     with cluster, distributed.Client(cluster):
-        x = da.map_blocks(one_at, chunks=((2**21,) * 128,), meta=np.empty(0, "f4"))
-        spectrum, places = fk.fwht(x), np.random.default_rng(0).integers(0, 2**28, 50)
+        x = da.map_blocks(one_at, chunks=((2**21,) * 256,), meta=np.empty(0, "f4"))
+        spectrum, places = fk.fwht(x), np.random.default_rng(0).integers(0, 2**29, 50)
         least, samples = da.compute(fk.min_with_index(spectrum), spectrum[np.sort(places)])
+        planes = da.map_blocks(plane, chunks=((1,) * 1024, 1024, 1024), meta=x._meta[None, None])
+        assert fk.argmax(planes, 0)[0].compute().tolist() == list(range(1024))
+        assert fk.top_k(planes, 2, axis=0).indices[:, 0, 9].compute().tolist() == [9, 0]
+        decoded = fk.dequantize(fk.quantize(planes, "nvfp4"))
+        assert abs(decoded.sum(dtype="f8").compute() - 1.5 * 1024 * 1025 / 2) < 1
     parities = [int(place & (77 << 21 | 12345)).bit_count() % 2 for place in np.sort(places)]
     assert tuple(least) == (-1, 1) and samples.tolist() == [1 - 2 * odd for odd in parities]
 """
@@ -239,14 +249,132 @@ def test_lazy_results_ignore_later_changes_to_their_arguments(chunks):
 
 
 @pytest.mark.parametrize("declared", [True, False])
-def test_masked_chunks_give_the_masked_answer_or_are_refused(declared):
+def test_masked_items_are_skipped_by_reductions_and_refused_by_the_rest(declared):
     masked = np.ma.masked_equal([1.0, 2.0, 99.0, 99.0, 5.0, 3.0, 1.0, 1.0], 99)
     lazy = da.from_array(masked, 2, asarray=False, meta=None if declared else np.empty(0))
     assert fk.max(lazy).compute() == 5
-    for function in (fk.argmax, fk.nanargmax, fk.argabsmax, fk.fwht, fk.ifwhtn):
+    for function in (fk.argmax, fk.nanargmax, fk.argabsmax):
+        assert function(lazy).compute() == 4
+    for result in (
+        fk.fwht(lazy),
+        fk.ifwhtn(lazy),
+        fk.top_k(lazy, 1).values,
+        fk.quantize(lazy, "int8").codes,
+    ):
         with pytest.raises(TypeError, match="mask"):
-            function(lazy).compute()
-    assert fk.argmax(lazy[4:]).compute() == 0
+            result.compute()
+
+
+@settings(max_examples=100)
+@given(rng=generators)
+def test_masked_chunks_give_the_answers_of_one_masked_array(rng):
+    shape = rng.integers(1, 9, rng.integers(1, 4))
+    values = contest_values(rng, tuple(shape), np.dtype(pick(rng, ["i1", "i8", "f4"])))
+    a = np.ma.array(values, mask=rng.random(shape) < pick(rng, [0.1, 0.5, 0.9]))
+    name = pick(rng, ["argmax", "max", "min_with_index", "argminmax", "absmax", "argabsmax"])
+    options = {"axis": pick(rng, [None, 0, -1, random_axes(rng, a.ndim)]), "keepdims": True}
+    options |= {"skipna": pick(rng, [False, True])} if "_" in name else {}
+    got, want = (
+        dask.compute(getattr(fk, name)(chunked(rng, a), **options))[0],
+        getattr(fk, name)(a, **options),
+    )
+    for part, expected in zip(got, want, strict=True) if isinstance(want, tuple) else [(got, want)]:
+        assert_same(np.ma.getmaskarray(part), np.ma.getmaskarray(expected))
+        assert_same(np.ma.filled(part, 0), np.ma.filled(expected, 0))
+
+
+@pytest.mark.parametrize(
+    "function",
+    [
+        lambda a: fk.argmax(a, 1),
+        lambda a: fk.argmin(a),
+        lambda a: fk.max_with_index(a, 0),
+        lambda a: fk.absmax(a, 0),
+        lambda a: fk.top_k(a, 3, axis=0),
+        lambda a: fk.top_k(a, 5, axis=None),
+        lambda a: fk.top_k(a, 0),
+        lambda a: fk.fwht(a),
+        lambda a: fk.ifwht(a, 32, order="sequency", signs=np.arange(32)),
+        lambda a: fk.fwhtn(a[:, :48].round(), axes=[1]),
+        lambda a: fk.astype(a, "f2"),
+        lambda a: fk.dequantize(fk.quantize(a, "nvfp4", rotate=32)),
+        lambda a: fk.dequantize(fk.quantize(a, "sign")),
+    ],
+)
+def test_chunk_sizes_may_be_unknown_and_turn_out_to_be_zero(function):
+    a = np.random.default_rng(0).standard_normal((20, 64), np.float32)
+    a[4:8, 0] = -1
+    x = da.from_array(a, (4, 4))
+    np.testing.assert_equal(dask.compute(function(x[x[:, 0] > 0]))[0], function(a[a[:, 0] > 0]))
+
+
+def test_too_few_items_behind_unknown_sizes_are_refused_by_the_last_task():
+    x = da.arange(9, chunks=3)
+    with pytest.raises(ValueError, match="zero-size"):
+        fk.argmax(x[x > 9]).compute()
+    with pytest.raises(ValueError, match="more than the 2 items"):
+        fk.top_k(x[x > 6], 3).values.compute()
+
+
+@pytest.mark.parametrize("function", [fk.fwht, fk.ifwht])
+@pytest.mark.parametrize("order", ["natural", "sequency", "dyadic"])
+@pytest.mark.parametrize(("chunk", "block"), [(1, 64), (2, None), (8, None), (16, 128), (32, None)])
+def test_every_order_spans_many_chunks_a_few_at_a_time(function, order, chunk, block):
+    a, sizes = np.random.default_rng(0).standard_normal((256, 3), np.float32), []
+    options = {"axis": 0, "order": order, "block": block, "signs": np.sign(a[:, 0])}
+    with dask.callbacks.Callback(posttask=lambda key, result, *_: sizes.append(np.size(result))):
+        assert_lazily_same(
+            function(da.from_array(a, (chunk, 3)), **options), function(a, **options)
+        )
+    assert max(sizes[:-1]) <= 4 * 3 * chunk  # The last task joins the chunks of the result.
+
+
+def count_tasks(x):
+    return len(dict(dask.optimize(x)[0].dask))
+
+
+def test_a_transforms_graph_grows_no_faster_than_its_work():
+    assert count_tasks(fk.fwht(da.ones(200, chunks=100), n=2**20)) < 1000
+    planes = da.zeros((4096, 1024, 1024), chunks=(1, -1, -1), dtype="f4")
+    spectrum = fk.fwht(planes, axis=0)
+    assert spectrum.chunks == planes.chunks
+    assert len(spectrum.dask) < 4096 * 12
+    assert count_tasks(fk.fwht(da.ones((64, 11008), chunks=(64, 1024)))) < 400
+    assert count_tasks(fk.ifwht(da.ones(2**20, chunks=2**17), block=2, signs=[1, -1])) < 40
+
+
+@pytest.mark.parametrize("function", [fk.argmax, lambda x: fk.top_k(x, 3).indices])
+def test_a_tasks_size_does_not_depend_on_the_number_of_chunks(function):
+    def largest_task(chunks):
+        graph = dict(function(da.ones(10 * chunks, chunks=10)).dask)
+        return max(len(cloudpickle.dumps(task)) for task in graph.values())
+
+    assert largest_task(3000) < 1.1 * largest_task(300)
+
+
+@pytest.mark.parametrize(
+    ("order", "limit", "chunks"), [("C", 1, 1), ("C", 4, 2), ("F", 5, 3), ("C", 0, 1), ("C", 99, 6)]
+)
+def test_tobytes_computes_only_the_chunks_within_its_limit(order, limit, chunks):
+    a, made = np.arange(36).reshape(6, 6), []
+    x = da.from_array(a, (2, 3)).map_blocks(lambda chunk: made.append(0) or chunk, meta=a[:0, :0])
+    assert fk.tobytes(x, order, limit=limit) == a.tobytes(order)[: limit * a.itemsize]
+    assert len(made) == chunks
+
+
+def test_nvfp4_keeps_no_chunk_between_its_two_passes():
+    made, alive = [], []
+
+    def make(block_id=None):
+        chunk = np.random.default_rng(block_id).standard_normal((4, 64), np.float32)
+        made.append(weakref.ref(chunk))
+        alive.append(sum(ref() is not None for ref in made))
+        return chunk
+
+    x = da.map_blocks(make, chunks=((4,) * 50, (64,)), meta=np.empty((0, 0), "f4"))
+    codes = fk.quantize(x, "nvfp4").codes.compute()
+    assert max(alive) <= 2
+    assert_same(codes, fk.quantize(x.compute(), "nvfp4").codes)
 
 
 @pytest.mark.parametrize("dtype", ["i2", "i4", "i8", "u8"])

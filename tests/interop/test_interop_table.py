@@ -5,12 +5,46 @@ from support import interop_table
 from support.backends import require_module
 from support.interpreters import python, run_script
 
-# A container for which refusing everything would be no answer.
+# For a library and a namespace: the containers and transformations for which a refusal is no
+# answer.
 ALWAYS_RIGHT = {
-    "numpy": ["list", "big-endian", "recarray", "memoryview"],
-    "dask": ["one chunk", "many chunks", "big-endian"],
-    "torch": ["tensor", "subclass", "negated"],
-    "jax": ["array", "on the second device"],
+    ("numpy", "fastkern"): "list; big-endian; recarray; memoryview",
+    (
+        "dask",
+        "fastkern",
+    ): "one chunk; many chunks; big-endian; masked, with nothing masked; unknown chunks",
+    (
+        "torch",
+        "fastkern",
+    ): "tensor; subclass; negated; jit.trace; make_fx; symbolic make_fx; compile; export",
+    (
+        "torch",
+        "fastkern.torch",
+    ): (
+        "tensor; subclass; negated; parameter; meta; fake; jit.trace; make_fx; symbolic make_fx; "
+        "compile; export; functionalize; vmap; grad; jvp; dual"
+    ),
+    ("jax", "fastkern"): "array; on the second device; sharded; jit; vmap; jvp; vjp",
+    ("jax", "fastkern.jax"): "array; on the second device; sharded; jit; vmap; jvp; vjp",
+}
+# These write to memory or have no kernel, so no framework can trace them.
+EAGER_ONLY = {"max with initial", "tobytes", "copyto"}
+# What else such a container or transformation may refuse.
+EXCUSED = {
+    "list": {"astype"},
+    "memoryview": {"astype"},
+    "unknown chunks": {"fwhtn", "ifwhtn"},
+}
+TRACING = {
+    "jit.trace",
+    "make_fx",
+    "symbolic make_fx",
+    "export",
+    "sharded",
+    "jit",
+    "vmap",
+    "jvp",
+    "vjp",
 }
 TWO_JAX_DEVICES = {
     "JAX_PLATFORMS": "cpu",
@@ -18,16 +52,20 @@ TWO_JAX_DEVICES = {
 }
 
 
-@pytest.mark.parametrize("library", ALWAYS_RIGHT)
+@pytest.mark.parametrize(("library", "namespace"), ALWAYS_RIGHT)
 @pytest.mark.slow
-def test_each_cell_is_right_or_clearly_refused(library):
+def test_each_cell_is_right_or_clearly_refused(library, namespace):
     require_module(library)
-    lines = python(interop_table.__file__, library, **TWO_JAX_DEVICES).stdout.splitlines()
-    cells = [line.split(" | ", 3) for line in lines]
+    output = python(interop_table.__file__, library, namespace, **TWO_JAX_DEVICES).stdout
+    cells = [line.split(" | ", 3) for line in output.splitlines()]
     assert [cell for cell in cells if cell[3].startswith("WRONG")] == []
-    for container in ALWAYS_RIGHT[library]:
-        right = {cell[0] for cell in cells if cell[1:] == [container, "eager", "right"]}
-        assert right >= set(interop_table.FUNCTIONS) - {"max with initial"}, container
+    for case in ALWAYS_RIGHT[library, namespace].split("; "):
+        excused = EXCUSED.get(case, set()) | (
+            EAGER_ONLY if case in TRACING else {"max with initial"}
+        )
+        demanded = [cell for cell in cells if cell[2] == case or cell[1:3] == [case, "eager"]]
+        assert len(demanded) > 20
+        assert [cell for cell in demanded if cell[3] != "right" and cell[0] not in excused] == []
 
 
 def test_results_that_jax_narrows_never_wrap():

@@ -67,31 +67,34 @@ def test_tensor_that_its_storage_does_not_cover_is_refused(x, kept_bytes):
             call()
 
 
-def test_tracers_are_refused_and_other_modes_are_not(torch, x):
+def test_tracers_record_the_call_and_other_modes_let_it_run(torch, x):
     from torch.fx.experimental.proxy_tensor import make_fx
     from torch.utils.flop_counter import FlopCounterMode
 
     def function(x):
         return fk.fwht(x) + 0 * x
 
-    for trace in (
-        lambda: torch.jit.trace(function, x),
-        lambda: make_fx(function)(x),
-        lambda: make_fx(function, pre_dispatch=True)(x),
+    ones = torch.ones_like(x)
+    traces = [torch.jit.trace(function, ones), make_fx(function)(ones)]
+    for traced in [*traces, make_fx(function, pre_dispatch=True)(ones)]:
+        assert traced(x)[0].tolist() == [10, -2, -4, 0]
+    for untraceable in (
+        lambda x: fk.tobytes(x),
+        lambda x: fk.fwht(x, out=x),
+        lambda x: fk.copyto(x, ones),
     ):
-        with pytest.raises(NotImplementedError, match=r"tracing.*fastkern\.torch"):
-            trace()
+        with pytest.raises(NotImplementedError, match="PyTorch is tracing"):
+            make_fx(untraceable)(x)
     with FlopCounterMode(display=False), torch.device("meta"), torch.inference_mode():
         assert function(x)[0].tolist() == [10, -2, -4, 0]
     assert torch.vmap(lambda row: row + fk.max(x))(x).equal(x + 8)
 
 
-def test_advice_about_a_gradient_names_only_functions_that_exist(torch):
-    parameter = torch.nn.Parameter(torch.ones(4))
-    with pytest.raises(NotImplementedError, match=r"use fastkern\.torch, tensor\.detach"):
-        fk.fwht(parameter)
-    for function in (fk.max, fk.copy, fk.minmax):
-        with pytest.raises(NotImplementedError, match="use PyTorch's own function"):
+def test_a_gradient_that_would_be_lost_is_refused_with_the_way_out(torch):
+    parameter = torch.nn.Parameter(torch.ones(1))
+    q = fk.Quantized(torch.ones(4, dtype=torch.int8), parameter, format="int8")
+    for function in (fk.fwht, fk.max, fk.copy, fk.minmax, lambda _: fk.dequantize(q)):
+        with pytest.raises(NotImplementedError, match=r"use fastkern\.torch, tensor\.detach"):
             function(parameter)
 
 

@@ -8,7 +8,7 @@ from support.backends import require_gpu, require_module
 import fastkern as fk
 
 # PyTorch's own modules warn of each other's deprecations.
-pytestmark = pytest.mark.filterwarnings("ignore:::torch")
+pytestmark = pytest.mark.filterwarnings("ignore:::torch", "ignore:.*torch.jit")
 SIGNS = np.random.default_rng(0).choice([-1.0, 1.0], 56)
 CASES = [
     (8, {}),
@@ -70,15 +70,6 @@ def test_gradients_reach_learnt_signs_and_complex_input(torch, ours, noise, name
     assert torch.autograd.gradcheck(lambda x: function(x, dtype=torch.complex128), noise(4))
 
 
-@pytest.mark.parametrize("inverse", [False, True])
-def test_operator_passes_opcheck(torch, ours, noise, inverse):
-    x, signs = noise(20, 3, dtype=torch.float32).T, torch.tensor(SIGNS[:28])
-    arguments = (x, signs, None, None, inverse, 28, -1, "ortho", "natural", 2.0, None, x.dtype)
-    assert set(torch.library.opcheck(torch.ops.fastkern.transform, arguments).values()) == {
-        "SUCCESS"
-    }
-
-
 @pytest.mark.slow
 def test_compiled_graph_has_no_break_and_the_same_gradients(torch, ours, noise):
     x = noise(5, 24, dtype=torch.float32)
@@ -113,24 +104,22 @@ def test_integers_out_and_errors_follow_the_plain_functions(torch, ours):
             ours.fwht(x, **options)
 
 
-def test_forward_derivatives_are_refused_and_never_zero(torch, ours):
-    ones, tangent, forward = torch.ones(4), torch.arange(4.0), torch.autograd.forward_ad
-    for function in (
-        ours.fwht,
-        ours.hadamard_transform,
-        lambda signs: ours.ifwht(ones, signs=signs),
-        lambda scale: ours.fwht(ones, scale=scale[1]),
-        lambda x: torch.vmap(ours.fwht)(x[None]),
-    ):
-        with pytest.raises(NotImplementedError, match="forward-mode"):
-            torch.func.jvp(function, (ones,), (tangent,))
-        with forward.dual_level(), pytest.raises(NotImplementedError, match="forward-mode"):
-            function(forward.make_dual(ones, tangent))
-    with forward.dual_level():
-        assert ours.fwht(ones).tolist() == [4, 0, 0, 0]
+def test_forward_derivatives_are_those_of_the_matrix(torch, ours):
+    ones, x, forward = torch.ones(4), torch.tensor([1.0, 2.0, 3.0, 4.0]), torch.autograd.forward_ad
+    for function, want in [
+        (ours.fwht, [10, -2, -4, 0]),
+        (ours.hadamard_transform, [10, -2, -4, 0]),
+        (lambda signs: ours.ifwht(ones, signs=signs), [1, 0, 0, 0]),
+        (lambda scale: ours.fwht(ones, scale=scale[1]), [8, 0, 0, 0]),
+        (lambda x: torch.vmap(ours.fwht)(x[None])[0], [10, -2, -4, 0]),
+    ]:
+        assert torch.func.jvp(function, (ones,), (x,))[1].tolist() == want
+        with forward.dual_level():
+            assert (
+                forward.unpack_dual(function(forward.make_dual(ones, x))).tangent.tolist() == want
+            )
 
 
-@pytest.mark.filterwarnings("ignore:.*torch.jit")
 def test_tracers_record_the_operator(torch, ours):
     from torch.fx.experimental.proxy_tensor import make_fx
 
@@ -151,12 +140,31 @@ def test_argument_on_the_meta_device_is_refused_beside_a_real_input(torch, ours,
     assert ours.fwht(torch.ones(4, device="meta"), **{name: argument}).is_meta
 
 
-def test_matrix_that_requires_grad_is_refused(torch, ours):
-    matrix = torch.tensor(fk.hadamard(4, "f4"), requires_grad=True)
-    with pytest.raises(ValueError, match="matrix gets no gradient"):
-        ours.fwht(torch.ones(4), matrix=matrix)
-    with torch.no_grad():
-        assert ours.fwht(torch.ones(4), matrix=matrix).tolist() == [4, 0, 0, 0]
+@pytest.mark.parametrize("name", ["fwht", "ifwht"])
+@pytest.mark.parametrize("dtype", ["float64", "complex128"])
+def test_every_tensor_argument_has_the_derivatives_of_the_dense_product(
+    torch, ours, noise, name, dtype
+):
+    """gradcheck cannot move a matrix's entries, which have to be 1 or -1."""
+    x, signs, scale = noise(40, 3, dtype=getattr(torch, dtype)), noise(24), noise()
+    matrix = signs.new_tensor(np.roll(fk.hadamard(12), 1, 0))
+
+    def dense(x, signs, matrix, scale):
+        whole = torch.kron(matrix, matrix.new_tensor([[1, 1], [1, -1]])) * signs * scale / 24**0.5
+        blocks = torch.cat([x, x.new_zeros(8, 3)]).reshape(2, 24, 3)
+        return ((whole.T if name == "ifwht" else whole).to(x) @ blocks).reshape(48, 3)
+
+    def fast(x, signs, matrix, scale):
+        return getattr(ours, name)(
+            x, 48, 0, "ortho", block=24, signs=signs, matrix=matrix, scale=scale
+        )
+
+    arguments = (x, signs, matrix, scale)
+    tangents, cotangent = tuple(map(torch.randn_like, arguments)), noise(48, 3, dtype=x.dtype)
+    torch.testing.assert_close(*(torch.func.jvp(f, arguments, tangents) for f in (fast, dense)))
+    torch.testing.assert_close(
+        *(torch.func.vjp(f, *arguments)[1](cotangent) for f in (fast, dense))
+    )
 
 
 @pytest.mark.parametrize("name", ["fwht", "ifwht"])
@@ -174,6 +182,7 @@ def test_learning_the_signs_changes_neither_the_answer_nor_the_errors(torch, our
 def test_arguments_are_read_as_the_plain_functions_read_them(torch, ours):
     x = torch.tensor([1.0, 2.0], dtype=torch.float64)
     assert ours.fwht(x, signs=[0.1, 0.3]).tolist() == [0.1 + 0.6, 0.1 - 0.6]
+    assert ours.fwht(x.clone().requires_grad_(), signs=np.array([3, 1])[::-1]).tolist() == [7, -5]
     for options, error, message in [
         ({"signs": [True, False]}, TypeError, "np.where"),
         ({"signs": torch.tensor([True, False])}, TypeError, "np.where"),

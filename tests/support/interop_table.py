@@ -1,10 +1,11 @@
 """Runs every function on every container of one library, under each of its transformations.
 
 A cell has to give what the function gives for a plain array, which other tests compare with NumPy,
-or a clear refusal. `python interop_table.py LIBRARY` prints the outcome of each cell as it goes, so
-that the last line tells which cell crashed.
+or a clear refusal. `python interop_table.py LIBRARY NAMESPACE` prints the outcome of each cell as
+it goes, so that the last line tells which cell crashed.
 """
 
+import importlib
 import sys
 import warnings
 
@@ -25,17 +26,26 @@ def copied_out(a):
 NAMES = """fwht ifwht fwhtn ifwhtn argmax argmin nanargmax nanargmin max min nanmax nanmin
     max_with_index min_with_index argminmax minmax argabsmax absmax copy ascontiguousarray
     asfortranarray tobytes"""
-FUNCTIONS = {name: getattr(fk, name) for name in NAMES.split()} | {
-    "argmax of rows": lambda a: fk.argmax(a, 1),
-    "max_with_index of columns": lambda a: fk.max_with_index(a, 0),
-    "max with initial": lambda a: fk.max(a, initial=0),
-    "argmax of two axes": lambda a: fk.argmax(a, (0, 1)),
-    "min_with_index with skipna": lambda a: fk.min_with_index(a, 1, skipna=True),
-    "top_k": lambda a: fk.top_k(a, 2),
-    "quantize and dequantize": lambda a: fk.dequantize(fk.quantize(a, "int8", rotate=4)),
-    "copyto": copied_out,
-    "batch": lambda a: fk.batch(fk.fwht, [a])[0],
-}
+
+
+def functions_of(ns):
+    """Those that the namespace has, which is fastkern, fastkern.torch or fastkern.jax."""
+    functions = {name: getattr(ns, name) for name in NAMES.split() if hasattr(ns, name)} | {
+        "argmax of rows": lambda a: ns.argmax(a, 1),
+        "max_with_index of columns": lambda a: ns.max_with_index(a, 0),
+        "argmax of two axes": lambda a: ns.argmax(a, (0, 1)),
+        "min_with_index with skipna": lambda a: ns.min_with_index(a, 1, skipna=True),
+        "top_k": lambda a: ns.top_k(a, 2),
+        "astype": lambda a: ns.astype(a, np.float16),
+        "quantize and dequantize": lambda a: ns.dequantize(ns.quantize(a, "int8", rotate=4)),
+        "batch": lambda a: fk.batch(ns.fwht, [a])[0],
+    }
+    if ns is not fk:
+        return functions
+    return functions | {"max with initial": lambda a: fk.max(a, initial=0), "copyto": copied_out}
+
+
+FUNCTIONS = functions_of(fk)
 
 
 def eagerly(function, make):
@@ -82,6 +92,14 @@ def torch_library():
     from torch.fx.experimental.proxy_tensor import make_fx
 
     class Subclass(torch.Tensor): ...
+
+    class Wrapper(torch.nn.Module):
+        def __init__(self, function):
+            super().__init__()
+            self.function = function
+
+        def forward(self, x):
+            return self.function(x)
 
     def freed(a):
         tensor = torch.tensor(np.stack([a, a]))
@@ -136,7 +154,8 @@ def torch_library():
 
         def transformation(function, make):
             result = as_tensors(function)(make(X))
-            if result[0].is_floating_point() and function is not fk.tobytes:
+            is_rounded = "dequantize" in function.__code__.co_names
+            if result[0].is_floating_point() and function is not fk.tobytes and not is_rounded:
                 slope = differentiate(lambda x: as_tensors(function)(x)[0].square().sum(), make(X))
                 assert slope is not None, "the derivative was dropped"
                 assert slope.any(), "the derivative is zero"
@@ -155,6 +174,7 @@ def torch_library():
         "make_fx": traced(lambda f, x: make_fx(f)(x)),
         "symbolic make_fx": traced(lambda f, x: make_fx(f, tracing_mode="symbolic")(x)),
         "compile": traced(lambda f, x: (g := torch.compile(f, backend="eager"), g(x))[0]),
+        "export": traced(lambda f, x: torch.export.export(Wrapper(f), (x,)).module()),
         "functionalize": lambda f, make: torch.func.functionalize(as_tensors(f))(make(X)),
         "vmap": mapped,
         "grad": with_derivative(lambda f, x: torch.func.grad(f)(x)),
@@ -187,6 +207,7 @@ def jax_library():
         "eager": eagerly,
         "jit": lambda f, make: jax.jit(f)(make(X)),
         "vmap": lambda f, make: jax.tree.map(lambda y: y[0], jax.vmap(f)(make(X[None]))),
+        "vjp": lambda f, make: jax.vjp(f, make(X))[0],
         "jvp": lambda f, make: jax.jvp(f, (make(X),), (make(X),))[0],
     }
     return containers, transformations
@@ -202,31 +223,37 @@ def as_numbers(result, dtype):
     return np.asarray(result.tolist() if hasattr(result, "detach") else result).ravel().tolist()
 
 
-def outcome(function, container, make, transformation):
+def shapes_of(result):
+    return [tuple(part.shape) for part in (result if isinstance(result, tuple) else [result])]
+
+
+def outcome(name, function, container, make, transformation):
     try:
         result = transformation(function, make)
         if isinstance(result, np.ndarray) and result.dtype == object and result.size == 1:
             return "passed on"  # NumPy's own copies wrap what they do not know
+        if container in ("meta", "fake"):
+            return "right" if shapes_of(result) == shapes_of(FUNCTIONS[name](X)) else "WRONG shape"
         item = ">f4" if container == "big-endian" else "f8" if container == "list" else "f4"
         got = as_numbers(result, item)
     except (TypeError, ValueError, NotImplementedError) as error:
         return f"refused: {str(error).splitlines()[0]}"
-    want = as_numbers(function(X), X.dtype)
+    want = as_numbers(FUNCTIONS[name](X), X.dtype)
     return "right" if got == want else f"WRONG: {got} instead of {want}"
 
 
-def main(library):
+def main(library, namespace):
     warnings.simplefilter("ignore")
     containers, transformations = globals()[f"{library}_library"]()
     plainest = next(iter(containers))
     cells = [(container, "eager") for container in containers]
     cells += [(plainest, transformation) for transformation in list(transformations)[1:]]
     for container, transformation in cells:
-        for name, function in FUNCTIONS.items():
+        for name, function in functions_of(importlib.import_module(namespace)).items():
             print(f"{name} | {container} | {transformation} | ", end="", flush=True)
             make = containers[container]
-            print(outcome(function, container, make, transformations[transformation]))
+            print(outcome(name, function, container, make, transformations[transformation]))
 
 
 if __name__ == "__main__":
-    main(sys.argv[1])
+    main(*sys.argv[1:])

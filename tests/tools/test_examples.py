@@ -9,6 +9,7 @@ import ml_dtypes
 import numpy as np
 import pytest
 import safetensors.numpy
+from support.backends import require_module
 from support.interpreters import python
 
 import fastkern as fk
@@ -94,3 +95,10 @@ def test_search_finds_more_neighbours_with_more_bits_and_with_rotation():
 )
 def test_other_examples_check_their_own_results(name, last_line):
     assert python(ROOT / "examples" / f"{name}.py").stdout.splitlines()[-1].startswith(last_line)
+
+
+@pytest.mark.slow
+def test_a_rotated_layer_trains_to_a_lower_error():
+    require_module("torch")
+    output = python(ROOT / "examples" / "train_rotated_layer.py").stdout
+    assert figures(output, "rotated")[0] < 0.2 * figures(output, "plain")[0] < 0.1

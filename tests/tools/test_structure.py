@@ -17,7 +17,9 @@ IMPORTS = {
     "_version": set(),
     "records": {"_core"},
     "__init__": {"_core", "_interop", "_driver", "_settings", "_version", "records", *OPERATIONS},
-    "torch": {"", "_interop", "_driver", *OPERATIONS},
+    "_torch": {"", "_driver", *OPERATIONS},
+    "torch": {"_quantize", "_torch"},
+    "jax": {"", "_driver", "_quantize"},
     "_cli": {"", "_core", "_settings", "records"},
     "__main__": {"_cli"},
 }
