@@ -108,7 +108,9 @@ class TorchTracer(Tracer):
                 f"{name} needs a dense tensor as {what}, not a sparse, nested or quantised one"
             )
         if isinstance(value, Tensor) and hasattr(type(value), "to_local"):
-            raise TypeError(f"{name} works on one device; pass the DTensor's to_local() or full_tensor()")
+            raise TypeError(
+                f"{name} works on one device; pass the DTensor's to_local() or full_tensor()"
+            )
         if value is None or self.is_array(value):
             return value
         if torch.compiler.is_dynamo_compiling():

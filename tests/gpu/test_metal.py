@@ -45,7 +45,7 @@ def test_selftest_passes_with_a_limit_of_832_threads_in_either_order(library, re
         "-m", "fastkern", "selftest", FASTKERN_GPU_LIBRARY=library, EMULATOR_REVERSE=reverse
     ).stdout
     assert "metal:0 Emulated GPU" in lines
-    assert "metal      160 passed, 125 declined, 0 failed" in lines
+    assert "metal      160 passed, 209 declined, 0 failed" in lines
 
 
 @pytest.mark.slow

@@ -117,7 +117,7 @@ FK_INLINE vec encode_bytes(const char *values, ptrdiff_t first, int offset, fk_f
     vec v[4];
     FK_UNROLL
     for (int i = 0; i < 4; i++) {
-        const int item = offset + i * LANES;
+        const ptrdiff_t item = offset + i * LANES;
         const ptrdiff_t index = __builtin_constant_p(factors.shift)
                                     ? (first >> factors.shift) + (item >> factors.shift)
                                     : (first + (item & -GROUP_ITEMS)) >> factors.shift;
