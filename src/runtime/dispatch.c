@@ -7,8 +7,8 @@
 #include "runtime/gpu_library.h"
 #include "runtime/routing.h"
 
-const char *const fk_backend_names[] = {"scalar", "neon",  "avx2",  "avx512",
-                                        "cuda",   "metal", "numpy", "dask", "jax"};
+const char *const fk_backend_names[] = {"scalar", "neon",  "avx2", "avx512", "cuda",
+                                        "metal",  "numpy", "dask", "jax"};
 const char fk_reason_configured[] = "the device was chosen by config";
 const char fk_reason_small[] = "too little work to pay for a transfer to a GPU";
 
