@@ -8,6 +8,7 @@ from typing import Any, Literal
 import numpy as np
 
 import fastkern as fk
+from fastkern._core import runtime
 from fastkern._core.errors import GpuUnsupportedError
 from fastkern._core.system import cpu_name
 
@@ -105,7 +106,7 @@ def _agree(got: Any, want: Any, is_exact: bool) -> bool:
     return bool(error <= 8 * np.finfo(want.dtype).eps)
 
 
-def _check(backend: str, cases: list[_Case], answers: list[Any]) -> bool:
+def _check(backend: Any, cases: list[_Case], answers: list[Any]) -> bool:
     is_gpu = backend in ("cuda", "metal")
     failures, declined = [], 0
     for (name, call, is_exact), want in zip(cases, answers, strict=True):
@@ -144,4 +145,6 @@ def selftest() -> bool:
     if not backends:
         print("This machine has only the plain C kernels, so there is nothing to compare.")
     verdicts = [_check(backend, cases, answers) for backend in backends]
-    return all(verdicts)
+    if fault := runtime.gpu_fault():
+        print(f"{'gpu':11}failed: {fault}")
+    return all(verdicts) and not fault

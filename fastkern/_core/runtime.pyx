@@ -47,6 +47,7 @@ cdef extern from "runtime/gpu_library.h" nogil:
     const fk_gpu_plugin *fk_gpu_library()
     const char *fk_gpu_unavailable_reason()
     int fk_start_gpu()
+    bint fk_gpu_is_faulty()
 
 cdef extern from "runtime/dispatch.h" nogil:
     enum:
@@ -209,7 +210,8 @@ def swap_thresholds(changes):
 
 cdef object is_finalizing = sys.is_finalizing
 # Each of these is set once, under fork_lock.
-cdef bint is_gpu_attached = False, has_rates = False, has_warned_of_fallback = False
+cdef bint is_gpu_attached = False, has_failed_to_load = False, has_rates = False
+cdef bint has_warned_of_fallback = False
 
 
 def set_rates(dict rates):
@@ -232,11 +234,12 @@ def set_rates(dict rates):
 
 cdef int attach_gpu() except -1:
     """Loads the GPU library, which starts no driver."""
-    global is_gpu_attached
+    global is_gpu_attached, has_failed_to_load
     with fork_lock:
         if not is_gpu_attached:
             address, why_not = gpu_loader.open_library(FK_GPU_ABI_VERSION)
             fk_attach_gpu(<const fk_gpu_plugin *><uintptr_t>address, os.fsencode(why_not))
+            has_failed_to_load = not address and why_not != gpu_loader.NOT_BUILT
             is_gpu_attached = True
     return 0
 
@@ -292,6 +295,13 @@ def start_gpu():
         plugin.describe_device(index, &device)
         gpus.append((backend, text_of(device.name), device.memory_bytes))
     return gpus, ""
+
+
+def gpu_fault():
+    """Returns why a GPU library that is present is unusable through a fault of its own, or ""."""
+    if count_gpus() or not (fk_gpu_is_faulty() or has_failed_to_load):
+        return ""
+    return text_of(fk_gpu_unavailable_reason())
 
 
 # ---- Calls ----

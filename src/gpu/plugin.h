@@ -17,6 +17,8 @@ enum { FK_GPU_ABI_VERSION = 7, FK_MESSAGE_BYTES = 256 };
 /* With three streams, an upload, a kernel and a download can run at the same time. */
 enum { FK_GPU_STREAMS = 3 };
 
+enum { FK_GPU_IS_FAULTY = -1 };
+
 typedef enum { FK_GPU_CUDA, FK_GPU_METAL } fk_gpu_kind;
 
 typedef struct {
@@ -32,7 +34,8 @@ typedef struct {
      * function returns only when its work is done. */
     bool shares_memory;
 
-    /* Starts the driver and returns the number of usable devices: 0, with a message, if none. */
+    /* Starts the driver and returns the number of usable devices: 0, with a message, if none.
+     * It returns FK_GPU_IS_FAULTY if there is one, but the kernels do not work on it. */
     int (*count_devices)(char *message);
 
     void (*describe_device)(int index, fk_gpu_device *device);

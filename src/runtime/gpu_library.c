@@ -10,7 +10,7 @@
 static struct {
     const fk_gpu_plugin *_Atomic plugin;
     const char *_Atomic unavailable_reason;
-    atomic_bool is_starting, has_message;
+    atomic_bool is_starting, has_message, is_in_child, is_faulty;
     atomic_int devices;
     char message[FK_MESSAGE_BYTES];
 } gpu;
@@ -34,6 +34,7 @@ static void unlock_loader(void) { pthread_mutex_unlock(&loader_lock); }
 #endif
 
 static void disable_gpu_in_child(void) {
+    atomic_store(&gpu.is_in_child, true);
     /* A thread that was writing the reason does not exist in the child. */
     if (!atomic_load(&gpu.unavailable_reason)) atomic_store(&gpu.has_message, false);
     if (atomic_load(&gpu.is_starting) && !atomic_load(&gpu.unavailable_reason))
@@ -71,14 +72,16 @@ int fk_start_gpu(void) {
     if (!plugin) return 0;
     if (fk_gpu_is_started()) return atomic_load(&gpu.devices);
     char message[FK_MESSAGE_BYTES] = "the driver found no GPU";
+    if (plugin->kind == FK_GPU_METAL && atomic_load(&gpu.is_in_child))
+        return set_unavailable("Metal cannot be used in a forked process"), 0;
     atomic_store(&gpu.is_starting, true);
-    int devices = plugin->count_devices(message);
-    if (devices)
-        atomic_store(&gpu.devices, devices);
-    else
-        set_unavailable(message);
-    return devices;
+    const int devices = plugin->count_devices(message);
+    if (devices > 0) return atomic_store(&gpu.devices, devices), devices;
+    atomic_store(&gpu.is_faulty, devices == FK_GPU_IS_FAULTY);
+    return set_unavailable(message), 0;
 }
+
+bool fk_gpu_is_faulty(void) { return atomic_load(&gpu.is_faulty); }
 
 #ifdef __linux__
 #include <dlfcn.h>

@@ -23,6 +23,9 @@ const char *fk_gpu_unavailable_reason(void);
  * fk_gpu_unavailable_reason has a reason. */
 int fk_start_gpu(void);
 
+/* Whether a GPU was found on which the library's kernels do not compile, or give wrong answers. */
+bool fk_gpu_is_faulty(void);
+
 /* Whether some other library has started CUDA. It starts nothing. */
 bool fk_process_uses_cuda(void);
 

@@ -83,6 +83,9 @@ fk_status fk_run_where_faster(const fk_call *call, fk_thread_state *thread) {
     if (fk_call_aliasing(call) != FK_DISJOINT)
         return fk_run_on_cpu(call, thread,
                              "the call overwrites its input, which a failing GPU would lose");
+    if (plugin->kind == FK_GPU_METAL && call->op == FK_HADAMARD)
+        return fk_run_on_cpu(call, thread,
+                             "Metal flushes subnormal numbers, so its answer could differ");
     const fk_cost cost = fk_ops[call->op]->cost(call);
     if (plugin->shares_memory && atomic_load(&timed_cost[cost.workload]) == 0 &&
         cost.bytes < TIMED_FACTOR * fk_process_thresholds.offload_bytes)

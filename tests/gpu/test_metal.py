@@ -148,17 +148,79 @@ def test_float64_is_declined_and_the_first_large_call_times_both(library):
                 function(np.ones(4))
         fk.set_config(device="auto")
         runtime.swap_thresholds({"offload_bytes": 1024})
-        fk.fwht(SIGNAL.astype(float))
+        fk.argmax(SIGNAL.astype(float))
         assert fk.last_route().backend == CPU and "no float64" in fk.last_route().reason
         for commits in (2, 0):
             before, x = count("commits"), SIGNAL[:4].copy()
-            want = on_cpu(fk.fwht, x, block=128)
-            assert np.array_equal(fk.fwht(x, block=128, out=x.copy()), want)
+            assert np.array_equal(fk.argmax(x, 1), x.argmax(1))
             assert (count("commits") > before) == (commits > 0)
-            fk.fwht(x, block=128)
+            fk.argmax(x, 1)
             assert fk.last_route().backend == CPU and "GPU predicted" in fk.last_route().reason
         """
     run(script, library, **SMALL)
+
+
+def test_auto_leaves_transforms_to_the_cpu_because_metal_flushes_subnormals(library):
+    script = """
+        fk.set_config(device="auto")
+        runtime.swap_thresholds({"offload_bytes": 1024})
+        fk.fwht(SIGNAL)
+        assert fk.last_route().backend == CPU and "subnormal" in fk.last_route().reason
+        assert count("commits") == 0
+        """
+    run(script, library, **SMALL)
+
+
+def test_long_calls_are_cut_into_command_buffers_that_the_watchdog_allows(library):
+    script = """
+        fk.info()
+        os.putenv("EMULATOR_WATCHDOG_THREADS", "17000")
+        x = SIGNAL[:48].copy()
+        assert np.array_equal(metal.copy(x.T, "C"), x.T)
+        assert np.array_equal(metal.max_with_index(x, 0).indices, x.argmax(0))
+        assert np.array_equal(metal.fwht(x, out=x), SPECTRUM[:48])
+        whole = np.sign(SIGNAL[:24, :3072])
+        assert np.array_equal(metal.fwht(whole), on_cpu(fk.fwht, whole))
+        """
+    run(script, library, **SMALL)
+
+
+def test_results_that_share_a_page_with_the_input_are_bound_once(library):
+    script = """
+        page = np.zeros(64, "i4")
+        page[:16] = np.arange(16) * 7 % 11
+        a = page[:16].reshape(4, 4)
+        for out in [(page[16:20], page[20:24]), (None, page[24:28]), (page[28:32], None)]:
+            values, indices = metal.max_with_index(a, 1, out=out)
+            assert np.array_equal(values, a.max(1)) and np.array_equal(indices, a.argmax(1))
+        metal.copyto(page[32:48].reshape(4, 4), a.T)
+        assert np.array_equal(page[32:48], a.T.ravel())
+        """
+    run(script, library, **SMALL)
+
+
+def test_a_forked_child_never_starts_metal(library):
+    script = """
+        import warnings
+        warnings.simplefilter("ignore", DeprecationWarning)
+        os.putenv("EMULATOR_PROCESS", str(os.getpid()))
+        if (child := os.fork()) == 0:
+            os._exit(not ("forked" in str(fk.info()) and not fk.info().gpus))
+        assert os.waitpid(child, 0)[1] == 0 and fk.info().gpus
+        """
+    run(script, library, **SMALL)
+
+
+def run_selftest(library, **variables):
+    environment = os.environ | {"FASTKERN_GPU_LIBRARY": str(library)} | variables
+    command = [sys.executable, "-m", "fastkern", "selftest"]
+    return subprocess.run(command, env=environment, capture_output=True, text=True, check=False)
+
+
+@pytest.mark.parametrize(("fault", "status"), [("compiler", 1), ("execution", 1), ("no device", 0)])
+def test_selftest_fails_if_there_is_a_gpu_and_the_shaders_do_not_work_on_it(library, fault, status):
+    done = run_selftest(library, EMULATOR_FAULT=fault)
+    assert (done.returncode, "failed: Metal" in done.stdout) == (status, bool(status))
 
 
 @pytest.mark.parametrize("fault", ["no default", "old system", "no sharing"])
@@ -233,12 +295,6 @@ def test_planted_faults_are_caught(library, tmp_path, file, right, wrong, compla
     text = (sources / "gpu/metal" / file).read_text()
     assert text.count(right) == 1
     (sources / "gpu/metal" / file).write_text(text.replace(right, wrong))
-    environment = {"FASTKERN_GPU_LIBRARY": str(build_library(tmp_path, sources))}
-    done = subprocess.run(
-        [sys.executable, "-m", "fastkern", "info"],
-        env=os.environ | environment,
-        capture_output=True,
-        text=True,
-        check=False,
-    )
+    done = run_selftest(build_library(tmp_path, sources))
+    assert done.returncode != 0
     assert complaint in done.stdout + done.stderr

@@ -69,4 +69,5 @@ def build_library(folder, sources=SOURCES):
         folder / "Metal.so", sorted(EMULATOR.glob("*.c")), f"-I{folder}", objects=[shaders]
     )
     compiler = [*CC, "-Wall", "-Wextra", "-Werror", f'-DFK_METAL_FRAMEWORK="{framework}"']
+    compiler.append("-DFK_METAL_MOST_STEPS=16384")  # Small calls then take several command buffers.
     return metal.build_library(compiler, folder, sources)

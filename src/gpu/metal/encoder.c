@@ -7,6 +7,12 @@
 
 enum { STORAGE_SHARED = 0, STATUS_COMPLETED = 4, SHARED_ALIGNMENT = 16 };
 
+/* macOS ends a command buffer that keeps the GPU for seconds, which would lose the data of a call
+ * in place. One of so many steps takes a small part of that time. The tests choose fewer. */
+#ifndef FK_METAL_MOST_STEPS
+#define FK_METAL_MOST_STEPS (1 << 28)
+#endif
+
 static void fail(Encoder *encoder, fk_status status, const char *what, id error) {
     if (encoder->status != FK_OK) return;
     encoder->status = status;
@@ -15,9 +21,6 @@ static void fail(Encoder *encoder, fk_status status, const char *what, id error)
 
 void open_encoder(Encoder *encoder, char *message) {
     *encoder = (Encoder){.message = message, .pool = objc.push_pool()};
-    encoder->commands = get_object(metal.queue, "commandBuffer");
-    encoder->compute = get_object(encoder->commands, "computeCommandEncoder");
-    if (!encoder->compute) fail(encoder, FK_GPU_FAILED, "there is no command encoder", NULL);
 }
 
 /* ---- Buffers ---- */
@@ -112,33 +115,74 @@ Loops pack_loops(const fk_loops *nest) {
 
 void encode(Encoder *encoder, dispatch work) {
     if (encoder->status != FK_OK) return;
-    const pipeline *chosen = &metal.pipelines[work.shader];
-    METHOD(void, id)(encoder->compute, objc.selector("setComputePipelineState:"), chosen->state);
-    METHOD(void, const void *, size_t, size_t)(encoder->compute,
-                                               objc.selector("setBytes:length:atIndex:"),
-                                               work.arguments, work.argument_bytes, 0);
-    for (size_t i = 0; i < 4 && work.buffers[i]; i++)
-        METHOD(void, id, size_t, size_t)(encoder->compute,
-                                         objc.selector("setBuffer:offset:atIndex:"),
-                                         work.buffers[i], 0, i + 1);
-    if (work.shared_bytes)
-        METHOD(void, size_t, size_t)(encoder->compute,
-                                     objc.selector("setThreadgroupMemoryLength:atIndex:"),
-                                     (size_t)fk_round_up(work.shared_bytes, SHARED_ALIGNMENT), 0);
-    METHOD(void, MTLSize, MTLSize)(encoder->compute,
-                                   objc.selector("dispatchThreadgroups:threadsPerThreadgroup:"),
-                                   (MTLSize){(size_t)work.groups, 1, 1},
-                                   (MTLSize){(size_t)fk_pow2(chosen->thread_bits), 1, 1});
+    PendingDispatch *pending = &encoder->pending[encoder->pending_count++];
+    memcpy(&pending->arguments, work.arguments, work.argument_bytes);
+    pending->work = work;
+    for (uint32_t i = 0; i < 3; i++) {
+        uint32_t first = 0;
+        while (work.buffers[first] != work.buffers[i]) first++;
+        pending->arguments.part.bound_at[i] = first + 1;
+        if (first == i || !work.buffers[i]) continue;
+        if (!encoder->placeholders[i]) encoder->placeholders[i] = new_buffer(encoder, NULL, 0);
+        pending->work.buffers[i] = encoder->placeholders[i];
+    }
+}
+
+static void dispatch_part(id compute, PendingDispatch *pending, ptrdiff_t first, ptrdiff_t groups) {
+    const dispatch *work = &pending->work;
+    const pipeline *chosen = &metal.pipelines[work->shader];
+    pending->arguments.part.first_group = (uint32_t)first;
+    METHOD(void, id)(compute, objc.selector("setComputePipelineState:"), chosen->state);
+    METHOD(void, const void *, size_t, size_t)(compute, objc.selector("setBytes:length:atIndex:"),
+                                               &pending->arguments, work->argument_bytes, 0);
+    for (size_t i = 0; i < 4 && work->buffers[i]; i++)
+        METHOD(void, id, size_t, size_t)(compute, objc.selector("setBuffer:offset:atIndex:"),
+                                         work->buffers[i], 0, i + 1);
+    if (work->shared_bytes)
+        METHOD(void, size_t, size_t)(compute, objc.selector("setThreadgroupMemoryLength:atIndex:"),
+                                     (size_t)fk_round_up(work->shared_bytes, SHARED_ALIGNMENT), 0);
+    METHOD(void, MTLSize, MTLSize)(
+        compute, objc.selector("dispatchThreadgroups:threadsPerThreadgroup:"),
+        (MTLSize){(size_t)groups, 1, 1}, (MTLSize){(size_t)fk_pow2(chosen->thread_bits), 1, 1});
+}
+
+/* The next threadgroup to run. */
+typedef struct {
+    int dispatch;
+    ptrdiff_t group;
+} position;
+
+/* Runs one command buffer of about FK_METAL_MOST_STEPS, from `at` on, and advances that. */
+static void run_command_buffer(Encoder *encoder, position *at) {
+    id commands = get_object(metal.queue, "commandBuffer"),
+       compute = get_object(commands, "computeCommandEncoder");
+    if (!compute) {
+        fail(encoder, at->dispatch || at->group ? FK_GPU_PARTIAL_WRITE : FK_GPU_FAILED,
+             "there is no command encoder", NULL);
+        return;
+    }
+    for (ptrdiff_t room = FK_METAL_MOST_STEPS; room > 0 && at->dispatch < encoder->pending_count;) {
+        PendingDispatch *pending = &encoder->pending[at->dispatch];
+        const ptrdiff_t group_steps = fk_max(1, pending->work.steps / pending->work.groups),
+                        groups = fk_min(pending->work.groups - at->group,
+                                        fk_ceil_div(room, group_steps));
+        dispatch_part(compute, pending, at->group, groups);
+        room -= groups * group_steps, at->group += groups;
+        if (at->group == pending->work.groups) *at = (position){at->dispatch + 1, 0};
+    }
+    send(compute, "endEncoding");
+    send(commands, "commit");
+    send(commands, "waitUntilCompleted");
+    if (get_size(commands, "status") != STATUS_COMPLETED)
+        fail(encoder, FK_GPU_PARTIAL_WRITE, "the work failed", get_object(commands, "error"));
 }
 
 void commit_and_wait(Encoder *encoder) {
-    send(encoder->compute, "endEncoding");
-    if (encoder->status != FK_OK) return;
-    send(encoder->commands, "commit");
-    send(encoder->commands, "waitUntilCompleted");
-    if (get_size(encoder->commands, "status") != STATUS_COMPLETED)
-        fail(encoder, FK_GPU_PARTIAL_WRITE, "the work failed",
-             get_object(encoder->commands, "error"));
+    for (position at = {0, 0}; encoder->status == FK_OK && at.dispatch < encoder->pending_count;) {
+        void *pool = objc.push_pool();
+        run_command_buffer(encoder, &at);
+        objc.pop_pool(pool);
+    }
     for (const BufferView *result = encoder->copied;
          result < encoder->copied + encoder->copied_count && encoder->status == FK_OK; result++)
         copy_back(&result->array, 0, result->array.data,

@@ -1,5 +1,5 @@
 /* Encodes one call's buffers and dispatches. Nothing runs before commit_and_wait, so a call that
- * fails earlier has written nothing. After a CudaError, every function here does nothing. */
+ * fails earlier has written nothing. After a failure, every function here does nothing. */
 #ifndef FK_GPU_METAL_ENCODER_H
 #define FK_GPU_METAL_ENCODER_H
 
@@ -7,7 +7,8 @@
 #include "gpu/metal/device.h"
 #include "gpu/metal/shader_types.h"
 
-enum { MAX_BUFFERS = 12 };
+/* A transform has at most one pass for each of 31 stages, one for its base matrix, and a copy. */
+enum { MAX_BUFFERS = 14, MAX_DISPATCHES = 33 };
 
 /* An array inside a buffer. Its `data` is not used. */
 typedef struct {
@@ -17,12 +18,31 @@ typedef struct {
 } BufferView;
 
 typedef struct {
+    shader shader;
+    const void *arguments; /* buffer 0; they start with a Part */
+    size_t argument_bytes;
+    id buffers[4]; /* from 1 on, up to the first nil; those that are written come first */
+    ptrdiff_t groups, shared_bytes;
+    ptrdiff_t steps; /* about how many items the whole dispatch loads */
+} dispatch;
+
+typedef struct {
+    dispatch work;
+    union {
+        Part part;
+        Copy copy;
+        Pass pass;
+        Reduction reduction;
+    } arguments;
+} PendingDispatch;
+
+typedef struct {
     fk_status status;
     char *message;
     void *pool;
-    id commands, compute;
-    int buffer_count, copied_count;
-    id buffers[MAX_BUFFERS];
+    int buffer_count, copied_count, pending_count;
+    id buffers[MAX_BUFFERS], placeholders[3];
+    PendingDispatch pending[MAX_DISPATCHES];
     BufferView copied[FK_MAX_OPERANDS]; /* results whose buffers are copies of the host's memory */
 } Encoder;
 
@@ -43,14 +63,7 @@ id new_buffer(Encoder *encoder, const void *contents, ptrdiff_t bytes);
 BufferView new_array_like(Encoder *encoder, const fk_array *model, fk_dtype dtype,
                           ptrdiff_t itemsize, ptrdiff_t *strides);
 
-typedef struct {
-    shader shader;
-    const void *arguments; /* buffer 0 */
-    size_t argument_bytes;
-    id buffers[4]; /* from 1 on, up to the first nil */
-    ptrdiff_t groups, shared_bytes;
-} dispatch;
-
+/* Adds a dispatch, with a copy of its arguments. */
 void encode(Encoder *encoder, dispatch work);
 
 /* The nest as a shader reads it. */

@@ -5,6 +5,10 @@
 #include <pthread.h>
 #include <stdio.h>
 #include <string.h>
+#ifdef __APPLE__
+#include <sys/sysctl.h>
+#include <unistd.h>
+#endif
 
 #include "core/dtypes.h"
 #include "core/layout.h"
@@ -14,13 +18,31 @@
 static bool is_usable;
 static char why_not[FK_MESSAGE_BYTES];
 
-static void start(void) { is_usable = open_device(why_not) && pass_self_test(why_not); }
+/* The Objective-C runtime aborts a process that was forked and has not executed a program since.
+ * The core notices a fork only once fastkern has been imported, so the kernel is asked too. */
+static bool is_forked(void) {
+#ifdef __APPLE__
+    struct kinfo_proc process;
+    size_t bytes = sizeof process;
+    int name[] = {CTL_KERN, KERN_PROC, KERN_PROC_PID, getpid()};
+    return sysctl(name, 4, &process, &bytes, NULL, 0) == 0 && !(process.kp_proc.p_flag & P_EXEC);
+#else
+    return false;
+#endif
+}
+
+static void start(void) {
+    if (is_forked())
+        snprintf(why_not, sizeof why_not, "Metal cannot be used in a forked process");
+    else
+        is_usable = open_device(why_not) && pass_self_test(why_not);
+}
 
 static int count_devices(char *message) {
     static pthread_once_t once = PTHREAD_ONCE_INIT;
     pthread_once(&once, start);
     memcpy(message, why_not, sizeof why_not);
-    return is_usable;
+    return is_usable ? 1 : metal.queue ? FK_GPU_IS_FAULTY : 0;
 }
 
 static void describe_device(int index, fk_gpu_device *device) {

@@ -16,11 +16,21 @@ typedef struct {
     uint32_t count, size;
 } Loops;
 
+/* The parameters of every shader start with this, which the encoder fills in. */
+typedef struct {
+    /* A long dispatch runs in several parts, and this part's threadgroups count from here. */
+    uint32_t first_group;
+    /* Metal forbids one buffer behind two arguments. For each of the buffers 1 to 3, this is the
+     * index at which it is really bound. Any later index holds a placeholder. */
+    uint32_t bound_at[3];
+} Part;
+
 /* ---- Copies ---- */
 
 enum { DST, SRC };
 
 typedef struct {
+    Part part;
     Loops words;
     int64_t origins[2];
     uint32_t word_bytes, padding;
@@ -43,6 +53,7 @@ typedef struct {
 /* One digit of the position, above `done` bits, for a batch of all the other indices. A threadgroup
  * takes 2^batch_bits steps of the batch's inner loop. */
 typedef struct {
+    Part part;
     AxisView dst, src;
     Loop inner;
     Loops outer;
@@ -65,6 +76,7 @@ typedef struct {
  * those is the `rank_bits` bits of its index from `first_rank_bit` on. The scratch buffer holds a
  * flag for slices of only NaN, and then the partial results by part and slice. */
 typedef struct {
+    Part part;
     Loops kept, reduced;
     int64_t origins[OPERANDS];
     uint64_t keep, flip, bias, max_non_nan; /* these and the next four are an fk_key_rule */

@@ -2,7 +2,9 @@
  * documented rules.
  *
  * EMULATOR_THREADS, EMULATOR_SIMD_WIDTH and EMULATOR_BUFFER_BYTES set its limits, and
- * EMULATOR_REVERSE the order of the threads. EMULATOR_FAULT lists mishaps: see has_fault below. */
+ * EMULATOR_REVERSE the order of the threads. A command buffer of more than
+ * EMULATOR_WATCHDOG_THREADS fails, as a long one does on a Mac. EMULATOR_FAULT lists mishaps: see
+ * has_fault below. */
 #pragma GCC diagnostic ignored "-Wunused-parameter"
 #include <pthread.h>
 #include <stdlib.h>
@@ -287,6 +289,10 @@ static uintptr_t add_dispatch(object *self, va_list arguments) {
     for (int i = 1; i < BUFFER_SLOTS; i++)
         require((work->shader->buffers >> i & 1) == (work->buffers[i] != NULL),
                 "each buffer of the shader is bound");
+    for (int i = 1; i < BUFFER_SLOTS; i++)
+        for (int other = 1; other < i; other++)
+            require(!work->buffers[i] || work->buffers[i] != work->buffers[other],
+                    "no buffer is bound to two arguments");
     work->groups = groups.width, work->threads = threads.width;
     if ((int64_t)threads.width > emulator_most_threads)
         emulator_most_threads = (int64_t)threads.width;
@@ -329,7 +335,11 @@ static uintptr_t wait_until_completed(object *self, va_list arguments) {
     static pthread_mutex_t fibers_lock = PTHREAD_MUTEX_INITIALIZER;
     commands *list = (commands *)self;
     advance(self, COMMITTED, "only committed work is waited for");
-    list->has_failed = has_fault("execution");
+    size_t threads = 0;
+    for (int i = 0; i < list->count; i++)
+        threads += list->dispatches[i].groups * list->dispatches[i].threads;
+    list->has_failed =
+        has_fault("execution") || threads > setting("EMULATOR_WATCHDOG_THREADS", SIZE_MAX);
     pthread_mutex_lock(&fibers_lock);
     for (const dispatch *work = list->dispatches;
          work < list->dispatches + list->count && !list->has_failed; work++) {
@@ -408,6 +418,8 @@ static const class_info DEVICE_ARRAY = {
     "NSArray", .methods = {{"count", count_devices}, {"objectAtIndex:", device_at}}};
 
 object *MTLCreateSystemDefaultDevice(void) {
+    require(getpid() == (pid_t)setting("EMULATOR_PROCESS", (size_t)getpid()),
+            "a forked child does not use Objective-C");
     return has_fault("no default") || has_fault("no device") ? NULL
                                                              : new_object(&DEVICE, sizeof(object));
 }

@@ -1,10 +1,11 @@
 /* A thread for each word, in the destination's order. */
 kernel void copy_words(constant Copy &job [[buffer(0)]], device uchar *dst [[buffer(1)]],
-                       device const uchar *src [[buffer(2)]],
-                       uint group [[threadgroup_position_in_grid]],
+                       device const uchar *other [[buffer(2)]],
+                       uint group_in_part [[threadgroup_position_in_grid]],
                        uint thread_index [[thread_position_in_threadgroup]],
                        uint threads [[threads_per_threadgroup]]) {
-    const uint index = group * threads + thread_index;
+    device const uchar *src = job.part.bound_at[1] == 1 ? (device const uchar *)dst : other;
+    const uint index = (job.part.first_group + group_in_part) * threads + thread_index;
     if (index >= job.words.size) return;
     const Offsets at = offsets_at(job.words, index);
     const int64_t dst_offset = job.origins[DST] + at.of[DST],

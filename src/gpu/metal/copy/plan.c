@@ -17,12 +17,15 @@ static void copy_no_overlap(Encoder *encoder, const BufferView *dst, const Buffe
         bits |= words.at[i].strides[DST] | words.at[i].strides[SRC];
     const ptrdiff_t word = bits & -bits;
     fk_loops_insert(&words, 0, (fk_loop){run / word, {word, word}});
-    const Copy copy = {pack_loops(&words), {dst->origin, src->origin}, (uint32_t)word, 0};
+    const Copy copy = {.words = pack_loops(&words),
+                       .origins = {dst->origin, src->origin},
+                       .word_bytes = (uint32_t)word};
     encode(encoder,
            (dispatch){COPY_WORDS,
                       &copy,
                       sizeof copy,
                       {dst->buffer, src->buffer},
+                      .steps = fk_loops_size(&words),
                       .groups = fk_ceil_div(fk_loops_size(&words),
                                             fk_pow2(metal.pipelines[COPY_WORDS].thread_bits))});
 }

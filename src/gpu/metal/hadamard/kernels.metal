@@ -69,12 +69,14 @@ inline void tile_stages(threadgroup float *tile, uint items, uint bit, uint firs
 }
 
 kernel void butterflies(constant Pass &pass [[buffer(0)]], device uchar *dst [[buffer(1)]],
-                        device const uchar *src [[buffer(2)]],
+                        device const uchar *other [[buffer(2)]],
                         device const float *signs [[buffer(3)]],
                         threadgroup float *tile [[threadgroup(0)]],
-                        uint group [[threadgroup_position_in_grid]],
+                        uint group_in_part [[threadgroup_position_in_grid]],
                         uint first [[thread_position_in_threadgroup]],
                         uint threads [[threads_per_threadgroup]]) {
+    device const uchar *src = pass.part.bound_at[1] == 1 ? (device const uchar *)dst : other;
+    const uint group = pass.part.first_group + group_in_part;
     const uint tiles = ((pass.inner.extent - 1) >> pass.batch_bits) + 1;
     const uint first_batch_item = group % tiles << pass.batch_bits;
     const Offsets outer = offsets_at(pass.outer, group / tiles);
@@ -113,12 +115,14 @@ kernel void butterflies(constant Pass &pass [[buffer(0)]], device uchar *dst [[b
 /* A thread for each MATMUL_ROWS rows of each step of the batch. `packed_signs` are an
  * fk_base_matrix's. */
 kernel void base_matmul(constant Pass &pass [[buffer(0)]], device uchar *dst [[buffer(1)]],
-                        device const uchar *src [[buffer(2)]],
+                        device const uchar *other [[buffer(2)]],
                         device const float *signs [[buffer(3)]],
                         device const uchar *packed_signs [[buffer(4)]],
-                        uint group [[threadgroup_position_in_grid]],
+                        uint group_in_part [[threadgroup_position_in_grid]],
                         uint first [[thread_position_in_threadgroup]],
                         uint threads [[threads_per_threadgroup]]) {
+    device const uchar *src = pass.part.bound_at[1] == 1 ? (device const uchar *)dst : other;
+    const uint group = pass.part.first_group + group_in_part;
     const uint order = pass.base_order, row_groups = (order + MATMUL_ROWS - 1) / MATMUL_ROWS;
     const uint index = group / row_groups * threads + first,
                first_row = group % row_groups * MATMUL_ROWS;

@@ -68,13 +68,15 @@ static Pass plan_pass(const transform *t, const BufferView *dst, const BufferVie
 static void encode_stages(transform *t, const BufferView *dst, const BufferView *src, int done,
                           int stages, bool last) {
     const Pass pass = plan_pass(t, dst, src, done, fk_pow2(stages), done == 0, last);
-    encode(&t->encoder, (dispatch){BUTTERFLIES,
-                                   &pass,
-                                   sizeof pass,
-                                   {dst->buffer, src->buffer, t->signs},
-                                   fk_ceil_div(pass.inner.extent, fk_pow2((int)pass.batch_bits)) *
-                                       pass.outer.size,
-                                   (ptrdiff_t)sizeof(float) << (pass.batch_bits + pass.stages)});
+    encode(
+        &t->encoder,
+        (dispatch){BUTTERFLIES,
+                   &pass,
+                   sizeof pass,
+                   {dst->buffer, src->buffer, t->signs},
+                   fk_ceil_div(pass.inner.extent, fk_pow2((int)pass.batch_bits)) * pass.outer.size,
+                   (ptrdiff_t)sizeof(float) << (pass.batch_bits + pass.stages),
+                   .steps = fk_array_size(&dst->array) * (1 + stages / VALUES_PER_THREAD_BITS)});
 }
 
 static void encode_base_matmul(transform *t, const BufferView *dst, const BufferView *src, int done,
@@ -88,6 +90,7 @@ static void encode_base_matmul(transform *t, const BufferView *dst, const Buffer
                       &pass,
                       sizeof pass,
                       {dst->buffer, src->buffer, t->signs, packed_signs},
+                      .steps = fk_array_size(&dst->array) * base.order,
                       .groups = fk_ceil_div(batch_items,
                                             fk_pow2(metal.pipelines[BASE_MATMUL].thread_bits)) *
                                 fk_ceil_div(base.order, MATMUL_ROWS)});

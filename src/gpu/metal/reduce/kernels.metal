@@ -47,15 +47,19 @@ inline int64_t offset_of_position(constant Loops &reduced, uint position) {
     return offset;
 }
 
-kernel void reduce_slices(constant Reduction &job [[buffer(0)]],
-                          device const uchar *input [[buffer(1)]],
-                          device uchar *values [[buffer(2)]], device uchar *indices [[buffer(3)]],
+kernel void reduce_slices(constant Reduction &job [[buffer(0)]], device uchar *values [[buffer(1)]],
+                          device uchar *second [[buffer(2)]],
+                          device const uchar *third [[buffer(3)]],
                           device Partial *scratch [[buffer(4)]],
                           threadgroup Partial *exchanged [[threadgroup(0)]],
-                          uint group [[threadgroup_position_in_grid]],
+                          uint group_in_part [[threadgroup_position_in_grid]],
                           uint thread_index [[thread_position_in_threadgroup]],
                           uint threads [[threads_per_threadgroup]],
                           uint simd_width [[threads_per_simdgroup]]) {
+    device uchar *indices = job.part.bound_at[1] == 1 ? values : second;
+    device const uchar *input = third;
+    if (job.part.bound_at[2] != 3) input = job.part.bound_at[2] == 1 ? values : second;
+    const uint group = job.part.first_group + group_in_part;
     const uint output_threads = 1u << job.rank_bits, outputs = threads >> job.rank_bits,
                parts = job.merges_parts ? 1 : job.parts;
     const uint rank = thread_index >> job.first_rank_bit & (output_threads - 1),

@@ -61,14 +61,18 @@ static id encode_extremum(Encoder *encoder, Reduction r, const BufferView *in,
     r.parts = (uint32_t)parts;
     id scratch = new_buffer(
         encoder, NULL, (1 + (parts > 1 ? parts * r.kept.size : 0)) * (ptrdiff_t)sizeof(Partial));
-    dispatch work = {
-        REDUCE_SLICES,  &r,
-        sizeof r,       {in->buffer, values->buffer, indices->buffer, scratch},
-        groups * parts, (ptrdiff_t)sizeof(Partial) << metal.pipelines[REDUCE_SLICES].thread_bits};
+    dispatch work = {REDUCE_SLICES,
+                     &r,
+                     sizeof r,
+                     {values->buffer, indices->buffer, in->buffer, scratch},
+                     .groups = groups * parts,
+                     .steps = fk_array_size(&in->array),
+                     .shared_bytes = (ptrdiff_t)sizeof(Partial)
+                                     << metal.pipelines[REDUCE_SLICES].thread_bits};
     encode(encoder, work);
     if (parts == 1) return scratch;
     r.merges_parts = true;
-    work.groups = arrange_threads(&r, parts, false);
+    work.groups = arrange_threads(&r, parts, false), work.steps = parts * r.kept.size;
     encode(encoder, work);
     return scratch;
 }
@@ -92,7 +96,7 @@ static fk_status run(const fk_call *call, char *message) {
                          *indices = values + (wants_values && wants_index);
         const fk_key_rule rule =
             fk_key_rule_for((fk_ordering){in->dtype, params->extrema[e], params->nan});
-        const Reduction r = {kept_loops(params, in, &values->array, &indices->array),
+        const Reduction r = {.kept = kept_loops(params, in, &values->array, &indices->array),
                              reduced_loops(params, in),
                              {arrays[0].origin, values->origin, indices->origin},
                              rule.keep,
