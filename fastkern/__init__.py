@@ -23,6 +23,7 @@ from fastkern._copy.api import (
 from fastkern._driver.batch import batch
 from fastkern._hadamard.api import fwht, fwhtn, hadamard, ifwht, ifwhtn
 from fastkern._interop.device_array import DeviceArray, pinned_empty, wrap
+from fastkern._patch.patching import is_patched, patch, unpatch
 from fastkern._quantize.api import dequantize, quantize
 from fastkern._quantize.quantized import Quantized
 from fastkern._reduce.api import (
@@ -77,6 +78,7 @@ __all__ = [
     "ifwht",
     "ifwhtn",
     "info",
+    "is_patched",
     "last_route",
     "max",
     "max_with_index",
@@ -87,12 +89,14 @@ __all__ = [
     "nanargmin",
     "nanmax",
     "nanmin",
+    "patch",
     "pinned_empty",
     "quantize",
     "set_config",
     "to_device",
     "tobytes",
     "top_k",
+    "unpatch",
     "wrap",
 ]
 

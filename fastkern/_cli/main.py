@@ -9,6 +9,7 @@ from collections.abc import Sequence
 from typing import NoReturn
 
 import fastkern
+from fastkern._cli import run
 from fastkern._cli.calibrate import calibrate
 from fastkern._cli.report import command as report
 from fastkern._cli.report.text import printable
@@ -46,6 +47,9 @@ def _show_warning(
 
 def main(arguments: Sequence[str] | None = None) -> int:
     """Returns 1 after a wrong result, and 2 if the command could not be carried out."""
+    arguments = sys.argv[1:] if arguments is None else arguments
+    if arguments and arguments[0] == "run":  # The program gets none of the handling below.
+        return run.run(arguments[1:])
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
     parser = _Parser(prog="fastkern", description=fastkern.__doc__)
@@ -57,6 +61,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
             "report", help="check results, then time NumPy, peers, the CPU and the GPU"
         )
     )
+    commands.add_parser("run", help=run.SUMMARY)
     commands.add_parser("calibrate", help="measure this machine for the choice between CPU and GPU")
     commands.add_parser("selftest", help="check every backend against the plain C kernels")
     try:

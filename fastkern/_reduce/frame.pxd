@@ -53,6 +53,7 @@ cdef class Reduction(Op):
     cdef readonly object result_type, numpy_function
     cdef fk_reduce_params params  # the parameters that do not depend on the arguments
     cdef int n_results
+    cdef bint raises_for_all_nan  # in place of a warning, for a caller that then runs NumPy
 
 
 # Declaring these here keeps the compiler from inlining them, which would slow the smallest call.

@@ -224,7 +224,7 @@ cdef object reduce_into_pair(Reduction op, Call *call, InteropContext context, a
 cdef int report_all_nan(Reduction op) except -1:
     if not op.skips_nan:  # With skipna, the result itself tells of such a slice.
         return 0
-    if op.has_indices:
+    if op.has_indices or op.raises_for_all_nan:
         raise ValueError("All-NaN slice encountered")
     warnings.warn("All-NaN slice encountered", RuntimeWarning, stacklevel=1)
     return 0
@@ -261,7 +261,7 @@ cdef class Reduction(Op):
         elif extremum != "absmax":
             # It is bound now, because a program may replace NumPy's functions by fastkern's.
             self.numpy_function = getattr(np, name)
-        reductions_by_traits[extremum, values, indices, skips_nan] = self
+        reductions_by_traits.setdefault((extremum, values, indices, skips_nan), self)
 
     def variant(self, *, extremum=None, values=None, indices=None, skips_nan=None):
         """Returns the reduction that differs from this one in the given traits."""

@@ -1,0 +1,102 @@
+"""The object that stands in for one of NumPy's functions."""
+
+cimport cython
+cimport numpy as cnp
+from libc.stdint cimport int64_t
+
+from fastkern._patch.attempts cimport Declined
+
+from importlib import import_module
+from types import MethodType
+
+import numpy as np
+
+from fastkern._core.fork_lock import fork_lock
+from fastkern._patch import attempts
+
+cnp.import_array()
+
+
+cdef extern from *:
+    """
+    #define fk_count(counter) __atomic_fetch_add(counter, 1, __ATOMIC_RELAXED)
+    """
+    void fk_count(int64_t *counter)
+
+
+cdef enum:
+    MOST_REASONS = 16
+
+cdef Declined OTHER_TYPE = attempts.OTHER_TYPE, ERROR = attempts.ERROR
+
+
+def reduce_by_name(str name):
+    """The pickle of NumPy's function of this name. It opens with or without a patch."""
+    with fork_lock:  # Few programs need this module.
+        return import_module("pkgutil").resolve_name, (f"numpy:{name}",)
+
+
+@cython.final
+cdef class Replacement:
+    cdef readonly object __wrapped__
+    cdef object attempt
+    cdef dict __dict__
+    cdef object __weakref__
+    cdef public bint is_active  # A name that was imported during a patch outlives it.
+    cdef int64_t native_calls
+    cdef int64_t declined_calls[MOST_REASONS]
+
+    def __init__(self, original, attempt):
+        self.__wrapped__, self.attempt = original, attempt
+        for name in ("__name__", "__qualname__", "__module__", "__doc__"):
+            setattr(self, name, getattr(original, name))
+
+    def __call__(self, /, *args, **kwargs):
+        cdef Declined declined = OTHER_TYPE
+        if not self.is_active:
+            return self.__wrapped__(*args, **kwargs)
+        if len(args) and cnp.PyArray_CheckExact(args[0]):
+            try:
+                result = self.attempt(*args, **kwargs)
+            except Exception:  # The program has to see NumPy's own error.
+                result = ERROR
+            if type(result) is not Declined:
+                fk_count(&self.native_calls)
+                return result
+            declined = result
+        fk_count(&self.declined_calls[declined.number])
+        return self.__wrapped__(*args, **kwargs)
+
+    def count_calls(self):
+        """Returns the number of native calls, and that of the others by their reasons."""
+        return self.native_calls, {
+            declined.reason: self.declined_calls[<int>declined.number]
+            for declined in attempts.DECLINED if self.declined_calls[<int>declined.number]}
+
+    def __getattr__(self, name):
+        return getattr(self.__wrapped__, name)
+
+    def __get__(self, instance, owner):
+        is_bound = instance is not None and hasattr(type(self.__wrapped__), "__get__")
+        return MethodType(self, instance) if is_bound else self
+
+    # A library that is imported during a patch lists this object in its table for
+    # __array_function__, and NumPy then looks up its own function there.
+    def __eq__(self, other):
+        return other is self or other is self.__wrapped__
+
+    def __hash__(self):
+        return hash(self.__wrapped__)
+
+    def __repr__(self):
+        return repr(self.__wrapped__)
+
+    def __reduce__(self):
+        name = self.__wrapped__.__name__
+        return name if getattr(np, name) is self else reduce_by_name(name)
+
+    def __copy__(self):
+        return self
+
+    def __deepcopy__(self, memo):
+        return self
