@@ -3,6 +3,9 @@
 docs/development/building.md lists the environment variables.
 """
 
+import os
+import platform
+import re
 import shutil
 import sys
 from pathlib import Path
@@ -11,10 +14,11 @@ import cffi
 import numpy
 from Cython.Build import cythonize
 from setuptools import Extension, setup
+from setuptools.command.bdist_wheel import bdist_wheel
 from setuptools.command.build_ext import build_ext
 
 sys.path.insert(0, str(Path(__file__).parent))
-from build_support import core, cuda, metal
+from build_support import compilers, core, cuda, metal
 
 # GCC otherwise leaves the inline functions as calls, which slows a small call by a tenth. An inline
 # function therefore must not be recursive.
@@ -25,6 +29,8 @@ INLINE_LARGE_FRAMES = "--param=large-stack-frame=65536"
 
 class BuildKernels(build_ext):
     def build_extensions(self) -> None:
+        self.compiler = compilers.suitable(self.compiler)
+        is_for_windows = isinstance(self.compiler, compilers.WindowsClang)
         objects = core.compile_core(self.compiler, Path(self.build_temp), self.force)
         tuning = core.accepted(self.compiler, [*core.TUNING, INLINE_LARGE_FRAMES])
         for extension in self.extensions:
@@ -32,17 +38,36 @@ class BuildKernels(build_ext):
             if extension.name == "fastkern._core.runtime":
                 extension.extra_objects = objects
                 extension.depends += objects
+            extension.extra_link_args += (
+                [compilers.python_library()] if is_for_windows else ["-pthread", "-lm", "-ldl"]
+            )
         self.parallel = self.parallel or core.JOBS
         super().build_extensions()
+
+    def get_libraries(self, extension: Extension) -> list[str]:
+        return [] if sys.platform == "win32" else super().get_libraries(extension)
 
     def run(self) -> None:
         super().run()
         package = Path(self.get_ext_fullpath("fastkern._core.runtime")).parents[1]
         write_gpu_entry(package)
         cuda.place_library(package, Path(self.build_temp))
-        if {"__APPLE__", "__aarch64__"} <= set(core.target_macros(self.compiler)):
+        if {"__APPLE__", "__aarch64__"} <= set(compilers.target_macros(self.compiler.compiler_so)):
             library = metal.build_library(self.compiler.compiler_so, Path(self.build_temp, "metal"))
             shutil.copy(library, package)
+
+
+class BuildWheel(bdist_wheel):
+    def get_tag(self) -> tuple[str, str, str]:
+        """The wheel of a universal2 Python has one architecture."""
+        python, abi, system = super().get_tag()
+        flags = compilers.with_one_architecture(os.environ.get("ARCHFLAGS", "").split())
+        machine = flags[-1] if flags else platform.machine()
+        if (
+            machine == "arm64"
+        ):  # pip takes no arm64 wheel for a macOS before the first that ran on Arm.
+            system = re.sub(r"macosx_10_\d+", "macosx_11_0", system)
+        return python, abi, system.replace("universal2", machine)
 
 
 def write_gpu_entry(package: Path) -> None:
@@ -66,20 +91,23 @@ def extension(source: Path) -> Extension:
             "-fvisibility=hidden",
             *core.warning_flags(),
         ],
-        extra_link_args=["-pthread"],
-        libraries=["m", "dl"],
         depends=core.HEADERS,
     )
 
 
 if __name__ == "__main__":  # Cython's worker processes may import this file again.
     setup(
-        cmdclass={"build_ext": BuildKernels},
+        cmdclass={"build_ext": BuildKernels, "bdist_wheel": BuildWheel},
         ext_modules=cythonize(
             [extension(source) for source in sorted(Path("fastkern").rglob("*.pyx"))],
             # The generated C fits only the NumPy whose declarations it was made from.
             build_dir=f"build/cython-numpy{numpy.__version__}",
-            compiler_directives={"language_level": 3, "binding": True, "auto_pickle": False},
+            compiler_directives={
+                "language_level": 3,
+                "binding": True,
+                "auto_pickle": False,
+                "freethreading_compatible": True,
+            },
             nthreads=core.JOBS,
         ),
     )

@@ -9,6 +9,7 @@ from typing import Any
 from setuptools.modified import newer_group
 
 from build_support import sources
+from build_support.compilers import target_macros
 
 # setuptools needs paths that are relative to the project.
 SOURCES = Path("src")
@@ -31,18 +32,16 @@ TUNING = [
 
 
 def accepted(compiler: Any, flags: list[str]) -> list[str]:
-    probe = [*compiler.compiler_so, "-Werror", *flags, "-fsyntax-only", "-xc", os.devnull]
-    return flags if subprocess.run(probe, capture_output=True, check=False).returncode == 0 else []
-
-
-def target_macros(compiler: Any) -> list[str]:
-    """The compiler knows what it compiles for, even when that is not this machine."""
-    query = [*compiler.compiler_so, "-dM", "-E", "-xc", os.devnull]
-    return subprocess.run(query, capture_output=True, check=False, text=True).stdout.split()
+    probe = [*compiler.compiler_so, "-Werror", *flags, "-fsyntax-only", "-xc", "-"]
+    return (
+        flags
+        if subprocess.run(probe, input=b"", capture_output=True, check=False).returncode == 0
+        else []
+    )
 
 
 def isas_of(compiler: Any) -> dict[str, list[str]]:
-    macros = target_macros(compiler)
+    macros = target_macros(compiler.compiler_so)
     return (
         sources.X86_ISAS
         if "__x86_64__" in macros

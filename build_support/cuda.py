@@ -79,7 +79,7 @@ def place_library(package: Path, temporary: Path) -> None:
     if mode not in ("auto", "0", "1"):
         raise SystemExit(f"FASTKERN_CUDA is {mode!r}; use auto, 0 or 1")
     (package / LIBRARY).unlink(missing_ok=True)
-    if mode == "0":
+    if mode == "0" or (mode == "auto" and sys.platform != "linux"):
         return
     try:
         shutil.copy(build_library(temporary), package)

@@ -42,7 +42,8 @@ DEFAULTS: dict[str, Any] = {
 
 def path() -> str:
     home = os.path.expanduser("~")
-    usual = os.path.join(home, "Library/Caches" if sys.platform == "darwin" else ".cache")
+    folders = {"darwin": "Library/Caches", "win32": "AppData\\Local"}
+    usual = os.path.join(home, folders.get(sys.platform, ".cache"))
     chosen = os.environ.get("XDG_CACHE_HOME", "")
     return os.path.join(chosen if os.path.isabs(chosen) else usual, "fastkern", FILE_NAME)
 
@@ -97,7 +98,7 @@ def parse(
 def _read_file() -> bytes:
     """Opening a named pipe in the usual way would wait for a writer."""
     with open(
-        path(), "rb", opener=lambda name, flags: os.open(name, flags | os.O_NONBLOCK)
+        path(), "rb", opener=lambda name, flags: os.open(name, flags | getattr(os, "O_NONBLOCK", 0))
     ) as file:
         if not stat.S_ISREG(os.fstat(file.fileno()).st_mode):
             raise ValueError("it is not a regular file")

@@ -5,9 +5,13 @@ for this lock.
 """
 
 import os
+import sys
 from _thread import RLock
 
 fork_lock = RLock()
-os.register_at_fork(
-    before=fork_lock.acquire, after_in_parent=fork_lock.release, after_in_child=fork_lock.release
-)
+if sys.platform != "win32":
+    os.register_at_fork(
+        before=fork_lock.acquire,
+        after_in_parent=fork_lock.release,
+        after_in_child=fork_lock.release,
+    )

@@ -7,6 +7,7 @@ from fastkern._core.gpu_entry import ffi
 
 _FILE_NAME = "libfastkern_metal.dylib" if sys.platform == "darwin" else "libfastkern_cuda.so"
 _BUNDLED = os.path.join(os.path.dirname(os.path.dirname(os.path.abspath(__file__))), _FILE_NAME)
+NOT_BUILT = "fastkern was built without a GPU library"
 
 
 def _chosen_path() -> str:
@@ -26,12 +27,14 @@ def _without_folders(message: str, path: str) -> str:
 
 def open_library(abi_version: int) -> tuple[int, str]:
     """Return the address of the library's table, or 0 and the reason why there is none."""
+    if sys.platform == "win32":
+        return 0, NOT_BUILT
     path = _chosen_path() or _BUNDLED
     name = os.path.basename(path)
     if not os.path.isabs(path):  # the current directory must never decide what code runs
         return 0, f"FASTKERN_GPU_LIBRARY must be an absolute path, not a relative one to {name!r}"
     if path == _BUNDLED and not os.path.exists(path):
-        return 0, "fastkern was built without a GPU library"
+        return 0, NOT_BUILT
     try:
         library = ffi.dlopen(path, os.RTLD_NOW | os.RTLD_LOCAL | os.RTLD_NODELETE)
         table = library.fk_gpu_open(abi_version)

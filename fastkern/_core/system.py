@@ -8,6 +8,9 @@ from typing import Any
 
 if sys.platform == "darwin":
     import subprocess
+if sys.platform == "win32":
+    import ctypes
+    import winreg
 
 _CGROUPS = "/sys/fs/cgroup"
 _CPUS = "/sys/devices/system/cpu"
@@ -45,8 +48,26 @@ def cgroup_quota(root: str = _CGROUPS, membership: str = "/proc/self/cgroup") ->
     return min((int(quota) / int(period) for quota, period in numeric), default=math.inf)
 
 
+if sys.platform == "win32":
+
+    def _windows_cores() -> int:
+        """The list has a record for each physical core, whose size is in its bytes 4 to 7."""
+        list_cores, size = ctypes.windll.kernel32.GetLogicalProcessorInformationEx, ctypes.c_ulong()
+        list_cores(0, None, ctypes.byref(size))
+        records, count, offset = ctypes.create_string_buffer(size.value), 0, 0
+        is_listed = list_cores(0, records, ctypes.byref(size))
+        while is_listed and offset < size.value:
+            count, offset = (
+                count + 1,
+                offset + ctypes.c_ulong.from_buffer(records, offset + 4).value,
+            )
+        return count
+
+
 def usable_cores() -> int:
     """The least of the affinity mask, the physical cores and the cgroup quota."""
+    if sys.platform == "win32":
+        return _windows_cores() or 1
     if not hasattr(os, "sched_getaffinity"):
         return os.cpu_count() or 1
     return max(1, math.ceil(min(physical_cores(os.sched_getaffinity(0)), cgroup_quota())))
@@ -61,6 +82,10 @@ def cpu_name() -> str:
     if sys.platform == "darwin":
         query = ["/usr/sbin/sysctl", "-n", "machdep.cpu.brand_string"]
         name = subprocess.run(query, capture_output=True, text=True, check=False).stdout.strip()
+    elif sys.platform == "win32":
+        path = r"HARDWARE\DESCRIPTION\System\CentralProcessor\0"
+        with winreg.OpenKey(winreg.HKEY_LOCAL_MACHINE, path) as key:
+            name = str(winreg.QueryValueEx(key, "ProcessorNameString")[0]).strip()
     else:
         name = _field_in("/proc/cpuinfo", "model name", "CPU part")
     return name or platform.machine()

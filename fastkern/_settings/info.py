@@ -21,7 +21,7 @@ def last_route() -> records.Route | None:
     -------
     fastkern.records.Route or None
         The `backend`, the number of CPU `threads`, and the `reason`. The backend is an instruction
-        set, "cuda", "metal", "numpy" or "dask". It is None if this thread has made no call.
+        set, "cuda", "metal", "numpy", "dask" or "jax". It is None if this thread has made no call.
 
     See Also
     --------
@@ -69,7 +69,7 @@ def info() -> records.Info:
     )
     missing = dict.fromkeys(("avx2", "avx512", "neon"), "this CPU or its operating system lacks it")
     why_not = why_not or "the GPU library is for another kind of GPU"
-    missing["cuda"] = "it needs Linux" if sys.platform == "darwin" else why_not
+    missing["cuda"] = "it needs Linux" if sys.platform in ("darwin", "win32") else why_not
     missing["metal"] = why_not if sys.platform == "darwin" else "it needs a Mac with Apple silicon"
     for backend in (*isas, *(kind for kind, _, _ in found)):
         missing.pop(backend, None)

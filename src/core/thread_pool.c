@@ -36,7 +36,12 @@ static struct {
 } pool;
 
 /* threadpoolctl identifies a library by the symbols that it exports. */
-__attribute__((visibility("default"))) const bool fastkern_has_a_pool = true;
+#ifdef _WIN32
+__declspec(dllexport)
+#else
+__attribute__((visibility("default")))
+#endif
+const bool fastkern_has_a_pool = true;
 
 static ptrdiff_t unclaimed(uint64_t work_state) {
     return work_state & (fk_pow2(WORKERS_SHIFT) - 1);
