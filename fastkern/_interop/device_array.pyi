@@ -1,8 +1,12 @@
 from collections.abc import Sequence
-from typing import Any, NoReturn, SupportsIndex, final
+from typing import Any, NoReturn, SupportsIndex, TypeAlias, final, overload
 
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
+
+from fastkern._interop.array_types import Item
+
+_Shape: TypeAlias = SupportsIndex | Sequence[SupportsIndex]
 
 @final
 class GpuMemory: ...
@@ -35,6 +39,9 @@ class DeviceArray:
     ) -> object: ...
 
 def wrap(a: NDArray[Any]) -> DeviceArray: ...
-def pinned_empty(
-    shape: SupportsIndex | Sequence[SupportsIndex], dtype: DTypeLike = ...
-) -> NDArray[Any]: ...
+@overload
+def pinned_empty(shape: _Shape) -> NDArray[np.float64]: ...
+@overload
+def pinned_empty(shape: _Shape, dtype: type[Item] | np.dtype[Item]) -> NDArray[Item]: ...
+@overload
+def pinned_empty(shape: _Shape, dtype: DTypeLike = ...) -> NDArray[Any]: ...

@@ -1,11 +1,20 @@
 """The record that quantize returns and dequantize takes."""
 
 from dataclasses import dataclass
-from typing import Any
+from typing import TYPE_CHECKING, Any, Generic
+
+if TYPE_CHECKING:
+    from typing_extensions import TypeVar
+
+    _Array_co = TypeVar("_Array_co", covariant=True, default=Any)
+else:  # A TypeVar has a default only from Python 3.13 on.
+    from typing import TypeVar
+
+    _Array_co = TypeVar("_Array_co", covariant=True)
 
 
 @dataclass(frozen=True, eq=False)
-class Quantized:
+class Quantized(Generic[_Array_co]):
     """An array's codes and scales, with everything that decoding them needs.
 
     `quantize` returns one. It can also be built from another library's arrays, and `dequantize`
@@ -48,8 +57,8 @@ class Quantized:
     array([ 2., 12.,  2., 12.], dtype=float32)
     """
 
-    codes: Any
-    scales: Any
+    codes: _Array_co
+    scales: _Array_co
     global_scale: Any = None
     format: str = ""
     block: int | None = None

@@ -7,12 +7,15 @@ import os
 import warnings
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from typing import Any, Literal
 
 from fastkern import records
 from fastkern._core import runtime
 from fastkern._core.system import usable_cores
 
-_ISAS = runtime.available_isas()
+_Device = Literal["auto", "cpu", "cuda", "metal"]
+_Isa = Literal["scalar", "avx2", "avx512", "neon"]
+_ISAS: tuple[Any, ...] = runtime.available_isas()
 
 
 def _checked(
@@ -31,7 +34,7 @@ def _checked(
 
 @contextmanager
 def config(
-    *, threads: int | None = None, device: str | None = None, isa: str | None = None
+    *, threads: int | None = None, device: _Device | None = None, isa: _Isa | None = None
 ) -> Iterator[None]:
     """Change settings inside a ``with`` block, for this thread or asyncio task only.
 
@@ -71,7 +74,7 @@ def config(
 
 
 def set_config(
-    *, threads: int | None = None, device: str | None = None, isa: str | None = None
+    *, threads: int | None = None, device: _Device | None = None, isa: _Isa | None = None
 ) -> None:
     """Change settings for the whole process.
 
@@ -127,7 +130,7 @@ def get_config() -> records.Config:
     return records.Config(*runtime.current_config())
 
 
-def _apply_variable(name: str, apply: Callable[[str], None]) -> bool:
+def _apply_variable(name: str, apply: Callable[[Any], None]) -> bool:
     value = os.environ.get(name, "").strip().lower()
     try:
         if value:

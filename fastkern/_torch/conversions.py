@@ -50,7 +50,7 @@ def quantize(
     scale_rule: Any = "rceil",
     global_scale: Any = None,
     swizzle: bool = False,
-) -> Quantized:
+) -> Quantized[Tensor]:
     """Compute `fastkern.quantize` of a tensor. No part of the result has a derivative."""
     if (
         runs_directly(x)

@@ -81,10 +81,14 @@ min: Reduction[Tensor] = _reduction("min")
 nanmax: Reduction[Tensor] = _reduction("nanmax")
 nanmin: Reduction[Tensor] = _reduction("nanmin")
 absmax: Reduction[Tensor] = _reduction("absmax")
-max_with_index: Reduction[ValuesAndIndices] = _reduction("max_with_index", ValuesAndIndices)
-min_with_index: Reduction[ValuesAndIndices] = _reduction("min_with_index", ValuesAndIndices)
-argminmax: Reduction[ArgMinMax] = _reduction("argminmax", ArgMinMax)
-minmax: Reduction[MinMax] = _reduction("minmax", MinMax)
+max_with_index: Reduction[ValuesAndIndices[Tensor, Tensor]] = _reduction(
+    "max_with_index", ValuesAndIndices
+)
+min_with_index: Reduction[ValuesAndIndices[Tensor, Tensor]] = _reduction(
+    "min_with_index", ValuesAndIndices
+)
+argminmax: Reduction[ArgMinMax[Tensor]] = _reduction("argminmax", ArgMinMax)
+minmax: Reduction[MinMax[Tensor]] = _reduction("minmax", MinMax)
 
 
 def top_k(
@@ -95,7 +99,7 @@ def top_k(
     axis: Any = ...,
     mode: Literal["largest", "smallest"] = "largest",
     sorted: bool = True,
-) -> ValuesAndIndices:
+) -> ValuesAndIndices[Tensor, Tensor]:
     """Compute `fastkern.top_k` of a tensor, with derivatives for the values. `dim` is `axis`."""
     if axis is not ...:
         either("dim", dim, -1, "axis", True)

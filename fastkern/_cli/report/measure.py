@@ -97,7 +97,7 @@ def _time_cpu(operation: Operation, case: _Case) -> dict[str, Timing]:
     }
 
 
-def _time_gpu(function: Function, case: _Case, device: str) -> dict[str, Timing]:
+def _time_gpu(function: Function, case: _Case, device: Any) -> dict[str, Timing]:
     with_transfers = case.time_fastkern(function, device=device)
     with fk.config(device=device):
         tries = [runtime.time_gpu(lambda: function(case.x, case.out)) for _ in range(2)]
