@@ -3,9 +3,6 @@
 docs/development/building.md lists the environment variables.
 """
 
-import os
-import platform
-import re
 import shutil
 import sys
 from pathlib import Path
@@ -59,15 +56,8 @@ class BuildKernels(build_ext):
 
 class BuildWheel(bdist_wheel):
     def get_tag(self) -> tuple[str, str, str]:
-        """The wheel of a universal2 Python has one architecture."""
         python, abi, system = super().get_tag()
-        flags = compilers.with_one_architecture(os.environ.get("ARCHFLAGS", "").split())
-        machine = flags[-1] if flags else platform.machine()
-        if (
-            machine == "arm64"
-        ):  # pip takes no arm64 wheel for a macOS before the first that ran on Arm.
-            system = re.sub(r"macosx_10_\d+", "macosx_11_0", system)
-        return python, abi, system.replace("universal2", machine)
+        return python, abi, compilers.platform_tag(system)
 
 
 def write_gpu_entry(package: Path) -> None:

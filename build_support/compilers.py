@@ -2,6 +2,7 @@
 
 import os
 import platform
+import re
 import shlex
 import shutil
 import subprocess
@@ -47,6 +48,15 @@ def with_one_architecture(flags: list[str]) -> list[str]:
         raise SystemExit("fastkern is built for one architecture at a time; name one in ARCHFLAGS")
     others = [flag for i, flag in enumerate(flags) if i not in places and i - 1 not in places]
     return [*others, "-arch", platform.machine()]
+
+
+def platform_tag(tag: str) -> str:
+    """The tag of a wheel that has one architecture, even if a universal2 Python has built it."""
+    flags = with_one_architecture(shlex.split(os.environ.get("ARCHFLAGS", "")))
+    machine = flags[-1] if flags else platform.machine()
+    if machine == "arm64":  # pip takes no arm64 wheel for a macOS that never ran on Arm.
+        tag = re.sub(r"macosx_10_\d+", "macosx_11_0", tag)
+    return tag.replace("universal2", machine)
 
 
 class WindowsClang(UnixCCompiler):

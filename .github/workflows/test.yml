@@ -1,9 +1,8 @@
-name: Test and build wheels
+name: Test
 
 on:
   push:
     branches: [main]
-    tags: ["v*"]
   pull_request:
 
 permissions:
@@ -38,19 +37,16 @@ jobs:
         env:
           FASTKERN_TEST_REQUIRE: ${{ matrix.isa }}
 
-  wheels:
-    strategy:
-      fail-fast: false
-      matrix:
-        os: [ubuntu-24.04, ubuntu-24.04-arm, macos-15]
-    runs-on: ${{ matrix.os }}
+  windows:
+    runs-on: windows-2025
     steps:
       - uses: actions/checkout@v4
       - uses: actions/setup-python@v5
         with:
           python-version: "3.12"
-      - run: pip install "cibuildwheel>=3" && cibuildwheel --output-dir wheelhouse
-      - uses: actions/upload-artifact@v4
-        with:
-          name: wheels-${{ matrix.os }}
-          path: wheelhouse/*.whl
+      - shell: bash
+        run: |
+          source .ci/windows-clang
+          pip install -e ".[test]"
+          fastkern selftest
+          pytest -n auto @.ci/windows-tests

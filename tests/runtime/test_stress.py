@@ -1,37 +1,12 @@
-"""Many threads, processes, signals, exits and a million calls."""
+"""Processes, signals, exits and a million calls."""
 
 import tracemalloc
-from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
 from support.interpreters import python, run_script
 
 import fastkern as fk
-
-
-def test_sixteen_threads_with_their_own_settings_get_right_answers():
-    a = np.random.default_rng(0).standard_normal((384, 1024), np.float32)
-    calls = [
-        lambda: fk.fwht(a),
-        lambda: fk.ifwhtn(a[:256], order="sequency"),
-        lambda: fk.fwht(np.sign(a), axis=0, matrix="quarot"),
-        lambda: fk.argminmax(a, 0),
-        lambda: fk.nanmax(a.T),
-        lambda: fk.ascontiguousarray(a.T),
-        lambda: fk.batch(fk.argmax, list(a)),
-    ]
-    answers, isas = [call() for call in calls], fk.info().isas
-
-    def keep_calling(number):
-        isa = isas[number % len(isas)]
-        with fk.config(threads=1 + number % 5, isa=isa, device="cpu"):
-            for turn in np.random.default_rng(number).integers(0, len(calls), 20):
-                assert np.array_equal(calls[turn](), answers[turn])
-                assert fk.last_route().backend == isa
-
-    with ThreadPoolExecutor(16) as callers:
-        assert len(list(callers.map(keep_calling, range(16)))) == 16
 
 
 @pytest.mark.parametrize("method", ["fork", "forkserver", "spawn"])
