@@ -8,10 +8,9 @@ import shutil
 import subprocess
 import sys
 import sysconfig
+from distutils.unixccompiler import UnixCCompiler  # setuptools provides it.
 from pathlib import Path
 from typing import Any
-
-from setuptools._distutils.unixccompiler import UnixCCompiler
 
 CLANG_ADVICE = (
     "fastkern's kernels use vector extensions that MSVC lacks, so on Windows they need clang. "

@@ -68,6 +68,8 @@ def compile_core(compiler: Any, folder: Path, force: bool) -> list[str]:
     units += [(SOURCES / path, "baseline") for path in sources.PLAIN]
 
     tuning = ["-O1", "-DFK_UNTIMED_BUILD"] if UNTIMED == "all" else accepted(compiler, TUNING)
+    if "__clang__" in target_macros(compiler.compiler_so):
+        tuning = [*tuning, "-Wno-pass-failed"]  # It warns of each loop that it cannot unroll.
 
     def compile_unit(unit: tuple[Path, str]) -> str:
         source, isa = unit

@@ -28,7 +28,8 @@ class _CupyArray(_HasNumpysMax, Protocol):
     def __cuda_array_interface__(self) -> Any: ...
 
 
-class _DaskArray(_HasNumpysMax, Protocol):
+class _DaskArray(Protocol):
+    def max(self, axis: Any, keepdims: bool, split_every: None, /) -> Any: ...
     def __dask_graph__(self) -> Any: ...
 
 

@@ -1,4 +1,6 @@
 from collections.abc import Callable
 from typing import Any
 
+__all__ = ["ATTEMPTS"]
+
 ATTEMPTS: dict[str, Callable[..., Any]]

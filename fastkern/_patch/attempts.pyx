@@ -24,6 +24,8 @@ from fastkern._reduce import api as reductions
 
 cnp.import_array()
 
+__all__ = ["ATTEMPTS"]
+
 
 cdef extern from "numpy/arrayobject.h":
     enum:
