@@ -62,6 +62,9 @@ class WindowsClang(UnixCCompiler):
     """setuptools knows only MSVC and GCC on Windows. clang takes the options that it takes on
     Unix."""
 
+    # setuptools chooses among all subclasses by this name, so it has to differ from "unix".
+    compiler_type = "windows-clang"
+
     def __init__(self) -> None:
         super().__init__()
         given = os.environ.get("CC", "clang")

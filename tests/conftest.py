@@ -39,6 +39,8 @@ atexit.register(shutil.rmtree, os.environ["XDG_CACHE_HOME"], ignore_errors=True)
 def pytest_runtest_setup(item):
     if item.get_closest_marker("linux") and sys.platform != "linux":
         pytest.skip("it needs Linux")
+    if item.get_closest_marker("posix") and os.name != "posix":
+        pytest.skip("it needs a POSIX system")
     if item.get_closest_marker("numpy_2_6"):
         skip_unless(hasattr(np, "top_k"), "numpy-2.6", "it needs NumPy 2.6")
     if is_hypothesis_test(item.function) and settings().derandomize:
@@ -86,4 +88,6 @@ def build_once(tmp_path_factory):
 @pytest.fixture(scope="session")
 def plugin(build_once):
     """A GPU library that runs on the CPU."""
+    if sys.platform == "win32":
+        pytest.skip("Windows has no GPU library")
     return build_once(build_fake_gpu)

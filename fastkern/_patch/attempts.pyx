@@ -123,10 +123,9 @@ cdef class ReductionAttempt:
             <PyObject *>NO_VALUE, <PyObject *>NO_VALUE, <PyObject *>axis, <PyObject *>keepdims,
             <PyObject *>skipna)
         result = apply(self.op, a, None, &arguments)
-        if not self.op.has_values or not is_float((<cnp.ndarray>a).descr):
-            return result
-        if has_zero(result) and has_negative_zero(a):
-            return SIGNED_ZERO
+        if self.op.has_values and is_float((<cnp.ndarray>a).descr):
+            if has_zero(result) and has_negative_zero(a):
+                return SIGNED_ZERO
         return result if self.op.n_results == 1 else tuple(result)
 
     cdef object attempt(self, cnp.ndarray a, axis, keepdims):

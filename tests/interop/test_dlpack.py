@@ -177,6 +177,7 @@ def test_jax_arrays_come_back_as_jax_arrays_and_are_never_written():
     )
 
 
+@pytest.mark.posix
 def test_without_a_gpu_device_arrays_are_refused_with_the_reason():
     run_script(
         """

@@ -103,10 +103,10 @@ def test_rates_that_a_file_lacks_keep_their_defaults():
     }
 
 
-@pytest.mark.parametrize("make", [os.mkfifo, os.mkdir])
+@pytest.mark.parametrize("make", [pytest.param("mkfifo", marks=pytest.mark.posix), "mkdir"])
 def test_what_is_no_regular_file_is_ignored_with_a_warning_that_names_no_folder(tmp_path, make):
     (tmp_path / "fastkern").mkdir()
-    make(tmp_path / "fastkern/calibration.json")
+    getattr(os, make)(tmp_path / "fastkern/calibration.json")
     done = run_script("assert fk.argmax(np.arange(2**20)) == 2**20 - 1", XDG_CACHE_HOME=tmp_path)
     assert done.stderr.count("RuntimeWarning: ignoring calibration.json") == 1
     assert str(tmp_path) not in done.stderr

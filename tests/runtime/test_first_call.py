@@ -49,6 +49,7 @@ BFLOAT16_INPUT = (
 )
 
 
+@pytest.mark.posix
 @pytest.mark.parametrize(
     ("module", "make_input"),
     [
@@ -126,7 +127,7 @@ def test_another_thread_may_set_the_shape_during_a_call():
 
 
 def test_unbuilt_source_tree_says_what_to_do(tmp_path):
-    built = shutil.ignore_patterns("*.so", "*.dylib", "gpu_entry.py", "__pycache__")
+    built = shutil.ignore_patterns("*.so", "*.pyd", "*.dylib", "gpu_entry.py", "__pycache__")
     shutil.copytree(Path(fk.__file__).parent, tmp_path / "fastkern", ignore=built)
     command = [sys.executable, "-ES", "-c", "import fastkern"]
     done = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True, check=False)

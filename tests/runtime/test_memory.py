@@ -18,6 +18,8 @@ import fastkern as fk
 
 def untouched(size):
     """Zeros that take no memory until they are written."""
+    if not hasattr(mmap, "MAP_PRIVATE"):
+        pytest.skip("it needs a POSIX system")
     return np.frombuffer(mmap.mmap(-1, size, mmap.MAP_PRIVATE), np.uint8)
 
 

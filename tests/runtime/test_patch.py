@@ -167,9 +167,7 @@ def test_extensions_and_deliberate_differences_are_left_to_numpy(call):
 
 
 def test_other_libraries_get_what_numpy_gave_them():
-    import dask.array as da
-
-    tensor = require_module("torch").ones(4)
+    tensor, da = require_module("torch").ones(4), require_module("dask.array")
     assert_unchanged(lambda: np.argmax(tensor))
     assert_unchanged(lambda: np.ascontiguousarray(tensor))
     assert_unchanged(lambda: np.argmax(da.ones(4)).compute())
@@ -240,6 +238,7 @@ def test_threads_may_patch_and_call_at_once():
         list(pool.map(work, range(8)))
 
 
+@pytest.mark.linux
 def test_no_gpu_starts_unless_the_program_names_it(plugin):
     script = """
         from fastkern._core import runtime

@@ -150,6 +150,7 @@ def test_output_that_users_share_names_no_folder(plugin, tmp_path, command, stat
         assert folder not in done.stdout + done.stderr
 
 
+@pytest.mark.posix
 def test_library_path_that_is_not_utf8_leaves_the_cpu_to_answer():
     script = "assert fk.argmax(np.arange(2**19)) == 2**19 - 1 and 'did not load' in str(fk.info())"
     run_script(script, FASTKERN_GPU_LIBRARY=os.fsdecode(b"/caf\xe9/lib\xff.so"))

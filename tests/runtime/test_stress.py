@@ -1,5 +1,6 @@
 """Processes, signals, exits and a million calls."""
 
+import multiprocessing
 import tracemalloc
 
 import numpy as np
@@ -9,7 +10,7 @@ from support.interpreters import python, run_script
 import fastkern as fk
 
 
-@pytest.mark.parametrize("method", ["fork", "forkserver", "spawn"])
+@pytest.mark.parametrize("method", multiprocessing.get_all_start_methods())
 def test_multiprocessing_after_the_pool_has_run(tmp_path, method):
     (tmp_path / "main.py").write_text(
         f"""
@@ -48,22 +49,23 @@ def test_exit_with_work_in_flight_is_clean(repeat):
 def test_ctrl_c_is_raised_by_the_end_of_a_long_call_and_harms_nothing():
     run_script(
         """
-        import os, pytest, signal, threading
+        import pytest, signal, threading
         signal.signal(signal.SIGINT, signal.default_int_handler)
-        x, finished = np.ones(2**25, np.float32), []
+        x, begun = np.ones(2**25, np.float32), []
         def interrupt_once_begun():
             while x[1] == 1:
                 pass
-            os.kill(os.getpid(), signal.SIGINT)
-            sent.append(len(finished))
+            signal.raise_signal(signal.SIGINT)
+            sent.append(len(begun))
         sent, sender = [], threading.Thread(target=interrupt_once_begun)
         with pytest.raises(KeyboardInterrupt):
             sender.start()
             while True:
-                finished.append(fk.fwht(x, out=x))
+                begun.append(True)
+                fk.fwht(x, out=x)
                 x[...] = 1
         sender.join()
-        assert len(finished) == sent[0], "a call began after the signal"
+        assert len(begun) == sent[0], "a call began after the signal"
         assert fk.fwht(np.ones(2**20))[0] == 2**20
         """,
         FASTKERN_DEVICE="cpu",
@@ -110,14 +112,14 @@ def test_a_million_calls_leak_neither_memory_nor_references():
 def test_ctrl_c_stops_a_batch_before_its_end():
     run_script(
         """
-        import os, pytest, signal, threading
+        import pytest, signal, threading
         signal.signal(signal.SIGINT, signal.default_int_handler)
         rows = np.zeros((2**17, 256), np.float32)
         rows[:, 0] = 1
         def interrupt_once_begun():
             while rows[0, 1] == 0:
                 pass
-            os.kill(os.getpid(), signal.SIGINT)
+            signal.raise_signal(signal.SIGINT)
         arrays = list(rows)
         threading.Thread(target=interrupt_once_begun).start()
         with pytest.raises(KeyboardInterrupt):

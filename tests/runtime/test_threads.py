@@ -21,7 +21,6 @@ def frequent_switches():
     sys.setswitchinterval(interval)
 
 
-@pytest.mark.linux
 def test_the_gil_stays_off(plugin):
     is_free_threaded = sysconfig.get_config_var("Py_GIL_DISABLED")
     skip_unless(is_free_threaded, "free-threaded", "this Python always has a GIL")
@@ -105,7 +104,7 @@ def test_the_settings_of_the_process_may_change_during_calls():
         fk.set_config(threads=before.threads, isa=before.isa, device=before.device)
 
 
-@pytest.mark.parametrize("with_gpu", [False, pytest.param(True, marks=pytest.mark.linux)])
+@pytest.mark.parametrize("with_gpu", [False, True])
 @pytest.mark.parametrize("repeat", range(3))
 def test_many_threads_may_make_the_first_call_at_once(with_gpu, repeat, request):
     script = f"""

@@ -152,7 +152,7 @@ def test_bad_targets_are_refused_before_measuring(capsys, arguments):
     )
 
 
-@pytest.mark.parametrize("link", [os.link, os.symlink])
+@pytest.mark.parametrize("link", [os.link, pytest.param(os.symlink, marks=pytest.mark.posix)])
 def test_output_that_is_a_link_to_the_input_is_refused(tmp_path, capsys, link):
     saved = save(tmp_path, result())
     before = saved.read_bytes()
