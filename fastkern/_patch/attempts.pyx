@@ -37,10 +37,12 @@ cdef extern from "numpy/arrayobject.h":
 cdef enum:
     # Fewer items are never worth a GPU, so the device does not have to be set for them.
     LEAST_ITEMS_FOR_GPU = 1024
+    # NumPy copies fewer items as quickly as fastkern.
+    LEAST_COPIED_ITEMS = 256
     # A cast that could warn first reads its input to rule that out, which pays from this size on.
     LEAST_CHECKED_CAST = 1 << 14
 
-cdef object NO_VALUE = np._NoValue, INTEGER = np.integer, DTYPE = np.dtype
+cdef object NO_VALUE = np._NoValue, INTEGER = np.integer
 
 
 @cython.final
@@ -55,7 +57,7 @@ cdef Declined OTHER_DTYPE = Declined("the dtype has no kernel with NumPy's exact
 cdef Declined OTHER_OPTION = Declined("an option such as out, where or initial is left to NumPy")
 cdef Declined NOTHING_TO_DO = Declined("there is nothing to compute")
 cdef Declined OVERLAP = Declined("the arrays may overlap")
-cdef Declined SMALL_CAST = Declined("the cast is too small to gain")
+cdef Declined TOO_SMALL = Declined("the copy or cast is too small to gain")
 cdef Declined MAY_WARN = Declined("NumPy may warn about these values")
 cdef Declined SIGNED_ZERO = Declined("the sign of a zero could differ")
 OTHER_TYPE = Declined("an argument is no plain NumPy array, or the first is given by name")
@@ -102,10 +104,13 @@ cdef bint has_zero(result) except -1:
     return not result
 
 
+cdef dict INTEGERS_BY_SIZE = {size: (np.dtype(f"i{size}"), -256**size // 2) for size in (2, 4, 8)}
+
+
 cdef bint has_negative_zero(cnp.ndarray a) except -1:
     """As an integer, it is the least of all."""
-    cdef int size = cnp.PyArray_ITEMSIZE(a)
-    return reductions.min(a.view(f"i{size}")) == np.iinfo(f"i{size}").min
+    dtype, least = INTEGERS_BY_SIZE[cnp.PyArray_ITEMSIZE(a)]
+    return int(reductions.min(a.view(dtype))) == least
 
 
 @cython.final
@@ -165,7 +170,7 @@ cdef Declined why_not_cast(cnp.ndarray a, cnp.dtype dtype):
     if not is_float(a.descr) and dtype.type_num != NPY_HALF:
         return None
     if cnp.PyArray_SIZE(a) < LEAST_CHECKED_CAST:
-        return SMALL_CAST
+        return TOO_SMALL
     if np.geterr()["under"] != "ignore":
         return MAY_WARN
     least, greatest = without_gpu(a, reductions.minmax, (a,))
@@ -179,25 +184,26 @@ cdef Declined why_not_cast(cnp.ndarray a, cnp.dtype dtype):
     return None if low <= least.item() and greatest.item() <= high else MAY_WARN
 
 
-cdef frozenset PLAIN_DTYPE_NAMES = frozenset([
-    name for dtype in map(np.dtype, "?bBhHiIqQefd")
-    for name in (dtype.name, dtype.char, dtype.str, dtype.str[1:])])
+cdef dict DTYPES_BY_NAME = {
+    name: np.dtype(name) for dtype in map(np.dtype, "?bBhHiIlLqQefdFD")
+    for name in (dtype.name, dtype.char, dtype.str, dtype.str[1:], dtype.type, float, int, bool)}
 
 
-cdef inline bint is_dtype_like(value) except -1:
-    """Reading any other value as a dtype could run a program's own code, or warn."""
-    if type(value) is str:
-        return value in PLAIN_DTYPE_NAMES
-    return type(value) is type or cnp.PyArray_DescrCheck(value)
+cdef inline cnp.dtype read_dtype(cnp.ndarray a, value):
+    """Returns None for an unusual value, which could run a program's own code or warn if read."""
+    if value is None:
+        return a.descr
+    if cnp.PyArray_DescrCheck(value):
+        return <cnp.dtype>value
+    return DTYPES_BY_NAME.get(value) if type(value) is str or type(value) is type else None
 
 
-cdef object converted(function, cnp.ndarray a, dtype):
+cdef object converted(function, cnp.ndarray a, cnp.dtype target):
     """`function` takes the array and the dtype, and makes a new array."""
-    if not (dtype is None or is_dtype_like(dtype)):
+    if cnp.PyArray_SIZE(a) < LEAST_COPIED_ITEMS:
+        return TOO_SMALL
+    if target is None:
         return OTHER_DTYPE
-    if cnp.PyArray_NDIM(a) == 0 or cnp.PyArray_SIZE(a) == 0:
-        return NOTHING_TO_DO
-    cdef cnp.dtype target = a.descr if dtype is None else DTYPE(dtype)
     if target is a.descr:
         refusal = None if is_copied_as_bytes(target) else OTHER_DTYPE
     elif cnp.PyArray_EquivTypes(target, a.descr):
@@ -207,37 +213,38 @@ cdef object converted(function, cnp.ndarray a, dtype):
     return without_gpu(a, function, (a, target)) if refusal is None else refusal
 
 
-cdef inline bint keeps_dtype(cnp.ndarray a, dtype) noexcept:
-    return dtype is None or dtype is a.descr or <PyObject *>dtype == <PyObject *>a.descr.typeobj
-
-
 def ascontiguousarray(cnp.ndarray a, dtype=None, *, like=None):
     if like is not None:
         return OTHER_OPTION
-    if cnp.PyArray_IS_C_CONTIGUOUS(a) and keeps_dtype(a, dtype):
+    cdef cnp.dtype target = read_dtype(a, dtype)
+    if cnp.PyArray_IS_C_CONTIGUOUS(a) and target is a.descr:
         return NOTHING_TO_DO
-    return converted(copies.ascontiguousarray, a, dtype)
+    return converted(copies.ascontiguousarray, a, target)
 
 
 def asfortranarray(cnp.ndarray a, dtype=None, *, like=None):
     if like is not None:
         return OTHER_OPTION
-    if cnp.PyArray_IS_F_CONTIGUOUS(a) and keeps_dtype(a, dtype):
+    cdef cnp.dtype target = read_dtype(a, dtype)
+    if cnp.PyArray_IS_F_CONTIGUOUS(a) and target is a.descr:
         return NOTHING_TO_DO
-    return converted(copies.asfortranarray, a, dtype)
+    return converted(copies.asfortranarray, a, target)
 
 
 def astype(cnp.ndarray x, dtype, /, *, copy=True, device=None):
     if device is not None or type(copy) is not bool or dtype is None:
         return OTHER_OPTION
-    if not copy and is_dtype_like(dtype) and (keeps_dtype(x, dtype) or DTYPE(dtype) == x.descr):
+    cdef cnp.dtype target = read_dtype(x, dtype)
+    if not copy and target is x.descr:
         return NOTHING_TO_DO
-    return converted(copies.astype, x, dtype)
+    return converted(copies.astype, x, target)
 
 
 def copy(cnp.ndarray a, order="K", subok=False):
     if type(order) is not str or type(subok) is not bool:
         return OTHER_OPTION
+    if cnp.PyArray_SIZE(a) < LEAST_COPIED_ITEMS:
+        return TOO_SMALL
     if not is_copied_as_bytes(a.descr):
         return OTHER_DTYPE
     return without_gpu(a, copies.copy, (a, order))
@@ -249,6 +256,8 @@ def copyto(cnp.ndarray dst, src, casting="same_kind", where=True):
     cdef cnp.ndarray source = <cnp.ndarray>src
     if where is not True or type(casting) is not str:
         return OTHER_OPTION
+    if cnp.PyArray_SIZE(dst) < LEAST_COPIED_ITEMS:
+        return TOO_SMALL
     # Writing to the result of broadcast_arrays gives a warning, which has to come from NumPy.
     if cnp.PyArray_FLAGS(dst) < 0 or not cnp.PyArray_ISWRITEABLE(dst):
         return ERROR

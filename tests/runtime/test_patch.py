@@ -89,7 +89,7 @@ def test_reductions_give_the_same_results_errors_and_warnings(rng):
 @settings(max_examples=400)
 @given(rng=generators)
 def test_copies_and_casts_give_the_same_results_errors_and_warnings(rng):
-    values = rng.standard_normal(random_shape(rng, pick(rng, [50, 60_000]), 3)) * pick(
+    values = rng.standard_normal(random_shape(rng, pick(rng, [3000, 60_000]), 3)) * pick(
         rng, [1e-7, 9, 1e5, 1e30]
     )
     if values.size and rng.random() < 0.2:
@@ -134,7 +134,7 @@ def test_ordinary_calls_run_a_kernel(call):
 
 
 def overlapping_copy():
-    a = np.arange(16).reshape(4, 4)
+    a = np.arange(1600).reshape(40, 40)
     return np.copyto(a, a[::-1].T), a
 
 
@@ -153,10 +153,11 @@ SIGNALLING = np.full(2**15, 0x7FA00000, np.uint32).view(np.float32)
         lambda: np.max(np.ma.masked_greater(GRID, 1)),
         lambda: np.max(a=GRID),
         lambda: np.max(),
-        lambda: np.copy(np.zeros(3, "i1,i8")[["f1"]]).dtype,
+        lambda: np.copy(np.zeros(300, "i1,i8")[["f1"]]).dtype,
         lambda: np.ascontiguousarray(SIGNALLING, "f8"),
         lambda: np.ascontiguousarray(GRID * 1e10, "i4"),
-        lambda: np.copyto(np.broadcast_arrays(np.ones(3), np.ones((1, 3)))[0], np.ones(3)),
+        lambda: np.copyto(np.broadcast_arrays(np.ones(300), np.ones((1, 300)))[0], np.ones(300)),
+        lambda: np.copy(GRID[:2, :2]),
         overlapping_copy,
     ],
 )
