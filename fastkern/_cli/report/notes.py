@@ -93,9 +93,9 @@ def method(run: Run) -> Iterator[str]:
     )
     yield from (f'"{contender(key).name}" {_DEFINITIONS[key]}' for key in keys if key in FASTKERN)
     yield (
-        "A memory limit is the time to read as many bytes as the input has, for a reduction or "
-        "a quantisation, or to copy them, for the other operations. For a cast, it copies the mean "
-        "of the input's and the output's size."
+        "A memory limit is the time to read as many bytes as the input has, for a reduction, top-k "
+        "or a quantisation, or to copy them, for the other operations. For a cast, it copies the "
+        "mean of the input's and the output's size."
     )
     if any(result.has_partial_read for result in run.results):
         yield "This run's all-threads limit for reads could skip bytes, so it is left out."
