@@ -144,7 +144,10 @@ def test_output_that_users_share_names_no_folder(plugin, tmp_path, command, stat
     if state != "absent":
         library.write_bytes(plugin.read_bytes() if state == "other ABI" else b"text")
     variables = {"XDG_CACHE_HOME": library.parent, "TEST_PLUGIN_FAULT": "abi"}
-    done = python("-m", "fastkern", *command, FASTKERN_GPU_LIBRARY=library, **variables)
+    status = int(command == ["selftest"])  # A library that does not load fails the selftest.
+    done = python(
+        "-m", "fastkern", *command, status=status, FASTKERN_GPU_LIBRARY=library, **variables
+    )
     assert "libgpu.so" in done.stdout
     for folder in ("Private", "Name", tmp_path.name, os.path.dirname(fk.__file__)):
         assert folder not in done.stdout + done.stderr

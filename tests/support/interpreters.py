@@ -8,7 +8,7 @@ import textwrap
 TESTS = os.path.dirname(os.path.dirname(os.path.abspath(__file__)))
 
 
-def python(*arguments, cwd=None, **variables):
+def python(*arguments, cwd=None, status=0, **variables):
     inherited = {
         k: v for k, v in os.environ.items() if not k.startswith(("FASTKERN_", "OMP_", "PYTEST_"))
     }
@@ -23,7 +23,7 @@ def python(*arguments, cwd=None, **variables):
         timeout=300,
         check=False,
     )
-    assert done.returncode == 0, done.stdout + done.stderr
+    assert done.returncode == status, done.stdout + done.stderr
     return done
 
 
