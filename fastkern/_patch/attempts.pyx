@@ -148,7 +148,8 @@ cdef class ReductionAttempt:
                     return OTHER_OPTION
         elif not (axis is None or is_integer(axis)):
             return OTHER_OPTION
-        if self.op.has_values and a.descr.metadata is not None:
+        # NumPy's result keeps the metadata, and may keep a bool's byte that is neither 0 nor 1.
+        if self.op.has_values and (number == cnp.NPY_BOOL or a.descr.metadata is not None):
             return OTHER_DTYPE
         return without_gpu(a, self.run, (a, axis, keepdims))
 

@@ -15,14 +15,14 @@ REPLACEMENTS = {
     for name, attempt in ATTEMPTS.items()
     if hasattr(np, name)
 }
-_ORIGINAL_TYPES = {type(replacement.__wrapped__) for replacement in REPLACEMENTS.values()}
+_ORIGINAL_TYPES = {type(replacement.original) for replacement in REPLACEMENTS.values()}
 _depth = 0
 
 
 def _reduce_original(function: Any) -> Any:
     """pickle refuses a function whose name leads to another object, as it does during a patch."""
     replacement = REPLACEMENTS.get(getattr(function, "__name__", ""))
-    if replacement is not None and replacement.__wrapped__ is function:
+    if replacement is not None and replacement.original is function:
         return reduce_by_name(function.__name__)
     return function.__reduce__()
 
@@ -32,7 +32,7 @@ def _switch(is_on: bool) -> None:
     for kind in _ORIGINAL_TYPES if is_on else ():
         copyreg.dispatch_table.setdefault(kind, _reduce_original)
     for name, replacement in REPLACEMENTS.items():
-        old, new = (replacement.__wrapped__, replacement)[:: 1 if is_on else -1]
+        old, new = (replacement.original, replacement)[:: 1 if is_on else -1]
         replacement.is_active = is_on
         if getattr(np, name) is old:
             setattr(np, name, new)

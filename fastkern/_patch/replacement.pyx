@@ -3,6 +3,7 @@
 cimport cython
 cimport numpy as cnp
 from cpython.object cimport PyObject
+from cpython.ref cimport Py_INCREF
 from libc.stdint cimport int64_t
 
 from fastkern._patch.attempts cimport Declined
@@ -32,6 +33,9 @@ cdef extern from *:
 
     Py_ssize_t PyVectorcall_NARGS(size_t count_and_flags)
     object PyObject_Vectorcall(function, PyObject **args, size_t count_and_flags, PyObject *names)
+    # This form leaves an error as it is, so that its traceback has no frame of fastkern's.
+    PyObject *pass_call_on "PyObject_Vectorcall"(function, PyObject **args, size_t count_and_flags,
+                                                 PyObject *names)
     object PyVectorcall_Call(function, args, kwargs)
 
 
@@ -49,7 +53,7 @@ def reduce_by_name(str name):
 
 @cython.final
 cdef class Replacement:
-    cdef readonly object __wrapped__
+    cdef readonly object original
     cdef object attempt
     cdef void *vectorcall
     cdef dict __dict__
@@ -58,12 +62,9 @@ cdef class Replacement:
     cdef int64_t native_calls
     cdef int64_t declined_calls[MOST_REASONS]
 
-    def __cinit__(self):
-        self.vectorcall = <void *>call_replacement
-        fk_enable_vectorcall(self, &self.vectorcall)
-
     def __init__(self, original, attempt):
-        self.__wrapped__, self.attempt = original, attempt
+        self.original, self.attempt, self.vectorcall = original, attempt, <void *>call_replacement
+        fk_enable_vectorcall(self, &self.vectorcall)
         for name in ("__name__", "__qualname__", "__module__", "__doc__"):
             setattr(self, name, getattr(original, name))
 
@@ -77,25 +78,30 @@ cdef class Replacement:
             for declined in attempts.DECLINED if self.declined_calls[<int>declined.number]}
 
     def __getattr__(self, name):
-        return getattr(self.__wrapped__, name)
+        return getattr(self.original, name)
+
+    @property
+    def __class__(self):
+        """`isinstance` asks for this, and `inspect` then treats both functions alike."""
+        return type(self.original)
 
     def __get__(self, instance, owner):
-        is_bound = instance is not None and hasattr(type(self.__wrapped__), "__get__")
+        is_bound = instance is not None and hasattr(type(self.original), "__get__")
         return MethodType(self, instance) if is_bound else self
 
     # A library that is imported during a patch lists this object in its table for
     # __array_function__, and NumPy then looks up its own function there.
     def __eq__(self, other):
-        return other is self or other is self.__wrapped__
+        return other is self or other is self.original
 
     def __hash__(self):
-        return hash(self.__wrapped__)
+        return hash(self.original)
 
     def __repr__(self):
-        return repr(self.__wrapped__)
+        return repr(self.original)
 
     def __reduce__(self):
-        name = self.__wrapped__.__name__
+        name = self.original.__name__
         return name if getattr(np, name) is self else reduce_by_name(name)
 
     def __copy__(self):
@@ -105,20 +111,28 @@ cdef class Replacement:
         return self
 
 
-cdef object call_replacement(Replacement self, PyObject **args, size_t count_and_flags,
-                             PyObject *names):
-    """The vectorcall protocol passes keywords on without a dictionary, which saves 0.4 us."""
-    cdef Declined declined = OTHER_TYPE
-    if not self.is_active:
-        return PyObject_Vectorcall(self.__wrapped__, args, count_and_flags, names)
+cdef object try_natively(Replacement self, PyObject **args, size_t count_and_flags,
+                         PyObject *names):
+    """Returns the result, or a Declined."""
+    result = OTHER_TYPE
     if PyVectorcall_NARGS(count_and_flags) and cnp.PyArray_CheckExact(<object>args[0]):
         try:
             result = PyObject_Vectorcall(self.attempt, args, count_and_flags, names)
         except Exception:  # The program has to see NumPy's own error.
             result = ERROR
+    if type(result) is Declined:
+        fk_count(&self.declined_calls[(<Declined>result).number])
+    else:
+        fk_count(&self.native_calls)
+    return result
+
+
+cdef PyObject *call_replacement(Replacement self, PyObject **args, size_t count_and_flags,
+                                PyObject *names) except? NULL:
+    """The vectorcall protocol passes keywords on without a dictionary, which saves 0.4 us."""
+    if self.is_active:
+        result = try_natively(self, args, count_and_flags, names)
         if type(result) is not Declined:
-            fk_count(&self.native_calls)
-            return result
-        declined = result
-    fk_count(&self.declined_calls[declined.number])
-    return PyObject_Vectorcall(self.__wrapped__, args, count_and_flags, names)
+            Py_INCREF(result)
+            return <PyObject *>result
+    return pass_call_on(self.original, args, count_and_flags, names)

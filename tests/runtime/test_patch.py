@@ -5,13 +5,14 @@ import inspect
 import pickle
 import warnings
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 
 import numpy as np
 import pytest
 from hypothesis import given, settings
 from support.arrays import BFLOAT16, contest_values, generators, laid_out, pick, random_shape
 from support.backends import require_module
-from support.interpreters import run_with_gpu
+from support.interpreters import run_script, run_with_gpu
 from support.reduce_reference import random_axes
 
 import fastkern as fk
@@ -118,7 +119,7 @@ def test_copies_and_casts_give_the_same_results_errors_and_warnings(rng):
     [
         lambda: np.argmax(GRID, 0),
         lambda: np.nanmin(GRID.T, axis=(0, 1), keepdims=True),
-        lambda: np.amax(GRID > 0),
+        lambda: np.amax(GRID.view(np.int16)),
         lambda: np.copy(GRID.T, order="C"),
         lambda: np.ascontiguousarray(GRID.T, np.float16),
         lambda: np.asfortranarray(GRID),
@@ -174,6 +175,29 @@ def test_other_libraries_get_what_numpy_gave_them():
     assert_unchanged(lambda: np.argmax(da.ones(4)).compute())
 
 
+def test_dask_works_if_it_is_imported_during_a_patch():
+    require_module("dask.array")
+    run_script(
+        """
+        fk.patch()
+        import dask.array as da
+        x = da.arange(9.0, chunks=4)
+        assert [f(x).compute() for f in (np.min, np.nanmax, np.argmax)] == [0, 8, 8]
+        """
+    )
+
+
+def test_a_traceback_has_no_frame_of_the_patch():
+    def frames():
+        with pytest.raises(np.exceptions.AxisError) as caught:
+            np.argmax(GRID, 5)
+        return [entry.name for entry in caught.traceback]
+
+    want = frames()
+    with fk.patch():
+        assert frames() == want
+
+
 def test_overrides_see_numpys_own_function_and_find_it_in_a_table_made_meanwhile():
     class Duck:
         def __array_function__(self, function, types, args, kwargs):
@@ -189,11 +213,10 @@ def test_overrides_see_numpys_own_function_and_find_it_in_a_table_made_meanwhile
 @pytest.mark.parametrize("name", ORIGINALS)
 def test_a_replacement_looks_and_pickles_like_the_original(name):
     def looks(function):
-        try:
-            signature = inspect.signature(function)
-        except ValueError:
-            signature = None
-        return signature, repr(function), function.__name__, function.__module__, function.__doc__
+        inner = getattr(function, "__wrapped__", None)  # Dask reads the arguments of this.
+        readers = [inspect.signature, inspect.getfullargspec, inspect.isbuiltin, inspect.isroutine]
+        found = [outcome(partial(read, function))[0] for read in [*readers, repr]]
+        return found, inner, function.__name__, function.__module__, function.__doc__
 
     original, stored = ORIGINALS[name], pickle.dumps(ORIGINALS[name])
     with fk.patch():
