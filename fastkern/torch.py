@@ -1,4 +1,4 @@
-"""fastkern's functions as operators of PyTorch, on the CPU and on CUDA. Needs PyTorch 2.5."""
+"""fastkern's functions as operators of PyTorch, on the CPU and on CUDA. Needs PyTorch 2.8."""
 
 from fastkern._quantize.quantized import Quantized
 from fastkern._torch.conversions import astype, dequantize, quantize

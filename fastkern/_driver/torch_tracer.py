@@ -18,6 +18,9 @@ from fastkern._driver import primitives
 from fastkern._driver.primitives import Arrays, Primitive, Record, Tracer
 from fastkern._interop.containers import to_plain
 
+if torch.__version__ < "2.8.dev":  # PyTorch's version compares by its numbers.
+    raise ImportError(f"fastkern's operators need PyTorch 2.8 or later, not {torch.__version__}")
+
 _LIBRARY = torch.library.Library("fastkern", "DEF")
 _SCHEMA_TYPES = {
     bool: "bool",
@@ -318,11 +321,9 @@ def _flatten_with_keys(record: Record, value: Any) -> tuple[list[Any], Any]:
     ], context
 
 
-# torch.compile keeps an operator with this tag out of its CUDA graphs. PyTorch 2.8 added it.
-_WAITING_TAGS = [torch.Tag.cudagraph_unsafe] if hasattr(torch.Tag, "cudagraph_unsafe") else []
-
 for _primitive in primitives.PRIMITIVES:
     _register_operator(_primitive, "default", [])
-    _register_operator(_primitive, "waiting", _WAITING_TAGS)
+    # torch.compile keeps an operator with this tag out of its CUDA graphs.
+    _register_operator(_primitive, "waiting", [torch.Tag.cudagraph_unsafe])
     if _primitive.record:
         _register_record(_primitive.record)

@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 import scipy.linalg
 from support.backends import require_gpu, require_module
+from support.interpreters import run_script
 
 import fastkern as fk
 
@@ -206,3 +207,14 @@ def test_backward_ignores_a_later_change_to_numpy_signs(torch, ours):
 
 def test_hadamard_transform_keeps_no_cut_items_in_its_storage(torch, ours):
     assert ours.hadamard_transform(torch.ones(1, 12)).untyped_storage().nbytes() == 48
+
+
+def test_an_older_pytorch_is_refused_by_its_version(torch):
+    run_script(
+        """
+        import pytest, torch
+        torch.__version__ = torch.torch_version.TorchVersion("2.7.1+cpu")
+        with pytest.raises(ImportError, match="need PyTorch 2.8 or later, not 2.7.1"):
+            import fastkern.torch
+        """
+    )

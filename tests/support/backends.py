@@ -160,7 +160,7 @@ def require_gpu(kind="cuda"):
 
 
 def require_module(name):
-    skip_unless(importlib.util.find_spec(name), name, f"{name} is not installed")
+    skip_unless(importlib.util.find_spec(name.partition(".")[0]), name, f"{name} is not installed")
     return importlib.import_module(name)
 
 
