@@ -69,20 +69,18 @@ def _hide_outer_frames() -> None:
 def _execute(program: str, is_module: bool, source: bytes | None) -> None:
     """The module `__main__` stays in place afterwards, for the program's threads and exit
     handlers."""
+    # Newer versions of Python leave these two names out.
+    defaults: dict[str, Any] = {"__annotations__": {}, "__cached__": None}
+    names = {name: defaults[name] for name in defaults if name in vars(sys.modules["__main__"])}
     main = sys.modules["__main__"] = ModuleType("__main__")
-    names: dict[str, Any] = vars(main)
-    names |= {"__builtins__": builtins, "__annotations__": {}}
+    vars(main).update(names, __builtins__=builtins)
     if source is None:
         # This is the function that the interpreter itself calls for a module, a folder or a zip
         # file.
         vars(runpy)["_run_module_as_main"](program if is_module else "__main__", is_module)
         return
-    names |= {
-        "__file__": program,
-        "__cached__": None,
-        "__loader__": SourceFileLoader("__main__", program),
-    }
-    exec(compile(source, program, "exec", dont_inherit=True), names)
+    vars(main).update(__file__=program, __loader__=SourceFileLoader("__main__", program))
+    exec(compile(source, program, "exec", dont_inherit=True), vars(main))
 
 
 def run(arguments: Sequence[str]) -> int:
