@@ -187,7 +187,8 @@ cdef Declined why_not_cast(cnp.ndarray a, cnp.dtype dtype):
 
 cdef dict DTYPES_BY_NAME = {
     name: np.dtype(name) for dtype in map(np.dtype, "?bBhHiIlLqQefdFD")
-    for name in (dtype.name, dtype.char, dtype.str, dtype.str[1:], dtype.type, float, int, bool)}
+    for name in (dtype.name, dtype.char, dtype.str, dtype.str[1:], dtype.type)}
+DTYPES_BY_NAME.update({kind: np.dtype(kind) for kind in (bool, int, float)})
 
 
 cdef inline cnp.dtype read_dtype(cnp.ndarray a, value):

@@ -27,16 +27,23 @@ def _reduce_original(function: Any) -> Any:
     return function.__reduce__()
 
 
-def _switch(is_on: bool) -> None:
+def _replace_functions() -> None:
     """What another library has put in place of a function, or of a rule for pickling, stays."""
-    for kind in _ORIGINAL_TYPES if is_on else ():
+    for kind in _ORIGINAL_TYPES:
         copyreg.dispatch_table.setdefault(kind, _reduce_original)
     for name, replacement in REPLACEMENTS.items():
-        old, new = (replacement.original, replacement)[:: 1 if is_on else -1]
-        replacement.is_active = is_on
-        if getattr(np, name) is old:
-            setattr(np, name, new)
-    for kind in () if is_on else _ORIGINAL_TYPES:
+        replacement.is_active = True
+        if getattr(np, name) is replacement.original:
+            setattr(np, name, replacement)
+
+
+def _restore_functions() -> None:
+    """It undoes only what `_replace_functions` has put in place."""
+    for name, replacement in REPLACEMENTS.items():
+        replacement.is_active = False
+        if getattr(np, name) is replacement:
+            setattr(np, name, replacement.original)
+    for kind in _ORIGINAL_TYPES:
         if copyreg.dispatch_table.get(kind) is _reduce_original:
             del copyreg.dispatch_table[kind]
 
@@ -77,7 +84,7 @@ def patch() -> AbstractContextManager[None]:
     global _depth
     with fork_lock:
         _depth += 1
-        _switch(is_on=True)
+        _replace_functions()
     return _Patch()
 
 
@@ -104,7 +111,7 @@ def unpatch() -> None:
     with fork_lock:
         _depth = max(_depth - 1, 0)
         if _depth == 0:
-            _switch(is_on=False)
+            _restore_functions()
 
 
 def is_patched() -> bool:
