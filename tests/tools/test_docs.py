@@ -50,6 +50,8 @@ def test_docstring_describes_each_parameter_and_its_example_runs(name):
     run_examples(text, name)
 
 
+# torchao has such a sequence, and Python warns of it if that package has no bytecode yet.
+@pytest.mark.filterwarnings("ignore:.*invalid escape sequence")
 @pytest.mark.parametrize(
     "page", [page for page in PAGES if ">>>" in page.read_text()], ids=lambda page: page.stem
 )
